@@ -1,0 +1,33 @@
+"""Batched, exact augmentation on the training device, for PyTorch Lightning."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tvdata import sources, transforms
+    from tvdata.callbacks import ChannelsLast
+    from tvdata.datamodule import DataModule
+    from tvdata.errors import SampleError
+    from tvdata.pipeline import Pipeline
+
+__all__ = ["ChannelsLast", "DataModule", "Pipeline", "SampleError", "sources", "transforms"]
+
+# Names resolve on first use, so that `tvdata --help` does not wait for torch.
+_HOMES = {
+    "ChannelsLast": "callbacks",
+    "DataModule": "datamodule",
+    "Pipeline": "pipeline",
+    "SampleError": "errors",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"tvdata.{_HOMES[name]}"), name)
+    if name in __all__:
+        return import_module(f"tvdata.{name}")
+    raise AttributeError(f"module 'tvdata' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

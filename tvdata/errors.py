@@ -1,0 +1,31 @@
+"""Errors, and the wording that they share."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Any
+
+
+class SampleError(OSError):
+    """A sample could not be read. The message names the file and the cause.
+
+    Attributes:
+        row: The sample's place in its batch, where that is known.
+    """
+
+    row: int | None = None
+
+
+def choices(given: object, valid: Iterable[object]) -> str:
+    """Return the remedy for a wrong choice: the nearest valid one, then all of them."""
+    names = [str(name) for name in valid]
+    near = get_close_matches(str(given), names, n=1)
+    hint = f"Did you mean {near[0]!r}? " if near else ""
+    return f"{hint}Choose from: {', '.join(names)}."
+
+
+def one_of(argument: str, given: Any, valid: Iterable[Any]) -> Any:
+    """Return `given` if it is among `valid`, else raise a `ValueError` that names `argument`."""
+    valid = list(valid)
+    if given not in valid:
+        raise ValueError(f"{argument}={given!r} is not valid. {choices(given, valid)}")
+    return given
