@@ -1,0 +1,136 @@
+"""Arrays from Pillow's images."""
+
+import io
+import sys
+
+import numpy as np
+from PIL import Image, ImageFile
+
+from tvdata.fetch.jpeg import ORIENTATION_TAG
+
+_KEPT_MODES = ("L", "LA", "RGB", "RGBA", "F")
+_PLAIN_MODES = {"1": "L", "La": "LA", "PA": "RGBA", "RGBa": "RGBA"}
+_BITS_PER_SAMPLE, _PLANAR_CONFIGURATION = 258, 284
+_OTHER_BYTE = {";16B": ";16L", ";16L": ";16B", ";16N": ";16B" if sys.byteorder == "little" else ";16L"}
+
+
+def pil_pixels(image: Image.Image) -> np.ndarray:
+    """Return an image as HWC, with its own channels and depth. Palettes and colour spaces become RGB.
+
+    Integers of more than 8 bits come as uint16, or as float32 if a value does not fit.
+    """
+    if image.mode.startswith("I"):
+        pixels = np.asarray(image)
+        fits = pixels.dtype.kind == "u" or (pixels.min(initial=0) >= 0 and pixels.max(initial=0) <= 65535)
+        pixels = pixels.astype(np.uint16 if fits else np.float32, copy=False)
+    elif image.mode in _KEPT_MODES:
+        pixels = np.asarray(image)
+    else:
+        pixels = np.asarray(_convert(image, _PLAIN_MODES.get(image.mode, "RGB")))
+    return np.atleast_3d(pixels)
+
+
+def pil_ids(image: Image.Image) -> np.ndarray:
+    """Return a mask's HW class ids: palette indices, or grey values.
+
+    Raises:
+        ValueError: If the mask holds colours or fractions.
+    """
+    return class_ids(np.asarray(image.getchannel(0) if image.mode in ("LA", "PA") else image))
+
+
+def class_ids(values: np.ndarray) -> np.ndarray:
+    """Return HW integers from a mask's HW or HWC values. Grey that was saved as RGB or RGBA counts."""
+    if values.ndim == 3:
+        if values.shape[2] not in (1, 3, 4) or (values[..., :3] != values[..., :1]).any():
+            raise ValueError(
+                f"the mask has {values.shape[2]} channels that differ, so it holds colours and not class "
+                "ids. Map each colour to its id, and save the mask as a grey or palette PNG"
+            )
+        values = values[..., 0]
+    if values.dtype.kind == "b":
+        return values.astype(np.uint8)
+    if values.dtype.kind == "f":
+        if not np.isfinite(values).all() or (values != np.rint(values)).any():
+            raise ValueError("the mask holds values that are not whole class ids. Declare it as 'dense'")
+        return values.astype(np.int32)
+    return values.astype(values.dtype.newbyteorder("="), copy=False)
+
+
+def eight_bit(image: Image.Image, mode: str) -> np.ndarray:
+    """Return an image as HWC uint8 in `mode`. 16-bit grey is scaled, where Pillow would clip it."""
+    if image.mode == "F" or image.mode.startswith("I"):
+        deep, transparent = pil_pixels(image)[..., 0], image.info.get("transparency")
+        image = Image.fromarray(to_uint8(deep))
+        if transparent is not None:
+            image.putalpha(Image.fromarray(deep != transparent))
+    return np.atleast_3d(np.asarray(_convert(image, mode)))
+
+
+def to_uint8(values: np.ndarray) -> np.ndarray:
+    """Return uint8 values as they are, and uint16 values scaled to the nearest of 0..255."""
+    if values.dtype == np.uint16:
+        return ((values.astype(np.uint32) + 128) // 257).astype(np.uint8)
+    if values.dtype != np.uint8:
+        raise ValueError(f"its {values.dtype} values have no 8-bit range. Pass mode=None to keep them")
+    return values
+
+
+def _convert(image: Image.Image, mode: str) -> Image.Image:
+    if image.mode == "P" and "transparency" in image.info:
+        image = image.convert("RGBA")  # Pillow warns on any other route
+    return image if image.mode == mode else image.convert(mode)
+
+
+def open_image(data: bytes) -> ImageFile.ImageFile:
+    """Parse a file's header; the pixels are decoded on first use."""
+    return Image.open(io.BytesIO(data))
+
+
+def orientation(image: Image.Image, data: bytes) -> int:
+    """Return the EXIF orientation that is still to be applied to what Pillow decodes."""
+    if image.format == "TIFF":  # Pillow turns these itself
+        return 1
+    if image.format == "PNG" and b"eXIf" not in data and b"Raw profile type exif" not in data:
+        return 1  # asking Pillow would decode the pixels
+    try:
+        value = image.getexif().get(ORIENTATION_TAG)
+    except SyntaxError:  # a damaged EXIF block
+        return 1
+    return value if isinstance(value, int) and 1 <= value <= 8 else 1
+
+
+def full_depth(data: bytes) -> np.ndarray:
+    """Return a file's own channels and depth as HWC.
+
+    Pillow keeps only the high bytes of 16-bit colour, so those files are decoded a second time with the
+    byte order reversed, which yields the low bytes.
+    """
+    image = open_image(data)
+    if image.mode not in ("RGB", "RGBA") or image.format not in ("PNG", "TIFF"):
+        return pil_pixels(image)
+    tags = getattr(image, "tag_v2", {})
+    stored = _raw_mode(image)
+    if ";16" not in stored and max(tags.get(_BITS_PER_SAMPLE, (8,))) <= 8:
+        return pil_pixels(image)
+    if stored == "LA;16B":
+        return _decode_as(data, "RGBA").view(">u2").astype(np.uint16)
+    if stored[:-4] not in ("RGB", "RGBA") or tags.get(_PLANAR_CONFIGURATION, 1) != 1:
+        raise ValueError("this 16-bit TIFF layout cannot be read at full depth. Save it as an HWC .npy file")
+    low = _decode_as(data, stored[:-4] + _OTHER_BYTE[stored[-4:]])
+    pixels: np.ndarray = np.asarray(image).astype(np.uint16) << 8 | low
+    return pixels
+
+
+def _raw_mode(image: ImageFile.ImageFile) -> str:
+    arguments = image.tile[0].args
+    return str(arguments[0] if isinstance(arguments, tuple) else arguments)
+
+
+def _decode_as(data: bytes, raw_mode: str) -> np.ndarray:
+    image = open_image(data)
+    image.tile = [
+        tile._replace(args=(raw_mode, *tile.args[1:]) if isinstance(tile.args, tuple) else raw_mode)
+        for tile in image.tile
+    ]
+    return np.asarray(image)

@@ -1,0 +1,94 @@
+"""What all sources share."""
+
+import copy
+import operator
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any, Self, SupportsIndex
+
+import numpy as np
+from torch.utils.data import Dataset
+
+from tvdata.deferred import Deferred
+
+
+class Source(Dataset[dict[str, Any]], ABC):
+    """A map-style dataset of dict samples that can describe a sample without decoding it.
+
+    A subclass sets the attributes and implements `__len__` and `_record`. If it keeps class ids anywhere
+    but in `labels`, it extends `_relabel` too.
+
+    Attributes:
+        fields: Each key's kind, in the form of the data module's `fields`.
+        classes: The names that labels index, or `None` without labels.
+        labels: One int64 a sample where each has exactly one class, else `None`.
+    """
+
+    fields: dict[str, Any]
+    classes: list[str] | None = None
+    labels: np.ndarray | None = None
+
+    @abstractmethod
+    def __len__(self) -> int:
+        """Return the number of samples."""
+
+    @abstractmethod
+    def _record(self, index: int) -> dict[str, Any]:
+        """Return a new dict for the sample at `index`, which is in `range(len(self))`."""
+
+    def record(self, index: SupportsIndex) -> dict[str, Any]:
+        """Return a sample whose pixels are still undecoded, each with a `size` and a `load()`."""
+        position, count = operator.index(index), len(self)
+        if not -count <= position < count:
+            raise IndexError(f"Index {position} is out of range for {count} samples.")
+        return self._record(position % count)
+
+    def __getitem__(self, index: SupportsIndex) -> dict[str, Any]:
+        """Return a sample with its pixels as contiguous, writable arrays."""
+        return {
+            key: np.require(value.load(), requirements=["C", "W"]) if isinstance(value, Deferred) else value
+            for key, value in self.record(index).items()
+        }
+
+    def with_classes(self, classes: Iterable[str]) -> Self:
+        """Return a shallow copy whose labels index `classes`. A source without labels stays without.
+
+        Raises:
+            ValueError: If `classes` repeats a name, or lacks one of this source's classes.
+        """
+        other = copy.copy(self)
+        other._adopt(classes)
+        return other
+
+    def _adopt(self, classes: Iterable[str]) -> None:
+        """Make this source's labels index `classes`."""
+        if isinstance(classes, str) or not isinstance(classes, Iterable):
+            raise TypeError(f"classes={classes!r} must be a list of class names.")
+        names = [str(name) for name in classes]
+        if repeated := [name for name, count in Counter(names).items() if count > 1]:
+            raise ValueError(f"classes lists {some(repeated)} more than once. Name each class once.")
+        if self.classes is None:
+            return
+        ids = {name: label for label, name in enumerate(names)}
+        if unknown := [name for name in self.classes if name not in ids]:
+            raise ValueError(
+                f"{self!r} has classes that are not in the class list: {some(unknown)}. The list holds "
+                f"{some(names)}. Correct the names, or give every split the full list with classes=."
+            )
+        self._relabel(np.array([ids[name] for name in self.classes], np.int64))
+        self.classes = names
+
+    def _relabel(self, new_ids: np.ndarray) -> None:
+        """Change each class id `i` to `new_ids[i]`, in new arrays: copies share the old ones."""
+        if self.labels is not None:
+            self.labels = new_ids[self.labels]
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({len(self)} samples)"
+
+
+def some(names: list[str], limit: int = 5) -> str:
+    """Return the first few names for a message, and how many follow."""
+    shown = ", ".join(map(repr, names[:limit])) or "nothing"
+    return f"{shown} and {len(names) - limit} more" if len(names) > limit else shown

@@ -1,0 +1,92 @@
+"""A folder of images, with a subfolder for each class."""
+
+import os
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from tvdata.errors import one_of
+from tvdata.fetch.decode import MODES, ImageFile
+from tvdata.sources._base import Source, some
+from tvdata.sources._files import existing_folder, image_suffixes, listing, walk
+from tvdata.sources._strings import Strings
+
+_SPLIT_NAMES = frozenset({"train", "training", "val", "valid", "validation", "test", "testing"})
+
+
+class ImageFolder(Source):
+    """Images in `root/<class>/`, at any depth. Samples have `image`, `label` and `path`.
+
+    Where the images lie directly in `root`, samples have no `label`. Hidden files and folders are left
+    out, and links are followed.
+
+    Args:
+        root: The folder.
+        mode: `"RGB"`, `"L"` or `"RGBA"` for 8 bits, or `None` for each file's own channels and depth,
+            which also takes in `.npy` files.
+        classes: The names that labels index, which must include every class folder. By default, the
+            sorted names of the subfolders that hold an image.
+
+    Raises:
+        FileNotFoundError: If `root` does not exist or holds no image.
+    """
+
+    def __init__(
+        self,
+        root: str | os.PathLike[str],
+        *,
+        mode: str | None = "RGB",
+        classes: Iterable[str] | None = None,
+    ) -> None:
+        self.mode: str | None = one_of("mode", mode, MODES)
+        self.root = existing_folder("root", root)
+        self.fields = {"image": "image", "path": "keep"}
+        suffixes = image_suffixes(mode)
+        folders, loose = listing(self.root, suffixes)
+        counts: Counter[str] = Counter()
+
+        def class_files() -> Iterator[str]:
+            for folder in folders:
+                for path in walk(self.root, suffixes, folder):
+                    counts[folder] += 1
+                    yield path
+
+        self._paths = Strings(class_files()) or Strings(loose)
+        if not self._paths:
+            arrays = "" if mode is None else ", or pass mode=None for .npy files"
+            raise FileNotFoundError(
+                f"No images in '{self.root}' or its subfolders. Set root= to a folder with files that end "
+                f"in {', '.join(suffixes)}{arrays}."
+            )
+        if counts:
+            self.fields = {"image": "image", "label": "label", "path": "keep"}
+            self.classes = list(counts)
+            self.labels = np.repeat(np.arange(len(counts), dtype=np.int64), list(counts.values()))
+        if classes is not None:
+            self._adopt(classes)
+        for doubt in _doubts(self.classes or [], folders, loose) if counts else ():
+            warnings.warn(f"{self!r}: {doubt}", stacklevel=2)
+
+    def __len__(self) -> int:
+        return len(self._paths)
+
+    def _record(self, index: int) -> dict[str, Any]:
+        path = os.path.join(self.root, self._paths[index])
+        label = {} if self.labels is None else {"label": int(self.labels[index])}
+        return {"image": ImageFile(path, self.mode), **label, "path": path}
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.root!r})"
+
+
+def _doubts(classes: list[str], folders: list[str], loose: list[str]) -> Iterator[str]:
+    """Yield what in a labelled folder's layout is probably not what the user meant."""
+    if loose:
+        yield f"images outside the class folders are left out: {some(loose)}. Move them into a class folder."
+    if empty := sorted(set(folders) - set(classes)):
+        yield f"folders without an image are not classes: {some(empty)}. List them in classes= to keep them."
+    if all(name.lower() in _SPLIT_NAMES for name in classes):
+        yield f"the classes {some(classes)} look like splits. Set root= to one of those folders."
