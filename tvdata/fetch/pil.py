@@ -84,7 +84,13 @@ def _convert(image: Image.Image, mode: str) -> Image.Image:
 
 def open_image(data: bytes) -> ImageFile.ImageFile:
     """Parse a file's header; the pixels are decoded on first use."""
-    return Image.open(io.BytesIO(data))
+    image = Image.open(io.BytesIO(data))
+    if image.format == "PNG" and image.mode == "L" and "transparency" in image.info:
+        # Pillow stretches 2- and 4-bit grey to 0..255, but not the value that is transparent.
+        white = {"L;2": 3, "L;4": 15}.get(_raw_mode(image), 255)
+        if image.info["transparency"] <= white:
+            image.info["transparency"] *= 255 // white
+    return image
 
 
 def orientation(image: Image.Image, data: bytes) -> int:
