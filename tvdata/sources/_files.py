@@ -62,7 +62,7 @@ def walk(root: str, suffixes: tuple[str, ...], start: str = "") -> Iterator[str]
 
     Links are followed, except to a folder that the link itself is in.
     """
-    pending = [(start, (os.path.realpath(root),) if start else ())]
+    pending: list[tuple[str, tuple[str, ...]]] = [(start, (os.path.realpath(root),) if start else ())]
     while pending:
         relative, above = pending.pop()
         real = os.path.realpath(os.path.join(root, relative))
