@@ -1,0 +1,1 @@
+"""Hydra config groups. Reach them with `hydra.searchpath: [pkg://tvdata.conf]`."""

@@ -1,0 +1,10 @@
+_target_: tvdata.cli.models.TimmClassifier
+_convert_: all
+name: resnet18
+pretrained: false
+options: null  # further arguments of timm.create_model
+channels: 3
+lr: 0.001
+weight_decay: 0.05
+warmup: 0.1
+label_smoothing: 0.0

@@ -1,0 +1,41 @@
+"""The `tvdata` command. Torch is imported only once a job starts."""
+
+import sys
+from collections.abc import Sequence
+
+from tvdata.errors import choices
+
+# A command is the function `run(cfg)` in the module of its name.
+COMMANDS = {
+    "fit": "train a classifier; with no arguments, on generated shapes",
+}
+
+_USAGE = """\
+usage: tvdata COMMAND [GROUP=OPTION ...] [KEY=VALUE ...]
+
+commands:
+{commands}
+
+examples:
+  tvdata fit
+  tvdata fit data=folder data.train.root=photos data.batch_size=64 trainer.max_epochs=3
+  tvdata fit -m data.batch_size=32,64
+
+`tvdata COMMAND --help` lists the groups and the keys."""
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    """Run the command in `argv`, by default the process's own arguments."""
+    command, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    if command in ("-h", "--help"):
+        print(_USAGE.format(commands="\n".join(f"  {name:9}{text}" for name, text in COMMANDS.items())))
+    elif command == "--version":
+        from importlib.metadata import version
+
+        print(version("tvdata-lightning"))
+    elif command in COMMANDS:
+        from tvdata.cli.launch import launch
+
+        launch(command, arguments)
+    else:
+        sys.exit(f"tvdata: {command!r} is not a command. {choices(command, COMMANDS)}")

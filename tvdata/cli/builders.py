@@ -1,0 +1,38 @@
+"""Targets for the configs, where YAML cannot say it: a condition, a division, a mapping made a list."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from typing import Any
+
+from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.callbacks import Checkpoint
+
+from tvdata import sources, transforms
+from tvdata.errors import choices
+
+
+def optional_folder(root: str | PathLike[str] | None, **options: Any) -> sources.ImageFolder | None:
+    """Return an `ImageFolder`, or no split at all while `root` is not set."""
+    return None if root is None else sources.ImageFolder(root, **options)
+
+
+def resize_for_crop(size: int | Sequence[int], crop_fraction: float, interpolation: str) -> transforms.Resize:
+    """Return the resize after which a centre crop of `size` keeps `crop_fraction` of the shorter side."""
+    if not isinstance(crop_fraction, int | float) or not 0 < crop_fraction <= 1:
+        raise ValueError(f"crop_fraction={crop_fraction!r} must be above 0 and at most 1.")
+    sides = size if isinstance(size, Sequence) else [size]
+    if not sides or not all(isinstance(side, int) and side > 0 for side in sides):
+        raise ValueError(f"size={size!r} must be a positive integer or [height, width].")
+    return transforms.Resize(int(max(sides) / crop_fraction), interpolation=interpolation)
+
+
+def trainer(callbacks: Mapping[str, Callback | None] | None = None, **options: Any) -> Trainer:
+    """Return a `Trainer` whose callbacks are named, so that an override can change, drop or add one."""
+    arguments = inspect.signature(Trainer).parameters
+    for name in options.keys() - arguments.keys():
+        raise TypeError(f"{name!r} is not an argument. {choices(name, arguments)}")
+    chosen = [callback for callback in (callbacks or {}).values() if callback is not None]
+    if options.get("enable_checkpointing") is False:
+        chosen = [callback for callback in chosen if not isinstance(callback, Checkpoint)]
+    return Trainer(callbacks=chosen, **options)

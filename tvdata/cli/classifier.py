@@ -1,0 +1,130 @@
+"""The training loop of `tvdata fit`, for any network that maps images to class scores."""
+
+import math
+from typing import Any
+
+import torch
+from lightning.pytorch import LightningModule
+from lightning.pytorch.utilities.types import OptimizerLRScheduler
+from torch import Tensor, nn
+from torchmetrics import Metric
+
+
+class RealRowMean(Metric):
+    """The mean of one value a row, over all ranks, without the filler rows."""
+
+    full_state_update = False
+    total: Tensor
+    rows: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.add_state("total", torch.tensor(0.0), dist_reduce_fx="sum")
+        self.add_state("rows", torch.tensor(0), dist_reduce_fx="sum")
+
+    def update(self, values: Tensor, filler: Tensor) -> None:
+        # Under `*-true` precision the state was cast along with the model.
+        self.total = self.total.float() + values.detach().float().masked_fill(filler, 0).sum()
+        self.rows = self.rows + (~filler).sum()
+
+    def compute(self) -> Tensor:
+        return self.total / self.rows
+
+
+class Classifier(LightningModule):
+    """Trains with cross-entropy and AdamW, on a linear warm-up and a cosine decay.
+
+    Labels are `(B,)` class ids or `(B, classes)` weights. Filler rows count in neither the loss nor
+    the metrics, `{train,val,test}/{loss,accuracy}`, which pool all loaders of their stage.
+
+    Args:
+        network: Maps `(B, channels, H, W)` images to `(B, classes)` logits.
+        channels: What `network` takes.
+        lr: The highest learning rate.
+        weight_decay: Applies to weights, not to biases and norms.
+        warmup: The share of all steps over which the learning rate rises.
+        label_smoothing: As in `torch.nn.functional.cross_entropy`.
+    """
+
+    def __init__(
+        self,
+        network: nn.Module,
+        *,
+        channels: int = 3,
+        lr: float = 1e-3,
+        weight_decay: float = 0.05,
+        warmup: float = 0.1,
+        label_smoothing: float = 0.0,
+    ) -> None:
+        super().__init__()
+        for name, value, most in (
+            ("lr", lr, math.inf),
+            ("weight_decay", weight_decay, math.inf),
+            ("warmup", warmup, 1),
+            ("label_smoothing", label_smoothing, 1),
+        ):
+            if not isinstance(value, int | float) or not 0 <= value <= most:
+                raise ValueError(f"{name}={value!r} must be a number from 0 to {most}.")
+        self.network, self.channels = network, channels
+        self.lr, self.weight_decay, self.warmup = lr, weight_decay, warmup
+        self.loss = nn.CrossEntropyLoss(reduction="none", label_smoothing=label_smoothing)
+        names = [f"{stage}/{name}" for stage in ("train", "val", "test") for name in ("loss", "accuracy")]
+        self.means = nn.ModuleDict({name: RealRowMean() for name in names})
+
+    def forward(self, image: Tensor) -> Tensor:
+        if (channels := image.shape[1]) != self.channels:
+            raise ValueError(
+                f"The model takes {self.channels} channels and the images have {channels}. "
+                f"Set model.channels={channels}."
+            )
+        logits: Tensor = self.network(image)
+        return logits
+
+    def _step(self, stage: str, batch: dict[str, Any]) -> Tensor:
+        logits, label, filler = self(batch["image"]).float(), batch["label"], batch["tvdata"]["filler"]
+        losses: Tensor = self.loss(logits, label)
+        guess = logits.argmax(1)
+        hits = guess == label if label.ndim == 1 else label.gather(1, guess[:, None])[:, 0] == label.amax(1)
+        self.means[f"{stage}/loss"].update(losses, filler)  # type: ignore[operator]
+        self.means[f"{stage}/accuracy"].update(hits, filler)  # type: ignore[operator]
+        return losses.masked_fill(filler, 0).sum() / (~filler).sum().clamp(min=1)
+
+    def _log_means(self, stage: str) -> None:
+        for name, mean in self.means.items():
+            if name.startswith(stage) and isinstance(mean, Metric) and mean.update_called:
+                self.log(name, mean, prog_bar=name == "val/accuracy")
+
+    def training_step(self, batch: dict[str, Any], batch_idx: int) -> Tensor:
+        loss = self._step("train", batch)
+        self.log("loss", loss, prog_bar=True, batch_size=len(batch["label"]))
+        return loss
+
+    def validation_step(self, batch: dict[str, Any], batch_idx: int, dataloader_idx: int = 0) -> None:
+        self._step("val", batch)
+
+    def test_step(self, batch: dict[str, Any], batch_idx: int, dataloader_idx: int = 0) -> None:
+        self._step("test", batch)
+
+    def on_train_epoch_end(self) -> None:
+        self._log_means("train")
+
+    def on_validation_epoch_end(self) -> None:
+        self._log_means("val")
+
+    def on_test_epoch_end(self) -> None:
+        self._log_means("test")
+
+    def configure_optimizers(self) -> OptimizerLRScheduler:
+        groups: list[dict[str, Any]] = [
+            {"params": [p for p in self.parameters() if p.ndim > 1], "weight_decay": self.weight_decay},
+            {"params": [p for p in self.parameters() if p.ndim <= 1], "weight_decay": 0.0},
+        ]
+        optimizer = torch.optim.AdamW(groups, lr=self.lr)
+        steps = self.trainer.estimated_stepping_batches
+        if not 0 < steps < math.inf:
+            return optimizer
+        rise = max(1.0, self.warmup * steps)
+        schedule = torch.optim.lr_scheduler.LambdaLR(
+            optimizer, lambda step: min(1, (step + 1) / rise) * (1 + math.cos(math.pi * step / steps)) / 2
+        )
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}

@@ -1,0 +1,55 @@
+"""`tvdata fit`: trains the configured model on the configured data."""
+
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from hydra.utils import instantiate
+from lightning.pytorch import Trainer, seed_everything
+from omegaconf import DictConfig
+
+
+def run(cfg: DictConfig) -> float | None:
+    """Fit, and test if there is a test split. Return the validation accuracy, for Hydra's sweepers."""
+    # Batches are rendered outside the loader, so Lightning's advice on worker counts does not apply.
+    warnings.filterwarnings("ignore", ".*does not have many workers")
+    if cfg.ckpt_path is not None and "://" not in cfg.ckpt_path and not os.path.exists(cfg.ckpt_path):
+        raise FileNotFoundError(f"ckpt_path={cfg.ckpt_path} does not exist. Name a .ckpt file of a past run.")
+    seed_everything(cfg.seed, workers=True, verbose=cfg.seed is None)
+    data = instantiate(cfg.data)
+    if not data.classes:
+        raise ValueError(
+            "The training data has no classes. Give an image folder one subfolder a class, "
+            "or a dataset a `classes` attribute."
+        )
+    model = instantiate(cfg.model, classes=[str(name) for name in data.classes])
+    trainer: Trainer = instantiate(cfg.trainer)
+
+    with _own_process_group():
+        trainer.fit(model, datamodule=data, ckpt_path=cfg.ckpt_path)
+        metrics = dict(trainer.callback_metrics)
+        if cfg.data.get("test_fraction") or instantiate(cfg.data.get("test")) is not None:
+            trainer.test(model, datamodule=data, verbose=False)
+            metrics |= trainer.callback_metrics
+
+    if trainer.is_global_zero:
+        for name in ("val/accuracy", "test/accuracy"):
+            if name in metrics:
+                print(f"{name}: {metrics[name]:.1%}")
+        if checkpoint := getattr(trainer.checkpoint_callback, "best_model_path", None):
+            print(f"checkpoint: {checkpoint}")
+    return float(metrics["val/accuracy"]) if "val/accuracy" in metrics else None
+
+
+@contextmanager
+def _own_process_group() -> Iterator[None]:
+    """Close the group of the ranks that this job starts, so that a sweep's next job can start its own."""
+    started_by_another, threads = "LOCAL_RANK" in os.environ, torch.get_num_threads()
+    try:
+        yield
+    finally:
+        if not started_by_another and torch.distributed.is_available() and torch.distributed.is_initialized():
+            torch.distributed.destroy_process_group()
+            torch.set_num_threads(threads)

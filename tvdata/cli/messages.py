@@ -1,0 +1,54 @@
+"""Turns the exceptions that bad input causes into a line or two."""
+
+import inspect
+import re
+from importlib import import_module
+
+from hydra.errors import HydraException, InstantiationException, MissingConfigException
+from hydra.utils import get_object
+from omegaconf import DictConfig
+from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
+
+from tvdata.errors import choices
+
+_INPUT_ERRORS = (HydraException, OmegaConfBaseException, ValueError, OSError, ImportError)
+
+
+def explain(error: BaseException) -> str | None:
+    """Return what was wrong and the remedy, or `None` for an error that needs its stack trace."""
+    cause = error.__cause__
+    if isinstance(error, MissingConfigException):
+        group, _, option = str(error.missing_cfg_file).rpartition("/")
+        if error.options:
+            return f"{group}={option} is not an option. {choices(option, error.options)}"
+        return str(error).partition("Config search path:")[0].strip()
+    if isinstance(error, InstantiationException) and cause is not None:
+        key = re.search(r"full_key: (\S+)", str(error))
+        return (f"{key[1]}: " if key else "") + _failed_target(str(error), cause)
+    if isinstance(cause, ConfigAttributeError | ConfigKeyError) and isinstance(cause.parent_node, DictConfig):
+        keys = [key for key in cause.parent_node if not str(key).startswith("_")]
+        return f"{cause.full_key} is not a key. {choices(cause.key, keys)} A new key needs a leading +."
+    # Lightning's own exception is matched by name, since importing it would import torch.
+    if isinstance(error, _INPUT_ERRORS) or type(error).__name__ == "MisconfigurationException":
+        # A loader worker sends its stack trace as the message; the last entry is the error itself.
+        return re.sub(r"(?s)\ACaught \w+ in DataLoader.*\n[\w.]+Error: ", "", str(error)).strip()
+    return None
+
+
+def _failed_target(report: str, cause: BaseException) -> str:
+    """Explain why a `_target_` could not be found or called, given Hydra's report."""
+    if unknown := re.match(r"Error locating target '(.*)\.(\w+)'", report):
+        try:
+            module = import_module(unknown[1])
+        except ImportError as error:
+            return f"cannot import {unknown[1]}: {error}."
+        names = getattr(module, "__all__", [name for name in dir(module) if not name.startswith("_")])
+        return f"{unknown[1]} has no {unknown[2]!r}. {choices(unknown[2], names)}"
+    target = re.match(r"Error in call to target '(.*)'", report)
+    argument = re.search(r"unexpected keyword argument '(\w+)'", str(cause))
+    if target and argument:
+        parameters = inspect.signature(get_object(target[1])).parameters.values()
+        if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in parameters):
+            names = [parameter.name for parameter in parameters]
+            return f"{argument[1]!r} is not an argument. {choices(argument[1], names)}"
+    return str(cause)

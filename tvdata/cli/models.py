@@ -1,0 +1,66 @@
+"""The options of the `model` group. Their checkpoints hold the class names, as `hparams.classes`."""
+
+from difflib import get_close_matches
+from itertools import pairwise
+from typing import Any
+
+from torch import nn
+
+from tvdata.cli.classifier import Classifier
+
+
+class SmallClassifier(Classifier):
+    """Five convolutions and a linear layer, for images of any size.
+
+    Args:
+        classes: The class names, in the order of the labels.
+        width: The features of the first convolution; the last has four times as many.
+        channels: Of the images.
+        **training: The other arguments of `Classifier`.
+    """
+
+    def __init__(self, classes: list[str], *, width: int = 16, channels: int = 3, **training: float) -> None:
+        layers: list[nn.Module] = []
+        features = (channels, width, 2 * width, 2 * width, 4 * width, 4 * width)
+        for (before, after), stride in zip(pairwise(features), (1, 2, 1, 2, 1), strict=True):
+            layers += [nn.Conv2d(before, after, 3, stride, 1, bias=False), nn.BatchNorm2d(after), nn.ReLU()]
+        head = nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(features[-1], len(classes))
+        super().__init__(nn.Sequential(*layers, *head), channels=channels, **training)
+        self.save_hyperparameters()
+
+
+class TimmClassifier(Classifier):
+    """Any model of timm, with a new head.
+
+    Args:
+        classes: The class names, in the order of the labels.
+        name: As `timm.create_model` takes it.
+        pretrained: Whether to download and start from its weights.
+        options: Further arguments of `timm.create_model`, such as `img_size` or `drop_path_rate`.
+        channels: Of the images.
+        **training: The other arguments of `Classifier`.
+    """
+
+    def __init__(
+        self,
+        classes: list[str],
+        *,
+        name: str,
+        pretrained: bool = False,
+        options: dict[str, Any] | None = None,
+        channels: int = 3,
+        **training: float,
+    ) -> None:
+        try:
+            import timm
+        except ModuleNotFoundError as error:
+            raise ImportError(f"model=timm cannot run: {error}. Run `pip install timm`.") from error
+        if ":" not in name and not timm.is_model(name):  # a colon marks a hub or a folder
+            near = get_close_matches(name, timm.list_models(), n=1)
+            hint = f"Did you mean {near[0]!r}? " if near else ""
+            raise ValueError(f"timm has no model {name!r}. {hint}`timm.list_models()` names them all.")
+        network = timm.create_model(
+            name, pretrained=pretrained, num_classes=len(classes), in_chans=channels, **(options or {})
+        )
+        super().__init__(network, channels=channels, **training)
+        self.save_hyperparameters()
