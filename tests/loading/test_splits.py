@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from torch.utils.data import ConcatDataset, Subset, TensorDataset
+from torchvision.datasets import ImageFolder as TorchvisionFolder
+
+from tvdata import sources
+from tvdata.loading.classes import labels_of
+from tvdata.loading.splits import Splits, hold_out
+
+LABELS = np.repeat([0, 1, 2, 3], [100, 50, 49, 1])
+
+
+@pytest.mark.parametrize("labels", [LABELS, None])
+def test_parts_are_disjoint_seeded_and_independent(labels):
+    parts = hold_out(200, labels, {"val": 0.1, "test": 0.2}, 0)
+    assert {split: len(part) for split, part in parts.items()} == {"train": 140, "val": 20, "test": 40}
+    assert sorted(np.concatenate(list(parts.values()))) == list(range(200))
+    assert hold_out(200, labels, {"val": 0.1}, 0)["val"].tolist() == parts["val"].tolist()
+    assert hold_out(200, labels, {"val": 0.1}, 1)["val"].tolist() != parts["val"].tolist()
+
+
+def test_parts_are_stratified_and_a_lone_sample_is_trained_on():
+    parts = hold_out(200, LABELS, {"val": 0.1, "test": 0.2}, 0)
+    assert np.bincount(LABELS[parts["val"]]).tolist() == [10, 5, 5]
+    assert np.bincount(LABELS[parts["test"]]).tolist() == [20, 10, 10]
+
+
+def test_nothing_left_to_train_on():
+    with pytest.raises(ValueError, match="none of train's 1 samples"):
+        hold_out(1, None, {"val": 0.1}, 0)
+
+
+def test_labels_through_wrappers():
+    tensors = TensorDataset(torch.zeros(3, 1), torch.tensor([4, 5, 6]))
+    joined = ConcatDataset([Subset(tensors, [2, 0]), tensors])
+    assert labels_of(joined).tolist() == [6, 4, 4, 5, 6]
+    assert labels_of(ConcatDataset([tensors, [0]])) is None
+    assert Splits({"train": joined}, {}, 0).num_classes == 7
+
+
+def folder(root, classes):
+    for name in classes:
+        (root / name).mkdir(parents=True)
+        Image.new("RGB", (4, 4)).save(root / name / "0.png")
+    return root
+
+
+def labels(dataset):
+    samples = [dataset[i] for i in range(len(dataset))]
+    return [int(sample["label"] if isinstance(sample, dict) else sample[1]) for sample in samples]
+
+
+@pytest.mark.parametrize("read", [sources.ImageFolder, TorchvisionFolder])
+def test_a_class_missing_from_one_split(tmp_path, read):
+    val = read(folder(tmp_path / "val", "ac"))
+    wrapped = ConcatDataset([Subset(val, [1]), val])
+    splits = Splits({"train": read(folder(tmp_path / "train", "abc")), "val": wrapped}, {}, 0)
+    assert splits.classes == ["a", "b", "c"]
+    assert labels(splits.parts["val"].whole) == labels_of(splits.parts["val"].whole).tolist() == [2, 0, 2]
+    assert labels(wrapped) == [1, 0, 1]
+
+
+@pytest.mark.parametrize("read", [sources.ImageFolder, TorchvisionFolder])
+def test_a_class_missing_from_train(tmp_path, read):
+    given = {"train": read(folder(tmp_path / "train", "ac")), "val": read(folder(tmp_path / "val", "bc"))}
+    with pytest.warns(UserWarning, match=r"train lacks 1 .*\['b'\]"):
+        splits = Splits(given, {}, 0)
+    assert [labels(part.whole) for part in splits.parts.values()] == [[0, 2], [1, 2]]
+
+
+def test_folders_to_predict_on_add_no_class(tmp_path):
+    given = {key: sources.ImageFolder(folder(tmp_path / key, key[:2])) for key in ("train", "predict")}
+    with pytest.warns(UserWarning, match="predict has classes that the other splits lack"):
+        assert Splits(given, {}, 0).classes == ["r", "t"]
+
+
+def test_labels_that_cannot_be_renumbered(tmp_path):
+    train = TorchvisionFolder(folder(tmp_path / "train", "abc"))
+    val = TorchvisionFolder(folder(tmp_path / "val", "ac"), target_transform=float)
+    with pytest.raises(ValueError, match="val numbers its classes differently"):
+        Splits({"train": train, "val": val}, {}, 0)

@@ -1,0 +1,387 @@
+"""The Lightning adapter: it tells the loaders what the Trainer knows, and finishes their batches."""
+
+import os
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, Literal
+from weakref import WeakSet
+
+import torch
+from lightning.pytorch import LightningDataModule, Trainer
+from lightning_utilities.core.apply_func import apply_to_collection
+from torch.utils.data import DataLoader
+
+from tvdata.arguments import flag, integer
+from tvdata.engine import Engine
+from tvdata.errors import choices
+from tvdata.loading import datasets, state
+from tvdata.loading.loader import Loader
+from tvdata.loading.order import Order
+from tvdata.loading.packer import Packer
+from tvdata.loading.schedule import Schedule, SequentialSchedule
+from tvdata.loading.settings import Sampling, held_fractions
+from tvdata.loading.splits import Splits
+from tvdata.loading.workers import auto_workers
+from tvdata.packed import PackedBatch
+
+Loaders = DataLoader[Any] | dict[str, DataLoader[Any]]
+
+_DTYPES = {"16": torch.float16, "bf16": torch.bfloat16, "64": torch.float64}
+
+
+class DataModule(LightningDataModule):
+    """Loads datasets, and augments each batch on the device that trains on it.
+
+    Args:
+        train: A source, a map-style dataset, or a function without arguments that returns one. A function
+            is called once a node in `prepare_data`, where it may download, and on every rank in `setup`.
+        val: As `train`, or a mapping of names to these.
+        test: As `val`.
+        predict: As `train`.
+        fields: Each key's kind, added to what the sources declare.
+        train_transforms: A list of transforms, or a mapping of names to transforms or `None`.
+        eval_transforms: The same, for every split but `train`.
+        normalize: `None` for values in 0..1, `"imagenet"`, or a mapping with `mean` and `std`.
+        memory_format: `"channels_last"` or `"contiguous"`.
+        dtype: Of image fields. `None` follows the Trainer's precision.
+        batch_size: Training samples a step on each device.
+        eval_batch_size: The same for the other splits. `None` uses `batch_size`.
+        num_workers: Threads for sources, processes for other datasets. `"auto"` shares the available CPUs
+            among a node's ranks, and 0 loads in the calling thread.
+        shuffle: Whether each training epoch has a new order.
+        drop_last: Whether to drop a last training step that is not full.
+        sample_weights: `"balanced"`, or a weight for each sample of `train`. Draws with replacement.
+        sampler: A function `(dataset, epoch)` that returns the epoch's indices into `dataset`, the training
+            samples left after any split. It must return the same on every rank and in every run.
+        repeats: How often each drawn sample comes, freshly augmented. The epoch keeps its length.
+        val_fraction: The share of `train` to hold out for validation if `val` is not given.
+        test_fraction: The same for `test`.
+        split_seed: Decides which samples are held out.
+        seed: Decides order and augmentation. `None` follows `seed_everything`, or else is 0.
+        backend: `"auto"`, `"triton"`, `"numba"` or `"torch"`.
+    """
+
+    def __init__(
+        self,
+        *,
+        train: Any = None,
+        val: Any = None,
+        test: Any = None,
+        predict: Any = None,
+        fields: Mapping[str, Any] | None = None,
+        train_transforms: Sequence[Any] | Mapping[str, Any] | None = None,
+        eval_transforms: Sequence[Any] | Mapping[str, Any] | None = None,
+        normalize: str | Mapping[str, Any] | None = None,
+        memory_format: str | torch.memory_format = "channels_last",
+        dtype: str | torch.dtype | None = None,
+        batch_size: int = 32,
+        eval_batch_size: int | None = None,
+        num_workers: int | Literal["auto"] = "auto",
+        shuffle: bool = True,
+        drop_last: bool = False,
+        sample_weights: Any = None,
+        sampler: Callable[[Any, int], Iterable[int]] | None = None,
+        repeats: int = 1,
+        val_fraction: float | None = None,
+        test_fraction: float | None = None,
+        split_seed: int = 0,
+        seed: int | None = None,
+        backend: str = "auto",
+    ) -> None:
+        super().__init__()
+        self._given: dict[str, Any] = {}
+        for split, given in zip(datasets.SPLITS, (train, val, test, predict), strict=True):
+            self._given.update(datasets.entries(split, given))
+        self._fractions = held_fractions({"val": val_fraction, "test": test_fraction}, self._given)
+        self._split_seed = integer("split_seed", split_seed, 0)
+        self._seed = None if seed is None else integer("seed", seed, 0)
+        self._sampling = Sampling(shuffle, sample_weights, sampler, repeats)
+        self._drop_last = flag("drop_last", drop_last)
+        self.batch_size, self.eval_batch_size, self.num_workers = batch_size, eval_batch_size, num_workers
+        self._train_transforms = () if train_transforms is None else train_transforms
+        self._eval_transforms = () if eval_transforms is None else eval_transforms
+        self._new_engine = partial(
+            Engine,
+            fields=fields,
+            normalize=normalize,
+            memory_format=memory_format,
+            dtype=dtype,
+            backend=backend,
+        )
+        for training in (True, False):  # Fail now, not at the first batch.
+            self._batch_size(training)
+            self._new_engine(self._train_transforms if training else self._eval_transforms)
+        self._workers()
+
+        self._prepared = False
+        self._splits: Splits | None = None
+        self._run_seed: int | None = None
+        self._engines: dict[tuple[str, int], Engine] = {}
+        self._loaders: WeakSet[Loader] = WeakSet()
+
+    @property
+    def classes(self) -> list[Any] | None:
+        """The class names that labels index in every split, or `None` if no dataset names them."""
+        classes = self._ready().classes
+        return None if classes is None else list(classes)
+
+    @property
+    def num_classes(self) -> int | None:
+        """The length of `classes`, or else the largest known label plus one, or else `None`."""
+        return self._ready().num_classes
+
+    def batches(
+        self, split: str, *, epoch: int = 0, device: torch.device | str = "cpu"
+    ) -> Iterator[dict[str, Any]]:
+        """Yield one epoch of finished batches, with no need of a Trainer.
+
+        Args:
+            split: `"train"`, `"val"`, `"test"` or `"predict"`. Named sets come one after the other, and
+                `"val/name"` picks one.
+            epoch: The training epoch, which decides order and augmentation. Other splits ignore it.
+            device: Where batches are rendered.
+        """
+        epoch, device = integer("epoch", epoch, 0), torch.device(device)
+        loaders = [self._loader(key, epoch, device, follow=False) for key in self._keys(split)]
+        return self._finished(loaders, device)
+
+    def _finished(self, loaders: list[Loader], device: torch.device) -> Iterator[dict[str, Any]]:
+        for loader in loaders:
+            try:
+                for packed in loader:
+                    yield self.finish(packed.to(device))
+            finally:
+                loader.close()
+
+    def finish(self, packed: PackedBatch) -> dict[str, Any]:
+        """Render a batch from one of this module's loaders, on the device where it lies."""
+        if not isinstance(packed, PackedBatch) or packed.origin is None:
+            raise TypeError(
+                f"finish() takes what this data module's loaders yield, not {type(packed).__name__}. "
+                "Batches from a Trainer or from batches() are already finished."
+            )
+        return self._engine(*packed.origin).finish(packed, default_dtype=_dtype(self._running))
+
+    def prepare_data(self) -> None:
+        """Call each dataset function, so that it can download."""
+        if not self._prepared and self._splits is None:
+            for make in filter(datasets.is_factory, self._given.values()):
+                make()
+        self._prepared = True
+
+    def setup(self, stage: str | None = None) -> None:
+        """Build every split, whatever the stage, because all of them decide the class list."""
+        self._build()
+        if stage is not None and (trainer := self._running):
+            # Ranks share one order even if each has seeded itself differently.
+            self._run_seed = trainer.strategy.broadcast(_global_seed())
+
+    def train_dataloader(self) -> DataLoader[Any]:
+        """Return a loader of packed training batches."""
+        (key,) = self._keys("train")
+        return self._loader(key, self._fitting.current_epoch if self._fitting else 0)
+
+    def val_dataloader(self) -> Loaders:
+        """Return a loader of packed validation batches, or one for each named set."""
+        if self._fitting and not self._ready().keys("val"):
+            warnings.warn(f"Validation is skipped. {_missing('val')}", stacklevel=2)
+            return {}
+        return self._eval_loaders("val")
+
+    def test_dataloader(self) -> Loaders:
+        """Return a loader of packed test batches, or one for each named set."""
+        return self._eval_loaders("test")
+
+    def predict_dataloader(self) -> Loaders:
+        """Return a loader of packed batches to predict on."""
+        return self._eval_loaders("predict")
+
+    def on_after_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
+        """Finish a packed batch, and return anything else untouched."""
+        return self.finish(batch) if isinstance(batch, PackedBatch) else batch
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return the seed, and what else must be unchanged for an exact resume, as plain values."""
+        saved = {"version": state.VERSION, "seed": self._current_seed()}
+        # The Tuner reloads a checkpoint from before the first step with another batch size.
+        started = self.trainer is None or self.trainer.fit_loop.total_batch_idx >= 0
+        return saved | self._training_state() if started and "train" in self._given else saved
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Take over the seed unless one was given, and warn if training cannot go on exactly."""
+        state.check_version(state_dict)
+        self._run_seed = state_dict["seed"]
+        if self._fitting:
+            _mend_epoch_start(self._fitting)
+        if "samples" in state_dict and "train" in self._given and (self._fitting or not self._running):
+            if message := state.changes(state_dict, {"seed": self._current_seed(), **self._training_state()}):
+                warnings.warn(message, stacklevel=2)
+
+    def teardown(self, stage: str | None = None) -> None:
+        """End the loaders' threads and processes."""
+        for loader in list(self._loaders):
+            loader.close()
+
+    def on_exception(self, exception: BaseException) -> None:
+        """End the loaders' threads and processes, since Lightning skips `teardown` after an error."""
+        self.teardown()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_loaders": WeakSet()}
+
+    @property
+    def _running(self) -> Trainer | None:
+        """The Trainer while it runs. It stays attached afterwards, but then has no say."""
+        return self.trainer if self.trainer is not None and self.trainer.state.status == "running" else None
+
+    @property
+    def _fitting(self) -> Trainer | None:
+        return self.trainer if self._running and self._running.state.fn == "fit" else None
+
+    def _build(self) -> Splits:
+        if self._splits is None:
+            self._splits = Splits(datasets.build(self._given), self._fractions, self._split_seed)
+        return self._splits
+
+    def _ready(self) -> Splits:
+        if self._splits is None and not self._running:
+            self.prepare_data()
+            self.setup()
+        return self._build()
+
+    def _keys(self, split: str) -> list[str]:
+        splits = self._ready()
+        if keys := splits.keys(split):
+            return keys
+        if split in datasets.SPLITS:
+            raise ValueError(_missing(split))
+        raise ValueError(f"There is no split {split!r}. {choices(split, splits.parts)}")
+
+    def _current_seed(self) -> int:
+        return next(seed for seed in (self._seed, self._run_seed, _global_seed()) if seed is not None)
+
+    def _batch_size(self, training: bool) -> int:
+        if training or self.eval_batch_size is None:
+            return integer("batch_size", self.batch_size, 1)
+        return integer("eval_batch_size", self.eval_batch_size, 1)
+
+    def _workers(self) -> int:
+        if self.num_workers != "auto":
+            return integer('num_workers, unless "auto",', self.num_workers, 0)
+        if self._running:
+            return auto_workers(self._running.num_devices)
+        return auto_workers(int(os.environ.get("LOCAL_WORLD_SIZE", _ranks(None)[1])))
+
+    def _training_state(self) -> dict[str, Any]:
+        held = [f"{split}_fraction={fraction}" for split, fraction in self._fractions.items()]
+        part = self._ready().parts["train"]
+        return {
+            "global_batch": self._batch_size(True) * _ranks(self.trainer)[1],
+            "samples": len(part),
+            "held_out": f"{', '.join(held)} of {len(part.whole)}, split_seed={self._split_seed}"
+            if held
+            else None,
+            "order": f"{self._sampling}, drop_last={self._drop_last}",
+        }
+
+    def _engine(self, key: str, seed: int) -> Engine:
+        if (key, seed) not in self._engines:
+            splits = self._ready()
+            self._engines[key, seed] = self._new_engine(
+                self._train_transforms if key == "train" else self._eval_transforms,
+                declared=datasets.declared_fields(key, splits.parts[key].whole),
+                seed=seed,
+                num_classes=splits.num_classes,
+            )
+        return self._engines[key, seed]
+
+    def _eval_loaders(self, split: str) -> Loaders:
+        keys = self._keys(split)
+        if keys == [split]:
+            return self._loader(split)
+        return {key.partition("/")[2]: self._loader(key) for key in keys}
+
+    def _loader(
+        self, key: str, epoch: int = 0, device: torch.device | None = None, follow: bool = True
+    ) -> Loader:
+        trainer, training, seed = self._running, key == "train", self._current_seed()
+        part = self._ready().parts[key]
+        overfit = trainer is not None and trainer.overfit_batches > 0
+        order = self._sampling.order(part, seed) if training and not overfit else Order(part.dataset, seed)
+        rank, world_size = _ranks(trainer)
+        schedule = (SequentialSchedule if order.is_sequential else Schedule)(
+            order,
+            part.indices,
+            batch_size=self._batch_size(training),
+            drop_last=training and self._drop_last,
+            rank=rank,
+            world_size=world_size,
+            epoch=epoch if training else 0,
+        )
+        device = device or (trainer.strategy.root_device if trainer else None)
+        pin = torch.cuda.is_available() if device is None else device.type == "cuda"
+        workers = self._workers()
+        return Loader(
+            order.dataset,
+            schedule=schedule,
+            packer=Packer(part.whole, self._engine(key, seed), (key, seed), pin),
+            position=partial(self._start, training) if follow else None,
+            sampler=schedule,
+            batch_size=schedule.batch_size,
+            drop_last=schedule.drop_last,
+            num_workers=workers,
+            persistent_workers=workers > 0,
+        )
+
+    def _start(self, training: bool, loader: Loader, first: bool) -> tuple[int, int] | None:
+        """Note that a pass over `loader` begins, and return its epoch and first step if they are fixed.
+
+        Lightning restores its own count of consumed batches. Starting from it keeps `batch_idx`, accumulation
+        and validation in step with the data. Only the first pass over the Trainer's own loader can be the
+        resumed one: any other is a later epoch, or a user's look at the data.
+        """
+        self._loaders.add(loader)  # Here, to catch the copies that Lightning makes too.
+        if not training or (trainer := self._fitting) is None:
+            return None if training else (0, 0)
+        in_use: list[Loader] = []
+        apply_to_collection(trainer.train_dataloader, Loader, in_use.append)
+        return trainer.current_epoch, trainer.fit_loop.batch_idx + 1 if first and loader in in_use else 0
+
+
+def _mend_epoch_start(trainer: Trainer) -> None:
+    """Clear the last epoch's batch count from a checkpoint written as an epoch began, before it is restored.
+
+    Lightning would take that count for the new epoch's, and skip the whole epoch.
+    """
+    loop = trainer._checkpoint_connector._loaded_checkpoint.get("loops", {}).get("fit_loop")
+    if loop and (epochs := loop["epoch_progress"]["total"])["ready"] > epochs["started"]:
+        batches = loop["epoch_loop.batch_progress"]
+        batches.update(current=dict.fromkeys(batches["current"], 0), is_last_batch=False)
+
+
+def _ranks(trainer: Trainer | None) -> tuple[int, int]:
+    """Return this process's place among those that share the data, and their number."""
+    if trainer is not None:
+        shared = trainer.distributed_sampler_kwargs or {}
+        return shared.get("rank", 0), shared.get("num_replicas", 1)
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        return torch.distributed.get_rank(), torch.distributed.get_world_size()
+    return 0, 1
+
+
+def _dtype(trainer: Trainer | None) -> torch.dtype:
+    if trainer is None:
+        return torch.float32
+    bits = str(trainer.precision).partition("-")[0]
+    own = trainer.lightning_module.dtype
+    return _DTYPES.get(bits, own if bits == "32" and isinstance(own, torch.dtype) else torch.float32)
+
+
+def _global_seed() -> int:
+    return int(os.environ.get("PL_GLOBAL_SEED", 0))
+
+
+def _missing(split: str) -> str:
+    hold_out = f", or {split}_fraction= to hold out part of train" if split in ("val", "test") else ""
+    return f"The data module has no {split} data. Pass {split}={hold_out}."

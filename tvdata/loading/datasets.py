@@ -1,0 +1,84 @@
+"""What a split's argument may be: a dataset, a function that returns one, or a mapping of these."""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from torch.utils.data import DataLoader, Dataset, IterableDataset
+
+from tvdata.loading.wrappers import leaves
+from tvdata.sources._base import Source
+
+SPLITS = ("train", "val", "test", "predict")
+
+
+def entries(split: str, given: Any) -> dict[str, Any]:
+    """Return the datasets and factories in a split's argument, checked, under `split` or `split/name`."""
+    if isinstance(given, Mapping) and not isinstance(given, Dataset):
+        if split not in ("val", "test"):
+            raise TypeError(
+                f"{split}= takes one dataset, not a mapping; only val= and test= take named sets. "
+                "Join several datasets with torch.utils.data.ConcatDataset."
+            )
+        found = {f"{split}/{name}": value for name, value in given.items() if value is not None}
+    else:
+        found = {} if given is None else {split: given}
+    for key, value in found.items():
+        if not is_factory(value):
+            _check(key, value)
+    return found
+
+
+def is_factory(value: Any) -> bool:
+    """Return whether `value` is to be called to get a dataset."""
+    return isinstance(value, type) or (callable(value) and not hasattr(value, "__getitem__"))
+
+
+def build(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the datasets of `given`, which holds `entries`, with every factory called."""
+    datasets = {}
+    for key, value in given.items():
+        made = entries(key, value()) if is_factory(value) else {key: value}
+        if not made or any(map(is_factory, made.values())):
+            raise TypeError(f"The function given as {key} must return a dataset. Does it lack a `return`?")
+        datasets.update(made)
+    for key, dataset in datasets.items():
+        if len(dataset) == 0:
+            raise ValueError(
+                f"The {key} dataset has no samples. Check its path and filters, or leave it out."
+            )
+    return datasets
+
+
+def _check(key: str, dataset: Any) -> None:
+    if isinstance(dataset, str | os.PathLike):
+        raise TypeError(
+            f"{key} is the path {str(dataset)!r}, not a dataset. For a folder of images, pass "
+            f"tvdata.sources.ImageFolder({str(dataset)!r})."
+        )
+    if isinstance(dataset, DataLoader):
+        raise TypeError(f"{key} is a DataLoader. Pass its `.dataset`: the data module makes the loaders.")
+    indexable = hasattr(dataset, "__getitem__") and hasattr(dataset, "__len__")
+    if isinstance(dataset, IterableDataset) or (isinstance(dataset, Iterable) and not indexable):
+        raise TypeError(
+            f"{key} is an iterable dataset ({type(dataset).__name__}), and those are not supported. "
+            "Pass a dataset with `__getitem__` and `__len__`."
+        )
+    if not indexable:
+        raise TypeError(
+            f"{key} must be a dataset with `__getitem__` and `__len__`, or a function that returns one, "
+            f"not {type(dataset).__name__}."
+        )
+
+
+def declared_fields(key: str, dataset: Any) -> dict[str, Any] | None:
+    """Return the fields that the sources in `dataset` declare, or `None` if it holds no source."""
+    declared: dict[str, Any] = {}
+    for leaf in leaves(dataset):
+        for name, field in leaf.fields.items() if isinstance(leaf, Source) else ():
+            if declared.setdefault(name, field) != field:
+                raise ValueError(
+                    f"The sources joined in {key} disagree on the field {name!r}: {declared[name]!r} "
+                    f"against {field!r}. Give them the same options."
+                )
+    return declared or None

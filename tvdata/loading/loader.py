@@ -1,0 +1,131 @@
+"""The `DataLoader` that a data module hands out."""
+
+from collections.abc import Callable, Generator, Iterator, Mapping
+from typing import Any
+from weakref import WeakSet
+
+from torch.utils.data import BatchSampler, DataLoader
+
+from tvdata.loading.order import generator
+from tvdata.loading.packer import Packer
+from tvdata.loading.schedule import Schedule, Ticket
+from tvdata.loading.state import VERSION, check_version
+from tvdata.loading.workers import Processes, on_threads
+from tvdata.packed import PackedBatch
+
+# Given a loader and whether this is its first pass: the epoch and step to start at, or None for no say.
+Position = Callable[["Loader", bool], tuple[int, int] | None]
+
+
+class Loader(DataLoader[Any]):
+    """Yields packed batches. Each pass is the next epoch, unless `position` or `set_epoch` says otherwise.
+
+    Lightning rebuilds a loader from its constructor's arguments with other samplers, so the batches come
+    from `schedule` alone, and each argument is kept under its own name.
+
+    Args:
+        dataset: The samples of this split.
+        schedule: Which samples make up each batch.
+        packer: Reads and packs them.
+        position: Asked where a pass starts, when its first batch is wanted.
+        options: Further `DataLoader` arguments.
+    """
+
+    def __init__(
+        self, dataset: Any, *, schedule: Schedule, packer: Packer, position: Position | None, **options: Any
+    ) -> None:
+        super().__init__(dataset, **options)
+        self.schedule, self.packer, self.position = schedule, packer, position
+        self._used = False
+        self._reached = (schedule.epoch, 0)
+        self._restored: dict[int, int] = {}
+        self._passes: WeakSet[Generator[PackedBatch, None, None]] = WeakSet()
+        self._idle: Processes | None = None
+
+    def __len__(self) -> int:
+        return self.schedule.steps
+
+    def __iter__(self) -> Iterator[PackedBatch]:  # type: ignore[override]
+        # A generator starts nothing yet, and Lightning calls `iter` before it has restored its loops.
+        batches = self._pass(first=not self._used)
+        self._used = True
+        self._passes.add(batches)
+        return batches
+
+    def _pass(self, first: bool) -> Generator[PackedBatch, None, None]:
+        epoch = self.schedule.epoch
+        told = self.position(self, first) if self.position else None
+        epoch, start = told or (epoch, self._restored.get(epoch, 0))
+        self._restored = {}
+        self.set_epoch(epoch)
+        if not isinstance(self.batch_sampler, BatchSampler | None):
+            list(self.batch_sampler)  # Lightning's stand-in notes the indices for prediction writers.
+        self.set_epoch(epoch + 1)
+        if start >= len(self):
+            return
+        batches = self._pack(self.schedule.tickets(epoch, start), epoch)
+        try:
+            for step, packed in enumerate(batches, start + 1):
+                self._reached = (epoch, step) if step < len(self) else (epoch + 1, 0)
+                yield packed
+        finally:
+            batches.close()
+
+    def _pack(self, tickets: Iterator[Ticket], epoch: int) -> Generator[PackedBatch, None, None]:
+        if self.num_workers == 0:
+            yield from map(self.packer.__getitem__, tickets)
+        elif self.packer.threaded:
+            yield from on_threads(self.packer, tickets, self.num_workers)
+        else:
+            yield from self._in_processes(tickets, epoch)
+
+    def _in_processes(self, tickets: Iterator[Ticket], epoch: int) -> Iterator[PackedBatch]:
+        # A pass owns its workers, so a second pass in the middle of it starts others and disturbs nothing.
+        workers = self._idle or Processes(
+            self.packer,
+            int(generator(self.schedule.seed, epoch, self.schedule.rank).randint(2**31)),
+            num_workers=self.num_workers,
+            prefetch_factor=self.prefetch_factor,
+            timeout=self.timeout,
+            worker_init_fn=self.worker_init_fn,
+            multiprocessing_context=self.multiprocessing_context,
+        )
+        self._idle = None
+        healthy = False
+        try:
+            yield from workers.run(tickets)
+            healthy = True
+        except GeneratorExit:
+            healthy = True
+            raise
+        finally:
+            if healthy and self._idle is None:
+                self._idle = workers
+            else:
+                workers.close()
+
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the epoch of the next pass. A Trainer's own epoch takes precedence."""
+        self.schedule.set_epoch(epoch)
+
+    def state_dict(self) -> dict[str, int]:
+        """Return the place after the last batch handed out, for loops without a Trainer."""
+        return {"version": VERSION, "epoch": self._reached[0], "step": self._reached[1]}
+
+    def load_state_dict(self, state: Mapping[str, int]) -> None:
+        """Make the next pass go on from `state`."""
+        check_version(state)
+        self._reached = (state["epoch"], state["step"])
+        self._restored = {state["epoch"]: state["step"]}
+        self.set_epoch(state["epoch"])
+
+    def close(self) -> None:
+        """End every pass, thread and process. The loader can be used again afterwards."""
+        for batches in list(self._passes):
+            batches.close()
+        if self._idle is not None:
+            self._idle.close()
+            self._idle = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_passes": WeakSet(), "_idle": None}

@@ -1,0 +1,113 @@
+"""An epoch's order of samples: a pure function of seed and epoch, the same on every rank."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tvdata.errors import one_of
+from tvdata.loading.classes import Ints, labels_of
+
+Weights = NDArray[np.float64]
+
+
+def generator(*key: int) -> np.random.RandomState:
+    """Return a generator for `key`. Unlike `Generator`, this one draws the same in every numpy version."""
+    return np.random.RandomState(np.random.PCG64([len(key), *key]))
+
+
+def occurrences(values: Ints) -> Ints:
+    """Return how often each value has come before its place."""
+    by_value = np.argsort(values, kind="stable")
+    ordered = values[by_value]
+    counts = np.empty(len(values), np.int64)
+    counts[by_value] = np.arange(len(values)) - np.searchsorted(ordered, ordered)
+    return counts
+
+
+def check_weights(given: Any) -> str | Weights | None:
+    """Return the `sample_weights` argument as `None`, `"balanced"` or an array."""
+    if given is None:
+        return None
+    if isinstance(given, str):
+        return str(one_of("sample_weights", given, ["balanced"]))
+    problem = 'sample_weights must be "balanced" or one finite, non-negative number a sample, not all zero.'
+    try:
+        weights = np.array(given.tolist() if hasattr(given, "tolist") else list(given), dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(problem) from error
+    if weights.ndim != 1 or not np.isfinite(weights).all() or (weights < 0).any() or not weights.any():
+        raise ValueError(problem)
+    return weights
+
+
+def chances(weights: str | Weights, whole: Any, indices: Ints | None) -> Weights:
+    """Return the probability of drawing each of the samples `indices` (all, if `None`) of `whole`."""
+    kept = slice(None) if indices is None else indices
+    if isinstance(weights, str):
+        labels = labels_of(whole)
+        if labels is None:
+            raise ValueError(
+                'sample_weights="balanced" needs one class a sample, known without decoding. Give the train '
+                "dataset a `targets` list, or pass one weight a sample."
+            )
+        _, group, sizes = np.unique(labels[kept], return_inverse=True, return_counts=True)
+        shares = 1 / sizes[group]
+    elif len(weights) == len(whole):
+        shares = weights[kept]
+    else:
+        raise ValueError(
+            f"sample_weights has {len(weights)} weights, but train has {len(whole)} samples. Give one weight "
+            "a sample, held-out ones included."
+        )
+    if not shares.any():
+        raise ValueError("sample_weights is zero for every sample left for training after the split.")
+    return np.asarray(shares / shares.sum(), dtype=np.float64)
+
+
+@dataclass(frozen=True)
+class Order:
+    """The rule that orders `dataset`. With the defaults, each sample comes once, in its place."""
+
+    dataset: Any
+    seed: int = 0
+    shuffle: bool = False
+    chances: Weights | None = None
+    sampler: Callable[[Any, int], Iterable[int]] | None = None
+    repeats: int = 1
+
+    @property
+    def is_sequential(self) -> bool:
+        """Whether samples are drawn in the dataset's own order."""
+        return not self.shuffle and self.chances is None and self.sampler is None
+
+    def length(self, epoch: int) -> int:
+        """Return the number of samples in `epoch`."""
+        return len(self.dataset if self.sampler is None else self(epoch))
+
+    def __call__(self, epoch: int) -> Ints:
+        """Return the indices into `dataset` that make up `epoch`."""
+        size = len(self.dataset)
+        if self.sampler is not None:
+            drawn = _checked(self.sampler(self.dataset, epoch), size, epoch)
+        elif self.chances is not None:
+            drawn = generator(self.seed, epoch).choice(size, size, p=self.chances)
+        elif self.shuffle:
+            drawn = generator(self.seed, epoch).permutation(size)
+        else:  # With repeats an epoch covers only a stretch, so the next one goes on from there.
+            drawn = np.roll(np.arange(size), -epoch * -(-size // self.repeats))
+        return drawn[np.arange(len(drawn)) // self.repeats].astype(np.int64, copy=False)
+
+
+def _checked(returned: Any, size: int, epoch: int) -> Ints:
+    drawn = np.asarray(list(returned) if isinstance(returned, Iterable) else [])
+    if drawn.ndim != 1 or drawn.dtype.kind not in "iu":
+        raise ValueError(f"sampler must return one or more integer indices, and did not for epoch {epoch}.")
+    if len(outside := drawn[(drawn < 0) | (drawn >= size)]):
+        raise ValueError(
+            f"sampler returned index {outside[0]} for epoch {epoch}. Indices go into the dataset that it is "
+            f"given, which has {size} samples."
+        )
+    return drawn

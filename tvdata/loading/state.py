@@ -1,0 +1,40 @@
+"""What a checkpoint records about the data, and what to say when a resumed run differs."""
+
+from collections.abc import Mapping
+from typing import Any
+
+VERSION = 1
+
+_MAY_DIFFER = "The interrupted epoch may be cut short, repeated or not validated; later epochs are whole."
+_MAY_LEAK = "Samples that were trained on may now be held out, which would flatter the metrics."
+_REORDERED = "The interrupted epoch goes on in another order, so it repeats some samples and misses others."
+
+# Key: what the user calls it, and what follows from a change.
+_WATCHED = {
+    "global_batch": ("batch size x world size", _MAY_DIFFER),
+    "samples": ("the number of training samples", _MAY_DIFFER),
+    "held_out": ("the held-out part of train", _MAY_LEAK),
+    "order": ("the sampling", _REORDERED),
+    "seed": ("seed", _REORDERED),
+}
+
+
+def check_version(state: Mapping[str, Any]) -> None:
+    """Raise a `ValueError` unless `state` is in the format that this release writes."""
+    if state.get("version") != VERSION:
+        raise ValueError(
+            f"The saved data state has format version {state.get('version')!r}, but this tvdata reads "
+            f"{VERSION}. Resume with the release that wrote it, or load the model's weights alone."
+        )
+
+
+def changes(saved: Mapping[str, Any], current: Mapping[str, Any]) -> str | None:
+    """Return how two states differ and what follows for a resume, or `None` if it will be exact."""
+    changed = {key: wording for key, wording in _WATCHED.items() if saved[key] != current[key]}
+    if not changed:
+        return None
+    facts = "; ".join(
+        f"{name} was {saved[key]} and is now {current[key]}" for key, (name, _) in changed.items()
+    )
+    consequences = dict.fromkeys(consequence for _, consequence in changed.values())
+    return f"Resuming is not exact: {facts}. {' '.join(consequences)}"

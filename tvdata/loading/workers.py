@@ -1,0 +1,103 @@
+"""Packing batches ahead of their use and in order, on threads or in processes."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.utils.data import DataLoader
+
+from tvdata.loading.packer import Packer
+from tvdata.loading.schedule import Ticket
+from tvdata.packed import PackedBatch
+
+# Each worker holds whole batches in memory, so "auto" stops here on very large machines.
+MAX_AUTO_WORKERS = 32
+CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+
+
+def auto_workers(local_ranks: int) -> int:
+    """Return one rank's share of the CPUs that affinity and a container's quota leave to this process."""
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with suppress(OSError, ValueError):  # No such file, or "max" for no limit.
+        quota, period = map(int, CPU_QUOTA.read_text().split())
+        cpus = min(cpus, -(-quota // period))
+    return max(1, min(cpus // local_ranks, MAX_AUTO_WORKERS))
+
+
+def on_threads(packer: Packer, tickets: Iterator[Ticket], count: int) -> Iterator[PackedBatch]:
+    """Yield the tickets' batches, with at most `count + 1` under way. The threads end with the generator."""
+    # Pinning from a new thread would otherwise open a context on the first GPU in every rank.
+    device = torch.cuda.current_device() if packer.pin else None
+    threads: set[int] = set()
+
+    def start() -> None:
+        threads.add(threading.get_ident())
+        if device is not None:
+            torch.cuda.set_device(device)
+
+    pool = ThreadPoolExecutor(count, "tvdata-loader", start)
+    try:
+        ahead = deque(pool.submit(packer.__getitem__, ticket) for ticket in islice(tickets, count + 1))
+        while ahead:
+            packed = ahead.popleft().result()
+            ahead.extend(pool.submit(packer.__getitem__, ticket) for ticket in islice(tickets, 1))
+            yield packed
+    finally:
+        # The garbage collector can run this on one of the pool's threads, which cannot wait for itself.
+        pool.shutdown(wait=threading.get_ident() not in threads, cancel_futures=True)
+
+
+class _Tickets:
+    """The sampler of `Processes`, refilled for each pass."""
+
+    def __init__(self) -> None:
+        self.pending: Iterable[Ticket] = ()
+
+    def __iter__(self) -> Iterator[Ticket]:
+        return iter(self.pending)
+
+
+def _unchanged(packed: Any) -> Any:
+    return packed
+
+
+class Processes:
+    """Worker processes that outlive an epoch. They serve one pass at a time.
+
+    Args:
+        packer: Copied into each worker.
+        seed: Seeds the workers' global generators, without a draw from this process's own.
+        options: Further `DataLoader` arguments.
+    """
+
+    def __init__(self, packer: Packer, seed: int, **options: Any) -> None:
+        self._tickets = _Tickets()
+        self._loader = DataLoader(
+            packer,
+            batch_size=None,
+            sampler=self._tickets,
+            collate_fn=_unchanged,
+            persistent_workers=True,
+            pin_memory=packer.pin,
+            generator=torch.Generator().manual_seed(seed),
+            **options,
+        )
+
+    def run(self, tickets: Iterator[Ticket]) -> Iterator[PackedBatch]:
+        """Return an iterator over the tickets' batches."""
+        self._tickets.pending = tickets
+        return iter(self._loader)
+
+    def close(self) -> None:
+        """End the workers now. Left to torch, they live as long as any traceback holds their iterator."""
+        running: Any = self._loader._iterator
+        self._loader._iterator = None
+        if running is not None:
+            running._shutdown_workers()

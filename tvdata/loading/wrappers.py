@@ -1,0 +1,36 @@
+"""Seeing through `Subset` and `ConcatDataset` to the datasets that hold the samples."""
+
+from collections.abc import Callable, Iterator
+from copy import copy
+from typing import Any
+
+from torch.utils.data import ConcatDataset, Subset
+
+
+def reads_like(dataset: Any, base: type[Any]) -> bool:
+    """Return whether `dataset` is a `base` whose class leaves `__getitem__` as it is."""
+    return isinstance(dataset, base) and type(dataset).__getitem__ is base.__getitem__
+
+
+def leaves(dataset: Any) -> Iterator[Any]:
+    """Yield the datasets inside `dataset`. A wrapper with its own `__getitem__` counts as one."""
+    if reads_like(dataset, Subset):
+        yield from leaves(dataset.dataset)
+    elif reads_like(dataset, ConcatDataset):
+        for part in dataset.datasets:
+            yield from leaves(part)
+    else:
+        yield dataset
+
+
+def map_leaves(dataset: Any, change: Callable[[Any], Any]) -> Any:
+    """Return `dataset` with `change` applied to each of its `leaves`. The original stays as it is."""
+    if reads_like(dataset, Subset):
+        dataset = copy(dataset)
+        dataset.dataset = map_leaves(dataset.dataset, change)
+    elif reads_like(dataset, ConcatDataset):
+        dataset = copy(dataset)
+        dataset.datasets = [map_leaves(part, change) for part in dataset.datasets]
+    else:
+        dataset = change(dataset)
+    return dataset
