@@ -1,0 +1,43 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+
+from tests.helpers import DEVICE
+
+COMPILED = ["numba", "triton"] if DEVICE == "cpu" else ["triton"]
+
+if DEVICE == "cpu":
+    os.environ.setdefault("TRITON_INTERPRET", "1")
+if "PYTEST_XDIST_WORKER" in os.environ:
+    torch.set_num_threads(1)
+
+
+def pytest_sessionstart():
+    if DEVICE != "cpu" and not torch.cuda.is_available():
+        raise pytest.UsageError(f"TVDATA_TEST_DEVICE={DEVICE}, but torch finds no GPU.")
+
+
+@pytest.fixture(scope="session")
+def test_data():
+    if not os.environ.get("TVDATA_TEST_DATA"):
+        pytest.skip("needs real data: set TVDATA_TEST_DATA")
+    return Path(os.environ["TVDATA_TEST_DATA"])
+
+
+def _usable(backend):
+    if backend == "triton":
+        pytest.importorskip("triton")
+    return backend
+
+
+@pytest.fixture(params=["torch", *COMPILED])
+def backend(request):
+    """Each backend that runs on the device under test. Without a GPU, Triton runs in its interpreter."""
+    return _usable(request.param)
+
+
+@pytest.fixture(params=COMPILED)
+def compiled_backend(request):
+    return _usable(request.param)

@@ -1,0 +1,92 @@
+"""Laying arrays out in one buffer."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import get_worker_info
+
+from tvdata import memory
+from tvdata.packed import Lent, Slot
+
+_ALIGNMENT = 64
+
+
+def torch_dtype(dtype: np.dtype[Any]) -> torch.dtype:
+    return torch.from_numpy(np.empty(0, dtype)).dtype
+
+
+def _allocate(size: int, pin: bool) -> torch.Tensor:
+    if get_worker_info() is not None:
+        # What the default collation does, to save the copy into shared memory.
+        return torch.empty(0, dtype=torch.uint8).set_(torch.UntypedStorage._new_shared(size))  # type: ignore[no-untyped-call]
+    if pin:
+        # torch's pinned allocator reuses a block, and only once the copies from it have ended.
+        return torch.empty(size, dtype=torch.uint8, pin_memory=True)
+    return memory.empty((size,), torch.uint8)
+
+
+class Cargo:
+    """Hands out slots, and then fills a buffer with what was promised for them."""
+
+    def __init__(self) -> None:
+        self._copies: list[tuple[int, np.ndarray]] = []
+        self._size = 0
+
+    def add(self, values: np.ndarray | torch.Tensor) -> Slot | torch.Tensor:
+        """Return the slot of `values`, or a copy of them if they are on a device already."""
+        if isinstance(values, np.ndarray):
+            return self.add_array(values)
+        if values.device.type != "cpu":
+            return values.clone()
+        raw = values.resolve_conj().reshape(-1).clone(memory_format=torch.contiguous_format).view(torch.uint8)
+        return Slot(self._reserve([raw.numpy()]), values.dtype, tuple(values.shape))
+
+    def add_array(self, values: np.ndarray) -> Slot:
+        return Slot(self._reserve([values]), torch_dtype(values.dtype), values.shape)
+
+    def add_images(self, images: Sequence[np.ndarray]) -> tuple[Slot, np.ndarray, np.ndarray]:
+        """Return the slot of HWC `images` of one dtype, where each starts in it, and their strides.
+
+        An image is copied in the order in which it is stored, so that no layout is slower than another.
+        """
+        stored, strides = [], []
+        for image in images:
+            height, width, channels = image.shape
+            if image.strides[2] == 0:
+                stored.append(image[..., 0])
+                strides.append((width, 1, 0))
+            elif abs(image.strides[2]) > abs(image.strides[1]):
+                stored.append(image.transpose(2, 0, 1))
+                strides.append((width, 1, height * width))
+            else:
+                stored.append(image)
+                strides.append((width * channels, channels, 1))
+        sizes = np.array([array.size for array in stored], np.int64)
+        slot = Slot(self._reserve(stored), torch_dtype(images[0].dtype), (int(sizes.sum()),))
+        return slot, np.cumsum(sizes) - sizes, np.array(strides)
+
+    def seal(self, pin: bool) -> torch.Tensor:
+        """Return the filled buffer."""
+        buffer = _allocate(self._size, pin)
+        raw = buffer.numpy()
+        for start, array in self._copies:
+            np.copyto(np.ndarray(array.shape, array.dtype, raw, start), array)
+        return buffer
+
+    def _reserve(self, arrays: Sequence[np.ndarray]) -> int:
+        start = self._size
+        for array in arrays:
+            self._copies.append((self._size, array))
+            self._size += array.nbytes
+        self._size += -self._size % _ALIGNMENT
+        return start
+
+
+def lend(images: Sequence[np.ndarray]) -> tuple[Lent, np.ndarray, np.ndarray]:
+    """Return what `Cargo.add_images` does, for images that are read where they lie."""
+    size = images[0].itemsize
+    starts = np.array([image.ctypes.data for image in images], np.int64) // size
+    strides = np.array([image.strides for image in images]) // size
+    return Lent(list(images), torch_dtype(images[0].dtype)), starts, strides

@@ -1,0 +1,92 @@
+"""A batch's samples, read and checked against each other."""
+
+from collections.abc import Mapping
+from functools import partial
+
+import numpy as np
+
+from tvdata.fetch.pictures import PixelColumn
+from tvdata.fields import INSTANCE_KINDS, PIXEL_KINDS, TARGET_KINDS, Field
+from tvdata.plan.draft import Draft
+from tvdata.plan.instances import Instances
+from tvdata.samples import kept, targets
+from tvdata.samples.columns import Column
+
+_READERS = {
+    "boxes": targets.read_boxes,
+    "keypoints": targets.read_keypoints,
+    "per_instance": targets.read_per_instance,
+}
+
+
+class Contents:
+    """What a batch holds before anything is planned.
+
+    Attributes:
+        pixels: The pixel fields.
+        flat: For boxes, keypoints and per-instance fields, the instances of all samples in a row.
+        size: (B, 2) heights and widths.
+        counts: (B,) numbers of instances, if there is an instance field.
+    """
+
+    def __init__(self, columns: list[Column]) -> None:
+        self.columns, self.indices = columns, columns[0].indices
+        self.pixels = {c.key: PixelColumn(c) for c in columns if c.field.kind in PIXEL_KINDS}
+        self.flat: dict[str, np.ndarray] = {}
+        self.counts: np.ndarray | None = None
+        self._counted_by = ""
+        for column in columns:
+            if column.field.kind in _READERS:
+                parts = column.map(partial(_READERS[column.field.kind], field=column.field))
+                self._count(column, np.array([len(part) for part in parts]))
+                self.flat[column.key] = targets.join(column, parts)
+        for each in self.pixels.values():
+            if each.field.kind == "instance_masks":
+                self._count(each.column, each.planes(self.counts))
+        self.size = self._size()
+
+    def _count(self, column: Column, counts: np.ndarray) -> None:
+        if self.counts is None:
+            self.counts, self._counted_by = counts, column.key
+        for row in np.flatnonzero(counts != self.counts)[:1]:
+            problem = (
+                f"it has {counts[row]} instance(s), but {self._counted_by!r} has {self.counts[row]}. Instance "
+                "fields have one row an object; declare a key that does not as 'keep' or 'label' in fields."
+            )
+            raise column.located(row, ValueError(problem))
+
+    def _size(self) -> np.ndarray:
+        lead, *others = sorted(self.pixels.values(), key=lambda each: PIXEL_KINDS.index(each.field.kind))
+        for other in others:
+            differs = (other.size != lead.size).any(1)
+            if other.field.kind == "instance_masks":
+                differs &= self.counts != 0
+            for row in np.flatnonzero(differs)[:1]:
+                own, expected = ("x".join(map(str, each.size[row])) for each in (other, lead))
+                problem = (
+                    f"it is {own}{other.file(row)}, but {lead.key!r} is {expected}{lead.file(row)}, as height "
+                    "x width. Spatial fields of different sizes are not supported: resize one of them, check "
+                    "for EXIF rotation, or declare the key as 'keep'."
+                )
+                raise other.column.located(row, ValueError(problem))
+        return lead.size
+
+    def of_kind(self, *kinds: str) -> list[Column]:
+        return [column for column in self.columns if column.field.kind in kinds]
+
+    def draft(self) -> Draft:
+        """Return an empty plan for these samples."""
+        boxes, points = ({c.key: self.flat[c.key] for c in self.of_kind(kind)} for kind in INSTANCE_KINDS[:2])
+        counts = np.zeros(len(self.size), np.int64) if self.counts is None else self.counts
+        instances = Instances.read(counts, self.size, boxes, points)
+        return Draft(self.size, instances, self.indices, bool(self.of_kind(*TARGET_KINDS)))
+
+    def warnings(self, declared: Mapping[str, Field]) -> list[str]:
+        """Return a warning for each undeclared value that looks as if it should move with the image."""
+        return [
+            f"{column.key!r} has the image's height and width but is not declared, so it is not transformed. "
+            f"To move it with the image, give its kind, as in fields={{{column.key!r}: 'mask'}} ('image' and "
+            f"'dense' are the others). To leave it alone without this warning, use fields={{{column.key!r}: 'keep'}}."
+            for column in self.of_kind("keep")
+            if column.key not in declared and kept.looks_spatial(column, self.size[0])
+        ]

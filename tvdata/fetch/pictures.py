@@ -1,0 +1,235 @@
+"""Fetching a pixel field: only the regions and the resolution that the plan reads."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from tvdata.deferred import Deferred
+from tvdata.fetch import dense
+from tvdata.fetch.cargo import Cargo, lend
+from tvdata.fields import Normalization
+from tvdata.packed import Picture
+from tvdata.plan.draft import Channels
+from tvdata.plan.geometry import Geometry
+from tvdata.plan.lowering import Style
+from tvdata.plan.plan import kernel_for
+from tvdata.plan.program import Route, Storage
+from tvdata.plan.steps import Kernel, Opcode
+from tvdata.samples import pixels
+from tvdata.samples.columns import Column
+
+_READ_IN_PLACE = {torch.uint8: np.uint8, torch.uint16: np.uint16, torch.float32: np.float32}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How pictures are packed and rendered. With `lends`, images stay where they are."""
+
+    cargo: Cargo
+    normalize: Normalization
+    planar: bool
+    lends: bool
+
+
+class PixelColumn:
+    """One pixel field of a batch, whose sizes are known and whose files are not decoded yet.
+
+    Attributes:
+        size: (B, 2) heights and widths.
+        items: Each sample's pixels, unless they are read in place from one stacked tensor.
+    """
+
+    def __init__(self, column: Column) -> None:
+        self.column, self.key, self.field = column, column.key, column.field
+        self._stack = self._stacked()
+        self.items: list[pixels.Pixels] = []
+        if self._stack is not None:
+            self.size = np.tile(self._stack.shape[1:3], (len(self._stack), 1))
+            return
+        self.items = column.map(partial(pixels.read_pixels, field=self.field))
+        sizes = replace(column, values=self.items).map(
+            lambda p: p.size if isinstance(p, Deferred) else p.shape[:2]
+        )
+        self.size = np.array(sizes, np.int64)
+
+    def _stacked(self) -> torch.Tensor | None:
+        """Return the values as (B, H, W, C), if they are one tensor that needs no work on the host."""
+        values, field = self.column.values, self.field
+        if not isinstance(values, torch.Tensor) or field.vectors or field.invalid is not None:
+            return None
+        if field.kind == "instance_masks" or (field.kind == "mask" and values.device.type == "cpu"):
+            return None
+        values = values.detach().as_subclass(torch.Tensor)
+        if values.ndim not in (3, 4) or not values.numel():
+            return None
+        if values.ndim == 3:
+            return values[..., None]
+        with self.column.reading(0):
+            channels_first = pixels.is_channels_first(tuple(values.shape[1:]), field, is_array=False)
+        return values.permute(0, 2, 3, 1) if channels_first else values
+
+    def file(self, row: int) -> str:
+        """Return a sample's file in brackets, if it has one, for a message."""
+        return f" ({self.items[row]})" if self.items and isinstance(self.items[row], Deferred) else ""
+
+    def planes(self, expected: np.ndarray | None) -> np.ndarray:
+        """Return how many instance masks each sample has. Files are taken to hold the `expected` number."""
+        if expected is None:
+            self.items = replace(self.column, values=self.items).map(
+                partial(pixels.load, field=self.field, reduction=1)
+            )
+        known = np.array([-1 if isinstance(item, Deferred) else item.shape[2] for item in self.items])
+        return known if expected is None else np.where(known < 0, expected, known)
+
+    def fetch(self, routes: list[Route], settings: Settings) -> list[Picture]:
+        """Return the field's picture for each route. They share their pixels unless the field has vectors."""
+        if self.field.vectors and len(routes) > 1:
+            return [picture for route in routes for picture in self.fetch([route], settings)]
+        factors = self._reductions(routes)
+        firsts = [route.first.reduced(factors) for route in routes]
+        if self._stack is not None:
+            source, storage, channels, dtypes = self._in_place(self._stack, routes)
+        else:
+            regions, corner, dtypes = self._regions(routes, firsts, factors)
+            source, starts, strides = lend(regions) if settings.lends else settings.cargo.add_images(regions)
+            storage, channels = Storage(starts, strides, corner), regions[0].shape[2]
+        units = {dtype: self._unit(dtype, dtypes.index(dtype)) for dtype in dict.fromkeys(dtypes)}
+        unit = np.array([units[dtype] for dtype in dtypes])
+        bounded = np.array([dtype.kind != "f" for dtype in dtypes]) & (unit < 1)
+        instances = self.field.kind == "instance_masks"
+        storage = storage if instances else replace(storage, unit=unit)
+        planar = settings.planar or self.field.kind not in ("image", "dense")
+        pictures = []
+        for route, first in zip(routes, firsts, strict=True):
+            style = self._style(channels, bounded, settings.normalize)
+            program = route.program(style, storage, first, planar=planar, instances=instances)
+            pictures.append(Picture(self.field, source, program))
+        return pictures
+
+    @property
+    def _kernel(self) -> Kernel | None:
+        if self.field.kind in ("mask", "instance_masks"):
+            return Kernel.NEAREST
+        return kernel_for(self.field.interpolation) if self.field.interpolation else None
+
+    def _unit(self, dtype: np.dtype[Any], row: int) -> float:
+        with self.column.reading(row):
+            return pixels.unit(dtype, self.field)
+
+    def _style(self, channels: int, bounded: np.ndarray, normalize: Normalization) -> Style:
+        field = self.field
+        if field.kind != "image":
+            fill = (float(field.ignore_index),) if field.kind == "mask" else dense.fill(field, channels)
+            return Style(self.key, channels, bounded, self._kernel, fill)
+        normalize = field.normalize or normalize
+        if max(normalize.mean) > 1 and bounded.any():
+            raise ValueError(
+                f"normalize's mean is {normalize.mean}, but {self.key!r} is scaled to 0..1 first. Divide the "
+                "mean and std by its largest value, such as 255, or declare the field with max_value 1."
+            )
+        return Style(self.key, channels, bounded, normalize=normalize)
+
+    def _reductions(self, routes: list[Route]) -> np.ndarray:
+        if self.field.kind != "image" or not any(isinstance(item, Deferred) for item in self.items):
+            return np.ones(len(self.size), np.int64)
+        limits = np.minimum.reduce([route.first.reduction_limit() for route in routes])
+        pairs = zip(self.items, limits.tolist(), strict=True)
+        return np.array([item.reduction(limit) if isinstance(item, Deferred) else 1 for item, limit in pairs])
+
+    def _requests(self, routes: list[Route]) -> list[Channels]:
+        asked = [request for route in routes for request in route.draft.channels]
+        return [r for r in asked if self.field.kind == "image" and (r.keys is None or self.key in r.keys)]
+
+    def _three_channels(self, image: Any, requests: list[Channels], broadcast: Any) -> Any:
+        """Return channels-last pixels as three channels, for a plan that converts to or from grey."""
+        channels = image.shape[-1]
+        if requests[0].drops_alpha and channels in (2, 4):
+            image = image[..., :-1]
+        elif channels not in (1, 3):
+            raise ValueError(
+                f"only grey and RGB images convert into each other, and {self.key!r} has {channels} channels. "
+                "Drop an alpha channel with RGB() first, or limit the step with keys=."
+            )
+        return broadcast(image, (*image.shape[:-1], 3))
+
+    def _in_place(
+        self, stack: torch.Tensor, routes: list[Route]
+    ) -> tuple[Any, Storage, int, list[np.dtype[Any]]]:
+        dtype = np.float32 if stack.is_floating_point() else torch.empty(0, dtype=stack.dtype).numpy().dtype
+        if stack.device.type == "cpu" and self._needs_range_check(routes, np.dtype(dtype)):
+            with self.column.reading(0):
+                self._check_range(stack.min().item(), stack.max().item())
+        stack = stack if stack.dtype in _READ_IN_PLACE else stack.float()
+        if requests := self._requests(routes):
+            stack = self._three_channels(stack, requests, torch.broadcast_to)
+        extent = 1 + sum(
+            (size - 1) * stride for size, stride in zip(stack.shape, stack.stride(), strict=True)
+        )
+        storage = Storage(
+            np.arange(len(stack)) * stack.stride(0), np.tile(stack.stride()[1:], (len(stack), 1))
+        )
+        return stack.as_strided((extent,), (1,)), storage, stack.shape[3], [np.dtype(dtype)] * len(stack)
+
+    def _needs_range_check(self, routes: list[Route], dtype: np.dtype[Any]) -> bool:
+        if self.field.kind != "image" or (dtype.kind != "f" and self.field.max_value is None):
+            return False
+        ops = (op for route in routes for s in route.draft.segments for step in s.passes for op in step.ops)
+        clamping = (
+            op for op in ops if op.code < Opcode.NOISE or (op.code == Opcode.NOISE and op.parameters[0, 4])
+        )
+        return any(op.keys is None or self.key in op.keys for op in clamping)
+
+    def _check_range(self, low: float, high: float) -> None:
+        top = self.field.max_value or 1
+        if low < -0.5 * top or high > 2 * top:
+            raise ValueError(
+                f"colour steps clamp to 0..1, but its values run from {low / top:g} to {high / top:g}. Declare "
+                "its range in fields, as {'kind': 'image', 'max_value': 255}, and leave normalising to normalize=."
+            )
+
+    def _regions(
+        self, routes: list[Route], firsts: list[Geometry], factors: np.ndarray
+    ) -> tuple[list[np.ndarray], np.ndarray, list[np.dtype[Any]]]:
+        """Return the HWC regions to pack, their top left pixels, and each sample's own dtype."""
+        field, requests = self.field, self._requests(routes)
+        windows = np.stack([first.with_kernel(self._kernel).window() for first in firsts])
+        corner, end = windows[..., 0].min(0), windows[..., 1].max(0)
+        if field.vectors:
+            dense.check_vectors(self.key, routes[0].draft)
+        dtypes: list[np.dtype[Any]] = []
+        checked: dict[np.dtype[Any], bool] = {}
+
+        def cut(item: pixels.Pixels, factor: int, first: Any, last: Any, forward: np.ndarray) -> np.ndarray:
+            region = pixels.load(item, field, factor)[first[0] : last[0], first[1] : last[1]]
+            dtypes.append(region.dtype)
+            if region.dtype not in checked:
+                checked[region.dtype] = self._needs_range_check(routes, region.dtype)
+            if checked[region.dtype]:
+                self._check_range(region.min(), region.max())
+            if field.vectors or field.invalid is not None:
+                return dense.prepare(region, field, first, forward)
+            region = pixels.readable(region, field)
+            return self._three_channels(region, requests, np.broadcast_to) if requests else region  # type: ignore[no-any-return]
+
+        column = replace(self.column, values=self.items)
+        regions = column.map(cut, factors.tolist(), corner.tolist(), end.tolist(), routes[0].draft.forward)
+        if field.kind == "instance_masks":
+            planes = [region[..., n : n + 1] for region in regions for n in range(region.shape[2])]
+            corner = np.repeat(corner, [region.shape[2] for region in regions], axis=0)
+            return planes or [np.zeros((1, 1, 1), np.uint8)], corner, dtypes
+        return self._alike(regions), corner, dtypes
+
+    def _alike(self, regions: list[np.ndarray]) -> list[np.ndarray]:
+        for row, region in enumerate(regions):
+            if region.shape[2] != regions[0].shape[2]:
+                counts = f"{region.shape[2]} channel(s), but {regions[0].shape[2]}"
+                problem = (
+                    f"it has {counts} in sample {self.column.indices[0]}. Start the transforms with RGB()."
+                )
+                raise self.column.located(row, ValueError(problem))
+        if len({region.dtype for region in regions}) > 1:
+            return [region.astype(np.float32) for region in regions]
+        return regions

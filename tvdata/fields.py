@@ -1,0 +1,138 @@
+"""The kinds of value that a sample holds, and their options."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from tvdata import arguments
+from tvdata.errors import choices, one_of
+
+BOX_FORMATS = ("xyxy", "xywh", "cxcywh")
+PIXEL_KINDS = ("image", "dense", "mask", "instance_masks")
+INSTANCE_KINDS = ("boxes", "keypoints", "instance_masks", "per_instance")
+TARGET_KINDS = ("dense", "mask", "boxes", "keypoints", "instance_masks")
+DEFAULT_KINDS = {
+    "image": "image",
+    "mask": "mask",
+    "boxes": "boxes",
+    "keypoints": "keypoints",
+    "masks": "instance_masks",
+    "labels": "per_instance",
+    "label": "label",
+}
+_UNSUPPORTED = ("video", "volume", "rotated_boxes")
+
+
+@dataclass(frozen=True)
+class Normalization:
+    """Mean and standard deviation, each one value or one a channel."""
+
+    mean: tuple[float, ...] = (0.0,)
+    std: tuple[float, ...] = (1.0,)
+
+
+def parse_normalize(value: Any) -> Normalization:
+    """Read a `normalize` argument."""
+    if value is None:
+        return Normalization()
+    if isinstance(value, str):
+        one_of("normalize", value, ["imagenet"])
+        return Normalization((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+    if not isinstance(value, Mapping) or set(value) != {"mean", "std"}:
+        raise ValueError(f"normalize must be None, 'imagenet' or {{'mean': ..., 'std': ...}}, not {value!r}.")
+    mean = arguments.numbers("normalize's mean", value["mean"])
+    std = tuple(arguments.positive("normalize's std", s) for s in arguments.numbers("std", value["std"]))
+    if len(mean) != len(std) and 1 not in (len(mean), len(std)):
+        raise ValueError(f"normalize has {len(mean)} means but {len(std)} stds. Give one of each a channel.")
+    return Normalization(mean, std)
+
+
+@dataclass(frozen=True)
+class Field:
+    """How the values under one key are treated. An option left `None` takes its default."""
+
+    kind: str
+    max_value: float | None = None
+    layout: str | None = None
+    normalize: Normalization | None = None
+    ignore_index: int = 255
+    format: str | None = None
+    flip_pairs: tuple[tuple[int, int], ...] = ()
+    interpolation: str | None = None
+    fill: tuple[float, ...] | None = None
+    invalid: float | None = None
+    vectors: str | None = None
+
+
+def _flip_pairs(value: Any) -> tuple[tuple[int, int], ...]:
+    if not arguments.is_sequence(value) or not all(arguments.is_sequence(p) and len(p) == 2 for p in value):
+        raise ValueError(f"flip_pairs must be pairs of joint numbers, such as [[1, 2]], not {value!r}.")
+    joints = [arguments.integer("flip_pairs", joint, 0) for pair in value for joint in pair]
+    if len(set(joints)) != len(joints):
+        raise ValueError(f"flip_pairs names a joint twice: {value!r}. List each pair once.")
+    return tuple(zip(joints[::2], joints[1::2], strict=True))
+
+
+_layout = partial(one_of, "layout", valid=("hwc", "chw"))
+_OPTIONS: dict[str, dict[str, Callable[[Any], Any]]] = {
+    "image": {
+        "max_value": partial(arguments.positive, "max_value"),
+        "layout": _layout,
+        "normalize": parse_normalize,
+    },
+    "dense": {
+        "layout": _layout,
+        "interpolation": arguments.interpolation,
+        "fill": partial(arguments.numbers, "fill"),
+        "invalid": float,
+        "vectors": partial(one_of, "vectors", valid=("xy", "x")),
+    },
+    "mask": {"ignore_index": partial(arguments.integer, "ignore_index", low=-(2**24), high=2**24)},
+    "boxes": {"format": lambda value: one_of("format", str(value).lower(), BOX_FORMATS)},
+    "keypoints": {"flip_pairs": _flip_pairs},
+    "instance_masks": {},
+    "per_instance": {},
+    "label": {},
+    "keep": {},
+}
+
+
+def _as_options(key: str, declaration: Any) -> dict[str, Any]:
+    if isinstance(declaration, str):
+        return {"kind": declaration}
+    if not isinstance(declaration, Mapping):
+        raise TypeError(f"fields[{key!r}] must be a kind or a mapping of options, not {declaration!r}.")
+    return dict(declaration)
+
+
+def _parse_field(key: str, options: dict[str, Any]) -> Field:
+    kind = options.pop("kind", DEFAULT_KINDS.get(key))
+    if kind in _UNSUPPORTED:
+        raise ValueError(f"the kind {kind!r} is not supported. Use 'keep' to pass the value on untouched.")
+    parsers = _OPTIONS[one_of("kind", kind, _OPTIONS)]
+    for name in options:
+        if name not in parsers:
+            remedy = choices(name, parsers) if parsers else "It takes none."
+            raise ValueError(f"the kind {kind!r} has no option {name!r}. {remedy}")
+    given = {name: value for name, value in options.items() if value is not None or name == "normalize"}
+    return Field(kind, **{name: parsers[name](value) for name, value in given.items()})
+
+
+def parse_fields(fields: Any, declared: Any = None) -> dict[str, Field]:
+    """Read a user's `fields`, laid over those that a dataset declares."""
+    merged: dict[str, dict[str, Any]] = {}
+    for mapping in (declared, fields):
+        if mapping is not None and not isinstance(mapping, Mapping):
+            raise TypeError(f"fields must map keys to kinds, as in {{'depth': 'dense'}}, not {mapping!r}.")
+        for key, declaration in (mapping or {}).items():
+            options, under = _as_options(key, declaration), merged.get(key, {})
+            same_kind = options.get("kind", under.get("kind")) == under.get("kind")
+            merged[key] = under | options if same_kind else options
+    parsed = {}
+    for key, options in merged.items():
+        try:
+            parsed[key] = _parse_field(key, options)
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"fields[{key!r}]: {error}") from None
+    return parsed

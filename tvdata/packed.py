@@ -1,0 +1,113 @@
+"""A batch on its way from the host to the device: one buffer, and a manifest of what lies in it."""
+
+import copy
+import math
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+import numpy as np
+import torch
+
+from tvdata.fields import Field
+from tvdata.plan.program import Program
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A tensor in the buffer, from byte `start`."""
+
+    start: int
+    dtype: torch.dtype
+    shape: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Lent:
+    """Images that stay in their owner's memory. Tables address them from 0, which only `numba` can follow."""
+
+    arrays: list[np.ndarray]
+    dtype: torch.dtype
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A pixel field that is yet to be rendered from `pixels`."""
+
+    field: Field
+    pixels: Slot | Lent | torch.Tensor
+    program: Program
+
+
+@dataclass(frozen=True)
+class SoftLabel:
+    """A label that is yet to be made of its partners' labels, in their shares."""
+
+    labels: Any
+    partners: Slot
+    shares: Slot
+    classes: int
+
+
+@dataclass
+class Manifest:
+    """The batch as a tree of dicts and lists, whose leaves may be slots, pictures and soft labels.
+
+    Attributes:
+        plain: Whether rendering it takes nothing but resizes.
+        warnings: What to tell the user, who does not hear loader workers.
+    """
+
+    tree: dict[str, Any]
+    count: int
+    plain: bool
+    warnings: list[str] = field(default_factory=list)
+
+
+class PackedBatch:
+    """A planned batch of undone work, as a loader yields it. `DataModule.finish` makes a dict of it.
+
+    It is neither a mapping, a sequence nor a dataclass, so Lightning's precision cast leaves it alone.
+
+    Attributes:
+        origin: Says where it came from, to whoever made it.
+    """
+
+    def __init__(self, manifest: Manifest, buffer: torch.Tensor) -> None:
+        self.manifest = manifest
+        self.buffer = buffer
+        self.origin: Any = None
+
+    @property
+    def device(self) -> torch.device:
+        return self.buffer.device
+
+    def __len__(self) -> int:
+        return self.manifest.count
+
+    def __getitem__(self, key: object) -> NoReturn:
+        raise TypeError(
+            "This batch is unfinished: its images are not rendered yet. Pass the data module to the Trainer "
+            "as datamodule=dm, not its loaders, or call batch = dm.finish(batch) first."
+        )
+
+    def __repr__(self) -> str:
+        return f"PackedBatch({len(self)} samples, {self.buffer.numel()} bytes on {self.device})"
+
+    def to(self, device: torch.device | str | int, non_blocking: bool = True) -> "PackedBatch":
+        """Return the batch on `device`, by one copy that the host does not wait for if it is pinned."""
+        device = torch.device(device)
+        return self._with(self.buffer.to(device, non_blocking=non_blocking and device.type == "cuda"))
+
+    def pin_memory(self) -> "PackedBatch":
+        """Return the batch in page-locked memory."""
+        return self._with(self.buffer.pin_memory())
+
+    def view(self, slot: Slot) -> torch.Tensor:
+        """Return a tensor that shares the buffer's memory."""
+        end = slot.start + math.prod(slot.shape) * slot.dtype.itemsize
+        return self.buffer[slot.start : end].view(slot.dtype).view(slot.shape)
+
+    def _with(self, buffer: torch.Tensor) -> "PackedBatch":
+        other = copy.copy(self)
+        other.buffer = buffer
+        return other

@@ -1,0 +1,176 @@
+"""Writing one pass of a plan into the parameter tables, for one field."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tvdata.fields import Normalization
+from tvdata.plan import geometry as g
+from tvdata.plan import matrices
+from tvdata.plan import table as t
+from tvdata.plan.geometry import Geometry
+from tvdata.plan.steps import NEEDS_RGB, NEEDS_STATISTICS, Fill, Filter, Kernel, Keys, Op, Opcode, Pass
+from tvdata.plan.table import Launch
+
+_COPIED_COLUMNS = np.array(
+    [
+        (t.START, g.START),
+        (t.DIRECTION, g.DIRECTION),
+        (t.LENGTH, g.LENGTH),
+        (t.SHOWN_LOW, g.SHOWN_LOW),
+        (t.SHOWN_HIGH, g.SHOWN_HIGH),
+    ]
+).T
+
+
+@dataclass
+class Style:
+    """How one field is rendered.
+
+    Attributes:
+        kernel: Replaces the steps' interpolation.
+        fill: Replaces the steps' fill. Only images have none, and only images take ops and filters.
+        bounded: For each sample, whether its values came from integers, and so stay in 0..1.
+        grids: The displacement grids that its tables point into.
+    """
+
+    key: str
+    channels: int
+    bounded: np.ndarray
+    kernel: Kernel | None = None
+    fill: Fill | None = None
+    normalize: Normalization = field(default_factory=Normalization)
+    grids: list[np.ndarray] = field(default_factory=list)
+
+    def takes(self, keys: Keys) -> bool:
+        return self.fill is None and (keys is None or self.key in keys)
+
+    def per_channel(self, name: str, values: Fill) -> np.ndarray:
+        if len(values) not in (1, self.channels):
+            raise ValueError(
+                f"{name} has {len(values)} values, but {self.key!r} has {self.channels} channel(s). "
+                "Give one value, or one a channel."
+            )
+        return np.array(values * (self.channels // len(values)))
+
+
+def lower(step: Pass, geometry: Geometry, style: Style) -> Launch:
+    """Return a pass's launch, with one row a sample. Addresses and layers are left to the caller."""
+    geometry, count = geometry.with_kernel(style.kernel), len(geometry.size)
+    filters = [f for f in step.filters if style.takes(f.keys)]
+    ops = [op for op in step.ops if style.takes(op.keys) and _has_channels(op, style)]
+    layers = max((layer.slot + 1 for layer in step.layers), default=0)
+    slots = layers + max((op.slot + 1 for op in ops), default=0)
+    launch = Launch(
+        np.empty(0),
+        np.zeros((count, t.PASTED + slots), np.int64),
+        channels=style.channels,
+        kept=style.channels,
+        clips=len(geometry.clips),
+        slots=slots,
+        taps=max((taps.shape[1] for f in filters for taps in (f.taps_y, f.taps_x)), default=0),
+        warps=bool(geometry.warps),
+        statistics=any(op.code in NEEDS_STATISTICS for op in ops),
+        height=int(geometry.size[:, 0].max()),
+        width=int(geometry.size[:, 1].max()),
+        elements=0,
+    )
+    launch.floats = np.zeros((count, launch.columns), np.float32)
+    launch.floats[:, launch.gain_at : launch.bias_at] = 1
+    _write_resize(launch, geometry, style)
+    if geometry.warps:
+        _write_warp(launch, geometry, style)
+    for each in filters:
+        _write_filter(launch, each)
+    for op in ops:
+        _write_op(launch, op, layers + op.slot, style)
+    return launch
+
+
+def _has_channels(op: Op, style: Style) -> bool:
+    """Tell whether `op` can change an image of this field's channels."""
+    if op.code in NEEDS_RGB and style.channels not in (1, 3):
+        raise ValueError(
+            f"{op.origin} works on red, green and blue, but {style.key!r} has {style.channels} channels. "
+            "Leave out its saturation, hue or grey step, or give it keys= to limit it to RGB fields."
+        )
+    return op.code not in NEEDS_RGB or style.channels == 3
+
+
+def _write_resize(launch: Launch, geometry: Geometry, style: Style) -> None:
+    floats, cubic = launch.floats, geometry.kernel == Kernel.CUBIC
+    floats[:, t.MODE] = geometry.moved * t.RESIZE
+    floats[:, t.KERNEL] = np.where(
+        cubic & ~geometry.antialias & ~geometry.warped, Kernel.SHARP_CUBIC, geometry.kernel
+    )
+    floats[:, t.BORDER], floats[:, t.UNIT], floats[:, t.CLAMP] = geometry.border, 1, cubic & style.bounded
+    floats[:, t.HEIGHT : t.WIDTH + 1] = geometry.size
+    floats[:, t.SOURCE_HEIGHT : t.SOURCE_WIDTH + 1] = geometry.source_size
+    axes = np.empty((len(floats), 2, t.AXIS_COLUMNS), np.float32)
+    axes[..., _COPIED_COLUMNS[0]] = geometry.axes[..., _COPIED_COLUMNS[1]]
+    axes[..., t.SCALE], axes[..., t.SHIFT], axes[..., t.SPREAD] = (
+        geometry.scale,
+        geometry.shift,
+        geometry.spread,
+    )
+    axes[..., t.LOW : t.HIGH + 1] = geometry.reach()
+    floats[:, t.AXIS_Y : t.MATRIX] = axes.reshape(len(floats), -1)
+    if style.fill is not None:
+        floats[:, t.FILL : launch.gain_at] = style.per_channel("fill", style.fill)
+    else:
+        for rows, fill in geometry.fills:
+            floats[rows, t.FILL : launch.gain_at] = style.per_channel("fill", fill)
+
+
+def _write_warp(launch: Launch, geometry: Geometry, style: Style) -> None:
+    floats, inverse = launch.floats, np.linalg.inv(geometry.forward)
+    smooth = geometry.kernel != Kernel.NEAREST
+    floats[geometry.warped, t.MODE] = t.WARP
+    floats[:, t.MATRIX : t.WIDEN], floats[:, t.WIDEN] = inverse.reshape(-1, 9), geometry.antialias & smooth
+    for number, clip in enumerate(geometry.clips):
+        matrix = clip.forward @ inverse
+        stretch = matrices.stretch(matrix, geometry.size[:, ::-1] / 2)
+        shrinks = geometry.antialias & (stretch > t.WIDEN_ABOVE).any(1)
+        # An edge is one canvas pixel wide, as in torchvision, unless the output's pixels are another size.
+        rescaled = geometry.resized & (np.abs(stretch - 1) > 1e-6).any(1) | shrinks
+        slope = np.where(rescaled[:, None], 1 / np.maximum(stretch, 1e-6), 1)
+        soft = smooth & (style.fill is None)
+        row = floats[:, launch.clips_at + number * launch.clip_columns :][:, : launch.clip_columns]
+        row[:, : t.CLIP_WIDTH] = matrix.reshape(-1, 9)
+        row[:, t.CLIP_WIDTH : t.CLIP_HEIGHT + 1] = clip.size[:, ::-1] * clip.mask[:, None]
+        row[:, t.CLIP_SLOPE_X : t.CLIP_SLOPE_Y + 1] = np.where(soft[:, None], slope, t.HARD_EDGE)
+        row[:, t.CLIP_RIM] = soft & ~rescaled & clip.warped
+        row[:, t.CLIP_FILL :] = style.per_channel("fill", clip.fill if style.fill is None else style.fill)
+    start = sum(grid.size for grid in style.grids)
+    for warp in geometry.warps:
+        for sample, grid in warp.grids.items():
+            floats[sample, t.GRID_HEIGHT : t.GRID_SPACING + 1] = *grid.shape[:2], warp.spacing
+            launch.ints[sample, t.GRID] = start
+            style.grids.append(grid.astype(np.float32).ravel())
+            start += grid.size
+
+
+def _write_filter(launch: Launch, step: Filter) -> None:
+    floats, rows = launch.floats, step.mask
+    floats[rows, t.MODE], floats[rows, t.CENTRE] = t.FILTER, step.centre[rows]
+    floats[rows, t.KEEP_BORDER] = step.keep_border
+    for axis, taps in enumerate((step.taps_y[rows], step.taps_x[rows])):
+        radius = taps.shape[1] // 2
+        middle = launch.taps_at + axis * launch.taps + launch.taps // 2
+        floats[rows, middle - radius : middle + radius + 1] = taps
+        # Taps too small to show in float32 are not worth reading.
+        needed = (np.abs(np.arange(-radius, radius + 1)) * (np.abs(taps) > 1e-8)).max(1, initial=0)
+        floats[rows, t.RADIUS_Y + axis] = radius if step.keep_border else needed
+
+
+def _write_op(launch: Launch, op: Op, slot: int, style: Style) -> None:
+    at, rows = launch.ops_at + slot * launch.op_columns, op.mask
+    end = at + 1 + op.parameters.shape[1]
+    launch.floats[rows, at], launch.floats[rows, at + 1 : end] = op.code, op.parameters[rows]
+    if op.code == Opcode.ERASE:
+        named = isinstance(op.value, str)
+        value = style.normalize.mean if isinstance(op.value, str) else op.value
+        sigma = style.normalize.std if op.value == "random" else (0.0,)
+        name = "normalize" if named else f"{op.origin}'s value"
+        pairs = np.stack([style.per_channel(name, value), style.per_channel(name, sigma)], axis=1)
+        launch.floats[rows, end : end + pairs.size] = pairs.ravel()

@@ -1,0 +1,84 @@
+"""Convex outlines as (n, vertices, xy) arrays. A short outline repeats its last vertex; an empty one is a dot."""
+
+import numpy as np
+
+from tvdata.plan import matrices
+
+_SLACK = 1e-7
+
+
+def enclose(outlines: np.ndarray) -> np.ndarray:
+    """Return the xyxy boxes around the outlines."""
+    return np.concatenate([outlines.min(1), outlines.max(1)], axis=1)
+
+
+def has_area(outlines: np.ndarray) -> np.ndarray:
+    return np.asarray((np.ptp(outlines, axis=1) > 1e-4).all(1))
+
+
+def _widen(outlines: np.ndarray, vertices: int) -> np.ndarray:
+    return outlines[:, np.minimum(np.arange(vertices), outlines.shape[1] - 1)]
+
+
+def concatenate(parts: list[np.ndarray]) -> np.ndarray:
+    vertices = max(part.shape[1] for part in parts)
+    return np.concatenate([_widen(part, vertices) for part in parts])
+
+
+def replace(outlines: np.ndarray, rows: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """Return a copy of `outlines` in which `rows` are `new`."""
+    vertices = max(outlines.shape[1], new.shape[1])
+    outlines = _widen(outlines, vertices)
+    outlines[rows] = _widen(new, vertices)
+    return outlines
+
+
+def _cut(outlines: np.ndarray, axis: int, limit: np.ndarray, side: int) -> np.ndarray:
+    """Keep what lies above (`side` 1) or below (`side` -1) `limit` along `axis`."""
+    depth = side * (outlines[..., axis] - limit[:, None])
+    rows = np.flatnonzero((depth < -_SLACK).any(1))
+    if not len(rows):
+        return outlines
+    here, depth = outlines[rows], depth[rows]
+    after, next_depth = np.roll(here, -1, 1), np.roll(depth, -1, 1)
+    crosses = (depth >= 0) != (next_depth >= 0)
+    along = depth / np.where(crosses, depth - next_depth, 1)
+    crossing = here + along[..., None] * (after - here)
+    crossing[..., axis] = limit[rows, None]
+    candidates = np.stack([here, crossing], 2).reshape(len(rows), -1, 2)
+    kept = np.stack([(depth >= 0) & (here != after).any(2), crosses], 2).reshape(len(rows), -1)
+    count = kept.sum(1)
+    places = np.minimum(np.arange(max(count.max(), 1)), np.maximum(count - 1, 0)[:, None])
+    order = np.take_along_axis(np.argsort(~kept, axis=1, kind="stable"), places, 1)
+    cut = np.take_along_axis(candidates, order[..., None], 1)
+    cut[count == 0] = 0
+    return replace(outlines, rows, cut)
+
+
+def clip(outlines: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """Keep what lies within each outline's xyxy box."""
+    for edge in range(4):
+        outlines = _cut(outlines, edge % 2, boxes[:, edge], 1 if edge < 2 else -1)
+    return outlines
+
+
+def cover(outlines: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """Shrink each outline to the box around what its xyxy box leaves uncovered."""
+    parts = [_cut(outlines, edge % 2, boxes[:, edge], -1 if edge < 2 else 1) for edge in range(4)]
+    bounds = np.stack([np.where(has_area(part)[:, None], enclose(part), np.nan) for part in parts])
+    left = np.concatenate([np.fmin.reduce(bounds[..., :2]), np.fmax.reduce(bounds[..., 2:])], axis=1)
+    rows = np.flatnonzero(has_area(clip(outlines, boxes)))
+    return replace(outlines, rows, clip(outlines[rows], np.nan_to_num(left[rows])))
+
+
+def trace(outlines: np.ndarray, pieces: int) -> np.ndarray:
+    """Return `pieces` points along each edge."""
+    along = np.arange(pieces)[:, None] / pieces
+    edges = np.roll(outlines, -1, 1) - outlines
+    points = outlines[:, :, None] + along * edges[:, :, None]
+    return np.asarray(points.reshape(len(outlines), outlines.shape[1] * pieces, 2))
+
+
+def bound(points: np.ndarray) -> np.ndarray:
+    """Return the rectangular outlines around (n, k, xy) points."""
+    return matrices.corners(enclose(points))

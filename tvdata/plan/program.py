@@ -1,0 +1,194 @@
+"""Everything that a backend needs to render one field of a batch."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tvdata.plan import table as t
+from tvdata.plan.draft import Draft, Segment
+from tvdata.plan.geometry import Geometry
+from tvdata.plan.lowering import Style, lower
+from tvdata.plan.steps import Call, Layer, Opcode
+from tvdata.plan.table import Launch
+
+
+@dataclass(frozen=True)
+class Storage:
+    """Where a field's images lie in one buffer, in elements.
+
+    Attributes:
+        starts: (n,) the first stored pixel of each image.
+        strides: (n, 3) along y, x and channels.
+        corner: (n, 2) which pixel of the whole image that is, or 0.
+        unit: (n,) what a stored 1 is worth, or one such number.
+    """
+
+    starts: np.ndarray
+    strides: np.ndarray
+    corner: Any = 0
+    unit: Any = 1.0
+
+    @classmethod
+    def dense(cls, size: np.ndarray, channels: int) -> "Storage":
+        """Return the storage of HWC images that follow each other."""
+        elements = size[:, 0] * size[:, 1] * channels
+        strides = size[:, 1:] * np.array([channels, 0, 0]) + np.array([0, channels, 1])
+        return cls(np.cumsum(elements) - elements, strides)
+
+    def __getitem__(self, rows: Any) -> "Storage":
+        corner, unit = (part[rows] if np.ndim(part) else part for part in (self.corner, self.unit))
+        return Storage(self.starts[rows], self.strides[rows], corner, unit)
+
+
+@dataclass
+class Stage:
+    """A segment's launches for one field. `source` and `backdrop` number stages, -1 being the pixels.
+
+    A `call` first runs on the source, which is `call_shape` as (B, H, W, C), or on its first channel if `grey`.
+    `called` is its mask, on the device that renders.
+    """
+
+    launches: list[Launch]
+    source: int
+    backdrop: int
+    call: Call | None = None
+    call_shape: tuple[int, ...] = ()
+    grey: bool = False
+    called: Any = None
+
+
+@dataclass
+class Program:
+    """Stages that end in a tensor of `shape`: (B, C, H, W), or (B, N, H, W) for instance masks."""
+
+    stages: list[Stage]
+    shape: tuple[int, int, int, int]
+    grids: Any
+
+
+class Route:
+    """A finished draft, with each pass's moves merged."""
+
+    def __init__(self, draft: Draft) -> None:
+        self.draft = draft
+
+    @cached_property
+    def geometries(self) -> list[list[Geometry]]:
+        merged: list[list[Geometry]] = []
+        for segment in self.draft.segments:
+            size = segment.size
+            merged.append([])
+            for step in segment.passes:
+                merged[-1].append(Geometry(size, step.moves))
+                size = merged[-1][-1].size
+        return merged
+
+    @property
+    def first(self) -> Geometry:
+        """The geometry that reads the fetched pixels."""
+        return self.geometries[0][0]
+
+    def is_grey(self, style: Style, segments: int) -> bool:
+        """Tell whether the field has been cut to one channel by the end of so many segments."""
+        asked = [c.count for c in self.draft.channels if style.takes(c.keys) and c.segment <= segments]
+        return asked[-1:] == [1]
+
+    def program(
+        self, style: Style, storage: Storage, first: Geometry, *, planar: bool, instances: bool = False
+    ) -> Program:
+        """Return the program of a field whose pixels lie in `storage` and are read by `first`."""
+        stages: list[Stage] = []
+        stage_of, outputs = {-1: -1}, {-1: storage}
+        for number, segment in enumerate(self.draft.segments):
+            if segment.images_only and style.fill is not None:
+                stage_of[number] = stage_of[segment.source]
+                continue
+            geometries = [first, *self.geometries[0][1:]] if number == 0 else self.geometries[number]
+            stage = Stage([], stage_of[segment.source], stage_of[segment.backdrop])
+            if segment.call and style.takes(segment.call.keys):
+                stage.call, stage.grey = segment.call, self.is_grey(style, number)
+                stage.call_shape = (len(segment.size), *segment.size[0].tolist(), style.channels)
+            rows = _Rows(segment, style, instances)
+            outputs[len(stages)] = rows.write(
+                stage, geometries, outputs[stage.source], outputs[stage.backdrop]
+            )
+            stage_of[number] = len(stages)
+            stages.append(stage)
+        shape = self._write_output(stages[-1].launches[-1], style, planar, instances)
+        return Program(stages, shape, np.concatenate([*style.grids, np.zeros(1, np.float32)]))
+
+    def _write_output(
+        self, launch: Launch, style: Style, planar: bool, instances: bool
+    ) -> tuple[int, int, int, int]:
+        draft, (height, width) = self.draft, self.draft.size[0].tolist()
+        launch.kept = depth = 1 if self.is_grey(style, len(draft.segments)) else style.channels
+        shown = replace(style, channels=launch.kept)
+        mean, std = (shown.per_channel("normalize", v) for v in (style.normalize.mean, style.normalize.std))
+        launch.floats[:, launch.gain_at : launch.bias_at] = 1 / std
+        launch.floats[:, launch.bias_at : launch.clips_at] = -mean / std
+        planes = np.arange(draft.count) * depth
+        if instances:
+            places = draft.instances.places()
+            depth = int(places.max(initial=-1)) + 1
+            planes = draft.instances.owner * depth + places
+        launch.ints[:, t.TARGET] = planes * height * width
+        strides = (width, 1, height * width) if planar else (width * launch.kept, launch.kept, 1)
+        launch.ints[:, t.TARGET_Y : t.TARGET_C + 1] = strides
+        return draft.count, depth, height, width
+
+
+class _Rows:
+    """The images that a segment renders for a field: one a sample, or one an instance."""
+
+    def __init__(self, segment: Segment, style: Style, instances: bool) -> None:
+        self.segment, self.style, self.instances = segment, style, instances
+        self.owner: Any = segment.instances.owner if instances else slice(None)
+
+    def write(self, stage: Stage, geometries: list[Geometry], source: Storage, backdrop: Storage) -> Storage:
+        """Give `stage` its launches, and return the storage of what the last one writes."""
+        storage = source[self.segment.instances.origin] if self.instances else source
+        for number, (step, geometry) in enumerate(zip(self.segment.passes, geometries, strict=True)):
+            if number and not (step.moves or step.layers or self.style.fill is None):
+                continue
+            launch = lower(step, geometry, self.style)
+            launch.floats, launch.ints = launch.floats[self.owner], launch.ints[self.owner]
+            self._write_source(launch, geometry, storage)
+            for layer in self._layers(step.layers):
+                self._write_layer(launch, layer, backdrop)
+            size = geometry.size[self.owner]
+            storage = Storage.dense(size, launch.channels)
+            launch.ints[:, t.TARGET], launch.ints[:, t.TARGET_Y : t.TARGET_C + 1] = (
+                storage.starts,
+                storage.strides,
+            )
+            launch.elements = int((size[:, 0] * size[:, 1]).sum()) * launch.channels
+            stage.launches.append(launch)
+        return storage
+
+    def _write_source(self, launch: Launch, geometry: Geometry, storage: Storage) -> None:
+        ints = launch.ints
+        ints[:, t.SOURCE], ints[:, t.STRIDE_C] = storage.starts, storage.strides[:, 2]
+        offset, strides = geometry.addressing(self.owner, storage.strides[:, :2], storage.corner)
+        ints[:, t.OFFSET], ints[:, t.STRIDE_Y : t.STRIDE_X + 1] = offset, strides
+        launch.floats[:, t.UNIT] = storage.unit
+
+    def _layers(self, layers: list[Layer]) -> list[Layer]:
+        if self.style.fill is None or self.instances:
+            return layers
+        # Class ids and measurements cannot be blended, so the heavier image's stand.
+        return [replace(layer, weight=1.0 * (layer.weight > 0.5)) for layer in layers]
+
+    def _write_layer(self, launch: Launch, layer: Layer, backdrop: Storage) -> None:
+        mask, partner, weight = layer.mask[self.owner], layer.partner[self.owner], layer.weight[self.owner]
+        shows = np.ones_like(mask)
+        if self.instances:  # An instance shows in its own layer, and an opaque later one hides it.
+            partner, own = self.segment.instances.origin, self.segment.instances.slot
+            shows = own == layer.slot
+            mask, weight = mask & (shows | (own < layer.slot) & (weight >= 1)), np.ones_like(weight)
+        width = backdrop.strides[partner, 0] // launch.channels * shows
+        parameters = np.column_stack([layer.area[self.owner], layer.shift[self.owner], weight, width])
+        at = launch.ops_at + layer.slot * launch.op_columns
+        launch.floats[mask, at], launch.floats[mask, at + 1 : at + 9] = Opcode.PASTE, parameters[mask]
+        launch.ints[mask, t.PASTED + layer.slot] = backdrop.starts[partner[mask]]

@@ -1,0 +1,106 @@
+"""Keyed randomness: every draw is a hash of who asks, so there is no generator to seed or save."""
+
+import zlib
+from functools import cache
+from statistics import NormalDist
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+_GOLDEN = 0x9E3779B97F4A7C15
+_MASK = 2**64 - 1
+NOISE_BITS = 14
+
+
+def _mix(x: np.ndarray) -> np.ndarray:
+    """SplitMix64's finaliser, on uint64."""
+    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return x ^ (x >> np.uint64(31))  # type: ignore[no-any-return]
+
+
+def _absorb(keys: np.ndarray, value: int) -> np.ndarray:
+    return _mix(keys + np.uint64((int(value) + 1) * _GOLDEN & _MASK))
+
+
+def sample_keys(seed: int, epoch: int, indices: np.ndarray, occurrences: np.ndarray) -> np.ndarray:
+    """Return the uint64 key from which all of a sample's draws follow."""
+    keys = _absorb(_absorb(np.zeros(1, np.uint64), seed), epoch)
+    for part in (indices, occurrences):
+        keys = _mix(keys + (part.astype(np.uint64) + np.uint64(1)) * np.uint64(_GOLDEN))
+    return keys
+
+
+@cache
+def noise_quantiles() -> np.ndarray:
+    """Return equally likely values of N(0, 1). Kernels index them by a hash of the pixel's place."""
+    count, normal = 2**NOISE_BITS, NormalDist()
+    return np.array([normal.inv_cdf((i + 0.5) / count) for i in range(count)], np.float32)
+
+
+class Rng:
+    """Draws random numbers for a whole batch, one row a sample.
+
+    A row depends on the seed, the epoch, the sample's index and occurrence, the transform's path and
+    how many calls came before, and on nothing else. Every method returns an array of shape
+    `(B, *shape)`, and its bounds may be arrays that broadcast to that.
+    """
+
+    def __init__(self, keys: np.ndarray) -> None:
+        self._keys = keys
+        self._calls = 0
+
+    def child(self, name: str) -> "Rng":
+        """Return an independent stream, always the same for one `name`."""
+        return Rng(_absorb(~self._keys, zlib.crc32(name.encode())))
+
+    def _row(self, row: int) -> "Rng":
+        """Return a stream of one sample alone, for draws whose number differs by sample."""
+        return Rng(self._keys[row : row + 1])
+
+    def random(self, shape: int | tuple[int, ...] = ()) -> np.ndarray:
+        """Draw floats in [0, 1)."""
+        bits = _absorb(self._keys, self._calls)
+        self._calls += 1
+        if shape != ():
+            places = np.arange(1, np.prod(shape) + 1, dtype=np.uint64).reshape(shape) * np.uint64(_GOLDEN)
+            bits = _mix(np.add.outer(bits, places))
+        return (bits >> np.uint64(11)) * 2.0**-53
+
+    def uniform(self, low: ArrayLike, high: ArrayLike, shape: int | tuple[int, ...] = ()) -> np.ndarray:
+        """Draw floats in [low, high)."""
+        return np.asarray(low + np.subtract(high, low) * self.random(shape))
+
+    def integers(self, low: ArrayLike, high: ArrayLike, shape: int | tuple[int, ...] = ()) -> np.ndarray:
+        """Draw integers from `low` up to, and not including, `high`."""
+        return np.asarray(low + (np.subtract(high, low) * self.random(shape)).astype(np.int64))
+
+    def chance(self, p: ArrayLike, shape: int | tuple[int, ...] = ()) -> np.ndarray:
+        """Draw bools that are true with probability `p`."""
+        return np.less(self.random(shape), p)
+
+    def normal(self, mean: float = 0.0, std: float = 1.0, shape: int | tuple[int, ...] = ()) -> np.ndarray:
+        """Draw normally distributed floats."""
+        radius = np.sqrt(-2 * np.log1p(-self.random(shape)))
+        return np.asarray(mean + std * radius * np.cos(2 * np.pi * self.random(shape)))
+
+    def choice(self, weights: ArrayLike) -> np.ndarray:
+        """Draw one index into `weights` a sample, in proportion to them."""
+        edges = np.cumsum(weights, dtype=np.float64)
+        return np.searchsorted(edges / edges[-1], self.random(), side="right")
+
+    def permutation(self, count: int) -> np.ndarray:
+        """Draw one order of `range(count)` a sample."""
+        return np.argsort(self.random(count), axis=1)
+
+    def dirichlet(self, alpha: float, count: int) -> np.ndarray:
+        """Draw `count` weights a sample that sum to 1. With two, the first is Beta(alpha, alpha)."""
+        # Marsaglia and Tsang's method for Gamma(alpha + 1), which accepts over 95% of its candidates.
+        d, tries = alpha + 2 / 3, (count, 12)
+        x = self.normal(shape=tries)
+        v = np.maximum(1 + x / np.sqrt(9 * d), 1e-30) ** 3
+        accepted = np.log1p(-self.random(tries)) < x * x / 2 + d * (1 - v + np.log(v))
+        gamma = np.take_along_axis(v, accepted.argmax(-1)[..., None], -1)[..., 0]
+        logs = np.log(gamma) + np.log1p(-self.random(count)) / alpha
+        weights = np.exp(logs - logs.max(1, keepdims=True))
+        return np.asarray(weights / weights.sum(1, keepdims=True))

@@ -1,0 +1,66 @@
+"""What a backend is, and loading one by name."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from importlib import import_module
+from typing import Any, Protocol
+
+import torch
+
+from tvdata import memory
+from tvdata.plan.random import noise_quantiles
+from tvdata.plan.table import Launch
+
+BACKENDS = ("triton", "numba", "torch")
+
+
+class Backend(Protocol):
+    """A module under `tvdata.render`."""
+
+    def check(self, device: torch.device) -> None:
+        """Raise a `RuntimeError` that says why, unless the backend can render on `device`."""
+
+    def run(
+        self,
+        launches: Sequence[Launch],
+        source: Any,
+        backdrop: torch.Tensor,
+        grids: torch.Tensor,
+        target: torch.Tensor,
+    ) -> None:
+        """Run `launches`, each on what the one before wrote, from `source` into `target`.
+
+        All tensors are flat. `source` is uint8, uint16 or float32, and `backdrop` and `grids` are float32.
+        `target` is of any floating dtype, int64, or uint8 for values that are 0 or 1.
+        """
+
+
+def load(name: str, device: torch.device) -> Backend:
+    """Return the backend of that name, or raise a `RuntimeError` if it cannot render on `device`."""
+    try:
+        backend: Any = import_module(f"tvdata.render.{name}")
+        backend.check(device)
+    except (ImportError, RuntimeError) as error:
+        raise RuntimeError(f"backend={name!r} cannot run: {error} Use backend='auto' or 'torch'.") from error
+    return backend  # type: ignore[no-any-return]
+
+
+def in_turn(
+    launches: Sequence[Launch],
+    source: torch.Tensor,
+    target: torch.Tensor,
+    run_one: Callable[[Launch, torch.Tensor, torch.Tensor], None],
+) -> None:
+    """Call `run_one(launch, input, output)` for each launch, with whole-batch float32 buffers in between."""
+    for launch in launches[:-1]:
+        output = memory.empty((launch.elements,), torch.float32, target.device)
+        run_one(launch, source, output)
+        source = output
+    run_one(launches[-1], source, target)
+
+
+@cache
+def quantiles_on(device: torch.device) -> torch.Tensor:
+    """Return `noise_quantiles()` on `device`."""
+    values = torch.from_numpy(noise_quantiles())
+    return values.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else values.to(device)

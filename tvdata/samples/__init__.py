@@ -1,0 +1,1 @@
+"""Reading a batch's samples against their fields."""

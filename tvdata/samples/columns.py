@@ -1,0 +1,195 @@
+"""Turning samples into one column a key, and finding each key's kind."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from tvdata import arguments
+from tvdata.errors import SampleError
+from tvdata.fields import BOX_FORMATS, DEFAULT_KINDS, INSTANCE_KINDS, PIXEL_KINDS, Field
+
+_TUPLE_KEYS = ["image", "label"]
+_TV_KINDS = {
+    "Image": "image",
+    "Mask": "mask",
+    "BoundingBoxes": "boxes",
+    "KeyPoints": "keypoints",
+    "Video": "video",
+}
+_DEFAULT_FIELDS = {key: Field(kind) for key, kind in DEFAULT_KINDS.items()}
+_KEEP = Field("keep")
+
+
+@dataclass(frozen=True)
+class Column:
+    """One key's values: a list with `None` where a sample lacks the key, or a stacked tensor or array."""
+
+    key: str
+    field: Field
+    values: Any
+    indices: np.ndarray
+
+    @property
+    def stacked(self) -> bool:
+        return not isinstance(self.values, list)
+
+    def located(self, row: int, error: Exception) -> Exception:
+        """Return `error` as raised by the sample in `row`."""
+        if isinstance(error, SampleError):
+            error.row = row
+            return error
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        return kind(f"Sample {self.indices[row]}, key {self.key!r}: {error}")
+
+    @contextmanager
+    def reading(self, row: int) -> Iterator[None]:
+        """Have errors raised inside name the sample and the key."""
+        try:
+            yield
+        except (SampleError, TypeError, ValueError) as error:
+            raise self.located(row, error) from error.__cause__
+
+    def map(self, read: Any, *others: Sequence[Any]) -> list[Any]:
+        """Return `read` of each value, and of the entries of `others` beside it."""
+        results: list[Any] = []
+        try:
+            for each in zip(self.values, *others, strict=True):
+                results.append(read(*each))
+        except (SampleError, TypeError, ValueError) as error:
+            raise self.located(len(results), error) from error.__cause__
+        return results
+
+
+def as_array(value: Any) -> np.ndarray:
+    """Return a tensor, array or nested list as an array on the host, without copying where possible."""
+    if not isinstance(value, torch.Tensor):
+        return np.asarray(value)
+    tensor = value if type(value) is torch.Tensor else value.as_subclass(torch.Tensor)
+    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
+
+
+def _tv_kind(value: Any) -> str | None:
+    """Return the kind that a torchvision `tv_tensors` class declares."""
+    if isinstance(value, torch.Tensor) and type(value) is not torch.Tensor:
+        for base in type(value).__mro__:
+            if base.__module__.startswith("torchvision.tv_tensors") and base.__name__ in _TV_KINDS:
+                return _TV_KINDS[base.__name__]
+    return None
+
+
+def box_format(value: Any, field: Field) -> str:
+    """Return the format of one sample's boxes."""
+    if _tv_kind(value) != "boxes":
+        return field.format or "xyxy"
+    name = str(value.format.name).lower()
+    if name not in BOX_FORMATS:
+        raise ValueError(f"rotated boxes ({name}) are not supported. Convert them to xyxy, or to keypoints.")
+    return name
+
+
+def _as_dict(sample: Any, declared: Mapping[str, Field]) -> Mapping[str, Any]:
+    if isinstance(sample, Mapping):
+        return sample
+    parts = sample if isinstance(sample, tuple | list) else [sample]
+    merged = {key: value for part in parts if isinstance(part, Mapping) for key, value in part.items()}
+    loose = [part for part in parts if not isinstance(part, Mapping)]
+    keys = [key for key in declared if key not in merged]
+    if keys == _TUPLE_KEYS[: len(keys)] or (keys == _TUPLE_KEYS[1:] and len(loose) == 2):
+        second = _tv_kind(loose[1]) if len(loose) > 1 else None
+        keys = ["image", second if second in ("mask", "boxes", "keypoints") else "label"]
+    if len(keys) < len(loose):
+        raise ValueError(
+            f"A sample is a tuple of {len(loose)} values, but there are keys only for {keys}. Name them all "
+            "in order, as in fields={'image': 'image', 'label': 'label', 'id': 'keep'}, or return a dict."
+        )
+    return dict(zip(keys, loose, strict=False)) | merged
+
+
+def _field(key: str, values: Any, declared: Mapping[str, Field], has_boxes: bool) -> Field:
+    if key in declared:
+        return declared[key]
+    listed = isinstance(values, list)
+    first = next((value for value in values if value is not None), None) if listed else values
+    default, kind = _DEFAULT_FIELDS.get(key, _KEEP), _tv_kind(first)
+    if kind == "video":
+        raise ValueError(
+            f"{key!r} is a video, and clips are not supported. Give each frame its own image key."
+        )
+    if kind == "mask" and key != "mask":
+        assert first is not None
+        planes = first.shape[-3] if first.ndim == 4 - listed else None
+        if key == "masks" or (planes is not None and (has_boxes or planes != 1)):
+            kind = "instance_masks"
+    return default if kind is None else replace(default, kind=kind)
+
+
+def _unstack(batch: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a stacked batch's columns, with a nested dict as one dict a sample."""
+    columns: dict[str, Any] = {}
+    for key, value in batch.items():
+        if isinstance(value, torch.Tensor | np.ndarray) and value.ndim:
+            columns[key] = value
+        elif arguments.is_sequence(value):
+            columns[key] = list(value)
+        elif isinstance(value, Mapping):
+            columns[key] = _unstack(value)
+        else:
+            raise TypeError(
+                f"One dict is read as a stacked batch, but {key!r} holds a single {type(value).__name__}. "
+                "For one sample, pass [sample]."
+            )
+    return columns
+
+
+def gather(samples: Any, declared: Mapping[str, Field]) -> tuple[dict[str, Any], int]:
+    """Return the values by key of a list of samples, or of one stacked dict, and how many samples there are."""
+    if isinstance(samples, Mapping):
+        values = _unstack({key: value for key, value in samples.items() if key != "tvdata"})
+        lengths = {key: len(value) for key, value in values.items() if not isinstance(value, dict)}
+        if len(set(lengths.values())) > 1:
+            raise ValueError(
+                f"One dict is read as a stacked batch, but its values differ in length: {lengths}. "
+                "For one sample, pass [sample]."
+            )
+        count = next(iter(lengths.values()), 0)
+    elif isinstance(samples, torch.Tensor | np.ndarray | str):
+        raise TypeError("samples must be a list of samples, or a stacked dict such as {'image': images}.")
+    else:
+        dicts = [_as_dict(sample, declared) for sample in samples]
+        keys = dict.fromkeys(key for sample in dicts for key in sample)
+        values, count = {key: [sample.get(key) for sample in dicts] for key in keys}, len(dicts)
+    if not count:
+        raise ValueError("A batch needs at least one sample.")
+    return values, count
+
+
+def classify(values: dict[str, Any], declared: Mapping[str, Field], indices: np.ndarray) -> list[Column]:
+    """Return a column for each key. Instances that a stacked batch marks as padding are left out."""
+    for key in ("tvdata", "views"):
+        if key in values:
+            raise ValueError(
+                f"The key {key!r} is reserved for tvdata's own output. Rename it in the samples."
+            )
+    columns = [
+        Column(key, _field(key, value, declared, "boxes" in values), value, indices)
+        for key, value in values.items()
+    ]
+    if not any(column.field.kind in PIXEL_KINDS for column in columns):
+        raise ValueError(
+            f"The samples have no image: their keys are {list(values)}. Declare which one it is, "
+            f"as in fields={{{next(iter(values), 'img')!r}: 'image'}}."
+        )
+    if "instance_valid" not in values:
+        return columns
+    valid = [as_array(row).astype(bool) for row in values["instance_valid"]]
+    return [
+        replace(c, values=c.map(lambda value, kept: value[kept], valid))
+        if c.field.kind in INSTANCE_KINDS
+        else c
+        for c in columns
+        if c.key != "instance_valid"
+    ]

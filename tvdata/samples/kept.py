@@ -1,0 +1,49 @@
+"""Collating the values that tvdata leaves alone."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+
+from tvdata.samples.columns import Column
+
+
+def _tensor(value: Any) -> torch.Tensor | None:
+    """Return a tensor of the same values and dtype, if there is one."""
+    if isinstance(value, torch.Tensor):
+        return value.detach().as_subclass(torch.Tensor) if value.layout == torch.strided else None
+    if not isinstance(value, np.ndarray | np.generic | int | float | list | tuple):
+        return None
+    try:
+        array = np.array(value)
+        return torch.from_numpy(array) if array.dtype.kind in "buifc" else None
+    except (TypeError, ValueError, RuntimeError):
+        return None
+
+
+def collate(values: Any, ship: Callable[[torch.Tensor], Any]) -> Any:
+    """Stack `values` if their shapes and dtypes agree, else list them. Tensors go through `ship`."""
+    if isinstance(values, dict):
+        return {key: collate(value, ship) for key, value in values.items()}
+    if not isinstance(values, list):
+        stacked = _tensor(values)
+        return list(values) if stacked is None else ship(stacked)
+    if all(isinstance(value, Mapping) for value in values):
+        keys = dict.fromkeys(key for value in values for key in value)
+        return {key: collate([value.get(key) for value in values], ship) for key in keys}
+    if all(isinstance(value, int | float) for value in values) and (numbers := _tensor(values)) is not None:
+        return ship(numbers)
+    tensors = [tensor for tensor in map(_tensor, values) if tensor is not None]
+    if len(tensors) == len(values) and len({(t.shape, t.dtype, t.device) for t in tensors}) == 1:
+        return ship(torch.stack(tensors))
+    kept = [_tensor(value) if isinstance(value, torch.Tensor | np.ndarray) else None for value in values]
+    return [value if tensor is None else ship(tensor) for value, tensor in zip(values, kept, strict=True)]
+
+
+def looks_spatial(column: Column, size: np.ndarray) -> bool:
+    """Tell whether the first sample's value has the image's height and width."""
+    value = None if isinstance(column.values, dict) else column.values[0]
+    shape = value.size[::-1] if isinstance(value, Image.Image) else tuple(getattr(value, "shape", ()))
+    return tuple(size.tolist()) in (shape[-2:], shape[:2])

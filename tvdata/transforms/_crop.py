@@ -1,0 +1,110 @@
+"""Transforms that crop or pad by whole pixels."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tvdata import arguments
+from tvdata.errors import one_of
+from tvdata.plan.plan import PADDING_MODES, Plan
+from tvdata.plan.random import Rng
+from tvdata.plan.transform import Transform
+
+
+def _padding(value: Any) -> tuple[int, int, int, int]:
+    """Return (left, top, right, bottom)."""
+    sides = [
+        arguments.integer("padding", side) for side in (value if arguments.is_sequence(value) else [value])
+    ]
+    if len(sides) not in (1, 2, 4):
+        raise ValueError(f"padding is one number, (x, y) or (left, top, right, bottom), not {value!r}.")
+    left, top, right, bottom = sides * (4 // len(sides))
+    return left, top, right, bottom
+
+
+class Pad(Transform):
+    """Adds pixels around the image. A negative amount crops.
+
+    Args:
+        padding: One amount, `(x, y)` or `(left, top, right, bottom)`.
+        fill: The colour of constant padding: a value in 0..1, or one a channel.
+        padding_mode: `"constant"`, `"edge"`, `"reflect"` or `"symmetric"`.
+    """
+
+    def __init__(
+        self, padding: int | Sequence[int], fill: float | Sequence[float] = 0, padding_mode: str = "constant"
+    ) -> None:
+        self.padding = _padding(padding)
+        self.fill = arguments.fill(fill)
+        self.padding_mode: str = one_of("padding_mode", padding_mode, PADDING_MODES)
+
+    def plan(self, plan: Plan, rng: Rng) -> None:
+        left, top, right, bottom = self.padding
+        plan.pad(top, left, bottom, right, self.fill, self.padding_mode)
+
+
+class CenterCrop(Transform):
+    """Keeps the middle of the image, and pads one that is too small with black.
+
+    Args:
+        size: One side, or `(height, width)`.
+    """
+
+    def __init__(self, size: int | Sequence[int]) -> None:
+        self.size = arguments.height_width("size", size)
+
+    def plan(self, plan: Plan, rng: Rng) -> None:
+        top, left = (
+            np.where(room >= 0, np.rint(room / 2), -(-room // 2))
+            for room in (plan.height - self.size[0], plan.width - self.size[1])
+        )
+        plan.crop(top, left, *self.size, fill=0)
+
+
+class RandomCrop(Transform):
+    """Keeps a window of a fixed size at a random place.
+
+    Args:
+        size: One side, or `(height, width)`.
+        padding: Added first, as by `Pad`.
+        pad_if_needed: Whether an image that is too small is padded by what it lacks, on both sides.
+        fill: The colour of constant padding: a value in 0..1, or one a channel.
+        padding_mode: `"constant"`, `"edge"`, `"reflect"` or `"symmetric"`.
+        p: The probability that a sample is transformed.
+    """
+
+    def __init__(
+        self,
+        size: int | Sequence[int],
+        padding: int | Sequence[int] | None = None,
+        pad_if_needed: bool = False,
+        fill: float | Sequence[float] = 0,
+        padding_mode: str = "constant",
+        *,
+        p: float = 1.0,
+    ) -> None:
+        super().__init__(p)
+        self.size = arguments.height_width("size", size)
+        self.padding = None if padding is None else _padding(padding)
+        self.pad_if_needed = arguments.flag("pad_if_needed", pad_if_needed)
+        self.fill = arguments.fill(fill)
+        self.padding_mode: str = one_of("padding_mode", padding_mode, PADDING_MODES)
+
+    def plan(self, plan: Plan, rng: Rng) -> None:
+        height, width = self.size
+        if self.padding or self.pad_if_needed:
+            left, top, right, bottom = self.padding or (0, 0, 0, 0)
+            lack_y = np.maximum(height - plan.height - top - bottom, 0) * self.pad_if_needed
+            lack_x = np.maximum(width - plan.width - left - right, 0) * self.pad_if_needed
+            plan.pad(
+                top + lack_y, left + lack_x, bottom + lack_y, right + lack_x, self.fill, self.padding_mode
+            )
+        for row in np.flatnonzero(plan.active & ((plan.height < height) | (plan.width < width)))[:1]:
+            raise ValueError(
+                f"RandomCrop cannot take {height}x{width} pixels from sample {plan._draft.indices[row]}, which "
+                f"is {plan.height[row]}x{plan.width[row]}. Set pad_if_needed=True, or resize it first."
+            )
+        plan.crop(
+            rng.integers(0, plan.height - height + 1), rng.integers(0, plan.width - width + 1), height, width
+        )

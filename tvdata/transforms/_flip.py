@@ -1,0 +1,33 @@
+"""Transforms that mirror or turn without resampling."""
+
+from tvdata.plan.plan import Plan
+from tvdata.plan.random import Rng
+from tvdata.plan.transform import Transform
+
+
+class RandomHorizontalFlip(Transform):
+    """Mirrors left and right.
+
+    Args:
+        p: The probability that a sample is mirrored.
+    """
+
+    def __init__(self, p: float = 0.5) -> None:
+        super().__init__(p)
+
+    def plan(self, plan: Plan, rng: Rng) -> None:
+        plan.flip()
+
+
+class RandomVerticalFlip(Transform):
+    """Mirrors top and bottom.
+
+    Args:
+        p: The probability that a sample is mirrored.
+    """
+
+    def __init__(self, p: float = 0.5) -> None:
+        super().__init__(p)
+
+    def plan(self, plan: Plan, rng: Rng) -> None:
+        plan.flip(vertical=True)

@@ -1,0 +1,122 @@
+"""Transforms that resample to another size."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tvdata import arguments
+from tvdata.plan.plan import Plan
+from tvdata.plan.random import Rng
+from tvdata.plan.transform import Transform
+
+
+class Resampling(Transform):
+    """A transform with an interpolation."""
+
+    def __init__(self, interpolation: Any, antialias: bool | None, p: float = 1.0) -> None:
+        super().__init__(p)
+        self.interpolation = arguments.interpolation(interpolation)
+        self.antialias = antialias is not None and arguments.flag("antialias", antialias)
+
+    def _resize(self, plan: Plan, height: Any, width: Any) -> None:
+        plan.resize(np.maximum(height, 1), np.maximum(width, 1), self.interpolation, self.antialias)
+
+    def _resize_shorter_side(self, plan: Plan, side: Any, max_size: int | None) -> None:
+        short, long = np.minimum(plan.height, plan.width), np.maximum(plan.height, plan.width)
+        if side is None:
+            assert max_size is not None
+            short, long = (max_size * short / long).astype(np.int64), np.full_like(long, max_size)
+        else:
+            short, long = np.zeros_like(short) + side, (side * long / short).astype(np.int64)
+            if max_size is not None:
+                short = np.where(long > max_size, (max_size * short / long).astype(np.int64), short)
+                long = np.minimum(long, max_size)
+        tall = plan.width <= plan.height
+        self._resize(plan, np.where(tall, long, short), np.where(tall, short, long))
+
+
+class Resize(Resampling):
+    """Resizes to a fixed size, or to a length of the shorter side.
+
+    Args:
+        size: `(height, width)`, or the shorter side, or `None` to set the longer side to `max_size`.
+        interpolation: `"nearest"`, `"bilinear"` or `"bicubic"`.
+        max_size: A limit on the longer side, where `size` is not a pair.
+        antialias: Whether the filter widens when the image shrinks.
+    """
+
+    def __init__(
+        self,
+        size: int | Sequence[int] | None,
+        interpolation: Any = "bilinear",
+        max_size: int | None = None,
+        antialias: bool | None = True,
+    ) -> None:
+        super().__init__(interpolation, antialias)
+        self.max_size = None if max_size is None else arguments.integer("max_size", max_size, 1)
+        self.size: int | tuple[int, int] | None = None
+        if size is not None:
+            sides = arguments.height_width("size", size)
+            self.size = sides if np.size(size) == 2 else sides[0]
+        if self.size is None and max_size is None:
+            raise ValueError("Resize needs a size, or a max_size for the longer side.")
+        if max_size is not None and isinstance(self.size, tuple):
+            raise ValueError("max_size has no meaning beside a (height, width) size. Give size as one side.")
+        if max_size is not None and isinstance(self.size, int) and max_size < self.size:
+            raise ValueError(
+                f"max_size={max_size} limits the longer side, so it must be at least size={size}."
+            )
+
+    def plan(self, plan: Plan, rng: Rng) -> None:
+        if isinstance(self.size, tuple):
+            self._resize(plan, *self.size)
+        else:
+            self._resize_shorter_side(plan, self.size, self.max_size)
+
+
+class RandomResizedCrop(Resampling):
+    """Crops a window of random area and shape, and resizes it.
+
+    Args:
+        size: Of the output: one side, or `(height, width)`.
+        scale: Bounds of the window's area, as shares of the image's.
+        ratio: Bounds of its width over its height.
+        interpolation: `"nearest"`, `"bilinear"` or `"bicubic"`.
+        antialias: Whether the filter widens when the window shrinks.
+        p: The probability that a sample is transformed.
+    """
+
+    _TRIES = 10
+
+    def __init__(
+        self,
+        size: int | Sequence[int],
+        scale: Sequence[float] = (0.08, 1.0),
+        ratio: Sequence[float] = (3 / 4, 4 / 3),
+        interpolation: Any = "bilinear",
+        antialias: bool | None = True,
+        *,
+        p: float = 1.0,
+    ) -> None:
+        super().__init__(interpolation, antialias, p)
+        self.size = arguments.height_width("size", size)
+        self.scale = arguments.interval("scale", scale, 0)
+        self.ratio = arguments.interval("ratio", ratio, 1e-6)
+
+    def plan(self, plan: Plan, rng: Rng) -> None:
+        full_height, full_width = plan.height[:, None], plan.width[:, None]
+        area = full_height * full_width * rng.uniform(*self.scale, self._TRIES)
+        ratio = np.exp(rng.uniform(*np.log(self.ratio).tolist(), shape=self._TRIES))
+        heights, widths = np.rint(np.sqrt(area / ratio)), np.rint(np.sqrt(area * ratio))
+        fits = (heights > 0) & (heights <= full_height) & (widths > 0) & (widths <= full_width)
+        first, found = (np.arange(len(plan)), fits.argmax(1)), fits.any(1)
+        # Where no try fits, the window is the largest centred one of an allowed shape.
+        height = np.where(found, heights[first], np.clip(np.rint(plan.width / self.ratio[0]), 1, plan.height))
+        width = np.where(found, widths[first], np.clip(np.rint(plan.height * self.ratio[1]), 1, plan.width))
+        top, left = (
+            np.where(found, rng.integers(0, room + 1), room // 2)
+            for room in (plan.height - height, plan.width - width)
+        )
+        plan.crop(top, left, height, width)
+        self._resize(plan, *self.size)
