@@ -1,5 +1,6 @@
 """The data module without a Trainer."""
 
+import copy
 import multiprocessing
 import pickle
 import threading
@@ -180,6 +181,7 @@ def test_worker_processes_last_across_epochs(method):
     assert multiprocessing.active_children() == workers
     assert torch.equal(torch.get_rng_state(), random_state)
     assert seen(pickle.loads(pickle.dumps(dm)).batches("train")) == seen(module().batches("train"))
+    assert len(copy.deepcopy(loader)) == 3
     dm.teardown()
     assert not multiprocessing.active_children()
 

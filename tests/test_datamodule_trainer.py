@@ -230,7 +230,8 @@ def test_without_validation_data():
         trainer().validate(Model(), datamodule=module(val=None))
 
 
-def test_the_tuner_changes_the_batch_size(tmp_path):
+def test_the_tuner_changes_the_batch_size(tmp_path, monkeypatch):
+    monkeypatch.setattr("gc.collect", lambda: 0)  # The Tuner's collections take seconds.
     dm, model, tuned = module(), Model(), trainer(max_epochs=1, default_root_dir=tmp_path)
     size = Tuner(tuned).scale_batch_size(model, datamodule=dm, init_val=3, max_trials=2, steps_per_trial=1)
     model.steps.clear()
@@ -245,7 +246,7 @@ class Rank(Model):
 
 
 def test_two_ranks_see_what_one_sees_and_resume_as_one(tmp_path):
-    options = {"strategy": "ddp_fork", "devices": 2, "default_root_dir": tmp_path, "max_epochs": 2}
+    options = {"strategy": "ddp_spawn", "devices": 2, "default_root_dir": tmp_path, "max_epochs": 2}
     fit(module(batch_size=2, val=DATA), Rank(), callbacks=SaveEverywhere(tmp_path), **options)
     (steps, validated), (other_steps, other_validated) = (torch.load(tmp_path / f"{r}.pt") for r in (0, 1))
     alone = epochs(module(), 2)

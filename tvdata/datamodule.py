@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal
-from weakref import WeakSet
 
 import torch
 from lightning.pytorch import LightningDataModule, Trainer
@@ -16,7 +15,7 @@ from tvdata.arguments import flag, integer
 from tvdata.engine import Engine
 from tvdata.errors import choices
 from tvdata.loading import datasets, state
-from tvdata.loading.loader import Loader
+from tvdata.loading.loader import Live, Loader
 from tvdata.loading.order import Order
 from tvdata.loading.packer import Packer
 from tvdata.loading.schedule import Schedule, SequentialSchedule
@@ -118,7 +117,7 @@ class DataModule(LightningDataModule):
         self._splits: Splits | None = None
         self._run_seed: int | None = None
         self._engines: dict[tuple[str, int], Engine] = {}
-        self._loaders: WeakSet[Loader] = WeakSet()
+        self._loaders: Live[Loader] = Live()
 
     @property
     def classes(self) -> list[Any] | None:
@@ -214,8 +213,11 @@ class DataModule(LightningDataModule):
         self._run_seed = state_dict["seed"]
         if self._fitting:
             _mend_epoch_start(self._fitting)
-        if "samples" in state_dict and "train" in self._given and (self._fitting or not self._running):
-            if message := state.changes(state_dict, {"seed": self._current_seed(), **self._training_state()}):
+        elif self._running:
+            return
+        if "samples" in state_dict and "train" in self._given:
+            current = {"seed": self._current_seed(), **self._training_state()}
+            if message := state.changes(state_dict, current):
                 warnings.warn(message, stacklevel=2)
 
     def teardown(self, stage: str | None = None) -> None:
@@ -226,9 +228,6 @@ class DataModule(LightningDataModule):
     def on_exception(self, exception: BaseException) -> None:
         """End the loaders' threads and processes, since Lightning skips `teardown` after an error."""
         self.teardown()
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_loaders": WeakSet()}
 
     @property
     def _running(self) -> Trainer | None:
@@ -307,7 +306,7 @@ class DataModule(LightningDataModule):
     ) -> Loader:
         trainer, training, seed = self._running, key == "train", self._current_seed()
         part = self._ready().parts[key]
-        overfit = trainer is not None and trainer.overfit_batches > 0
+        overfit = getattr(trainer, "overfit_batches", 0) > 0
         order = self._sampling.order(part, seed) if training and not overfit else Order(part.dataset, seed)
         rank, world_size = _ranks(trainer)
         schedule = (SequentialSchedule if order.is_sequential else Schedule)(

@@ -1,7 +1,7 @@
 """The `DataLoader` that a data module hands out."""
 
 from collections.abc import Callable, Generator, Iterator, Mapping
-from typing import Any
+from typing import Any, TypeVar
 from weakref import WeakSet
 
 from torch.utils.data import BatchSampler, DataLoader
@@ -15,6 +15,16 @@ from tvdata.packed import PackedBatch
 
 # Given a loader and whether this is its first pass: the epoch and step to start at, or None for no say.
 Position = Callable[["Loader", bool], tuple[int, int] | None]
+
+
+T = TypeVar("T")
+
+
+class Live(WeakSet[T]):
+    """Things that run in this process. It keeps none alive, and is empty in a pickle or a copy."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Live, ()
 
 
 class Loader(DataLoader[Any]):
@@ -39,7 +49,7 @@ class Loader(DataLoader[Any]):
         self._used = False
         self._reached = (schedule.epoch, 0)
         self._restored: dict[int, int] = {}
-        self._passes: WeakSet[Generator[PackedBatch, None, None]] = WeakSet()
+        self._passes: Live[Generator[PackedBatch, None, None]] = Live()
         self._idle: Processes | None = None
 
     def __len__(self) -> int:
@@ -128,4 +138,4 @@ class Loader(DataLoader[Any]):
             self._idle = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_passes": WeakSet(), "_idle": None}
+        return {**vars(self), "_idle": None}
