@@ -4,7 +4,7 @@ defaults:
 
 train:
   _target_: tvdata.cli.shapes.Shapes
-  count: 4096
+  count: 2048
   size: 32
   seed: 0
 val:

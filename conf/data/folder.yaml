@@ -5,10 +5,14 @@ defaults:
 train:
   _target_: tvdata.sources.ImageFolder
   root: ???
+  mode: RGB
+  classes: null
 val:
   _target_: tvdata.cli.builders.optional_folder
   root: null
+  mode: ${oc.select:..train.mode,RGB}
 test:
   _target_: tvdata.cli.builders.optional_folder
   root: null
+  mode: ${oc.select:..train.mode,RGB}
 val_fraction: 0.1  # unless val.root is set

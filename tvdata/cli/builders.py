@@ -9,6 +9,7 @@ from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 
 from tvdata import sources, transforms
+from tvdata.arguments import height_width, number, positive
 from tvdata.errors import choices
 
 
@@ -19,12 +20,8 @@ def optional_folder(root: str | PathLike[str] | None, **options: Any) -> sources
 
 def resize_for_crop(size: int | Sequence[int], crop_fraction: float, interpolation: str) -> transforms.Resize:
     """Return the resize after which a centre crop of `size` keeps `crop_fraction` of the shorter side."""
-    if not isinstance(crop_fraction, int | float) or not 0 < crop_fraction <= 1:
-        raise ValueError(f"crop_fraction={crop_fraction!r} must be above 0 and at most 1.")
-    sides = size if isinstance(size, Sequence) else [size]
-    if not sides or not all(isinstance(side, int) and side > 0 for side in sides):
-        raise ValueError(f"size={size!r} must be a positive integer or [height, width].")
-    return transforms.Resize(int(max(sides) / crop_fraction), interpolation=interpolation)
+    fraction = number("crop_fraction", positive("crop_fraction", crop_fraction), 0, 1)
+    return transforms.Resize(int(max(height_width("size", size)) / fraction), interpolation=interpolation)
 
 
 def trainer(callbacks: Mapping[str, Callback | None] | None = None, **options: Any) -> Trainer:

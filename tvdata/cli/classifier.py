@@ -9,6 +9,8 @@ from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 from torchmetrics import Metric
 
+from tvdata.arguments import number
+
 
 class RealRowMean(Metric):
     """The mean of one value a row, over all ranks, without the filler rows."""
@@ -57,17 +59,12 @@ class Classifier(LightningModule):
         label_smoothing: float = 0.0,
     ) -> None:
         super().__init__()
-        for name, value, most in (
-            ("lr", lr, math.inf),
-            ("weight_decay", weight_decay, math.inf),
-            ("warmup", warmup, 1),
-            ("label_smoothing", label_smoothing, 1),
-        ):
-            if not isinstance(value, int | float) or not 0 <= value <= most:
-                raise ValueError(f"{name}={value!r} must be a number from 0 to {most}.")
         self.network, self.channels = network, channels
-        self.lr, self.weight_decay, self.warmup = lr, weight_decay, warmup
-        self.loss = nn.CrossEntropyLoss(reduction="none", label_smoothing=label_smoothing)
+        self.lr = number("lr", lr, 0)
+        self.weight_decay = number("weight_decay", weight_decay, 0)
+        self.warmup = number("warmup", warmup, 0, 1)
+        smoothing = number("label_smoothing", label_smoothing, 0, 1)
+        self.loss = nn.CrossEntropyLoss(reduction="none", label_smoothing=smoothing)
         names = [f"{stage}/{name}" for stage in ("train", "val", "test") for name in ("loss", "accuracy")]
         self.means = nn.ModuleDict({name: RealRowMean() for name in names})
 

@@ -19,12 +19,12 @@ def run(cfg: DictConfig) -> float | None:
         raise FileNotFoundError(f"ckpt_path={cfg.ckpt_path} does not exist. Name a .ckpt file of a past run.")
     seed_everything(cfg.seed, workers=True, verbose=cfg.seed is None)
     data = instantiate(cfg.data)
-    if not data.classes:
+    if not data.num_classes:
         raise ValueError(
             "The training data has no classes. Give an image folder one subfolder a class, "
             "or a dataset a `classes` attribute."
         )
-    model = instantiate(cfg.model, classes=[str(name) for name in data.classes])
+    model = instantiate(cfg.model, classes=[str(name) for name in data.classes or range(data.num_classes)])
     trainer: Trainer = instantiate(cfg.trainer)
 
     with _own_process_group():

@@ -6,6 +6,7 @@ from typing import Any
 
 from torch import nn
 
+from tvdata.arguments import integer
 from tvdata.cli.classifier import Classifier
 
 
@@ -20,6 +21,7 @@ class SmallClassifier(Classifier):
     """
 
     def __init__(self, classes: list[str], *, width: int = 16, channels: int = 3, **training: float) -> None:
+        width, channels = integer("width", width, 1), integer("channels", channels, 1)
         layers: list[nn.Module] = []
         features = (channels, width, 2 * width, 2 * width, 4 * width, 4 * width)
         for (before, after), stride in zip(pairwise(features), (1, 2, 1, 2, 1), strict=True):

@@ -6,6 +6,8 @@ import numpy as np
 from PIL import Image, ImageDraw
 from torch.utils.data import Dataset
 
+from tvdata.arguments import integer
+
 
 def _outline(corners: int, *radii: float) -> np.ndarray:
     """Return points around the origin, as complex numbers, whose distances cycle through `radii`."""
@@ -30,10 +32,9 @@ class Shapes(Dataset[dict[str, Any]]):
     """
 
     def __init__(self, count: int, size: int = 32, seed: int = 0) -> None:
-        for name, value, least in (("count", count, 1), ("size", size, 8), ("seed", seed, 0)):
-            if not isinstance(value, int) or value < least:
-                raise ValueError(f"{name}={value!r} must be an integer of at least {least}.")
-        self.count, self.size, self.seed = count, size, seed
+        self.count = integer("count", count, 1)
+        self.size = integer("size", size, 8)
+        self.seed = integer("seed", seed, 0)
         self.classes = list(_OUTLINES)
 
     def __len__(self) -> int:

@@ -1,0 +1,67 @@
+import pytest
+
+from tvdata.cli import main
+from tvdata.cli.messages import explain
+
+TYPO = "+augment.train.up={_target_:tvdata.transforms.RandomVerticalFlp}"
+
+
+@pytest.mark.parametrize(
+    "line, message",
+    [
+        ("fti", "'fti' is not a command. Did you mean 'fit'"),
+        ("fit dta=folder", "dta is not a key. Did you mean 'data'"),
+        ("fit data=foldr", "data=foldr is not an option. Did you mean 'folder'"),
+        ("fit data.batchsize=3", "data.batchsize is not a key. Did you mean 'batch_size'"),
+        ("fit -m data.batchsize=3,4", "Did you mean 'batch_size'"),
+        ("fit augment.train.flp.p=1", "augment.train.flp is not a key. Did you mean 'flip'"),
+        ("fit +data.batchsize=3", "data: 'batchsize' is not an argument. Did you mean 'batch_size'"),
+        ("fit +trainer.min_epoch=3", "trainer: 'min_epoch' is not an argument. Did you mean 'min_epochs'"),
+        ("fit +model.dropout=0.1", "model: .*'dropout'"),
+        (f"fit {TYPO}", "has no 'RandomVerticalFlp'. Did you mean 'RandomVerticalFlip'"),
+        ("fit data.train._target_=nowhere.Set", "data.train: cannot import nowhere"),
+        ("fit data=folder", r"Add data.train.root=\.\.\."),
+        ("fit data=folder data.train.root=fotos", "data.train: .*fotos.*Did you mean '.*photos'"),
+        ("fit data=folder data.train.root=photos/red", "no classes. Give an image folder one subfolder"),
+        ("fit data.backend=nunba", "Did you mean 'numba'"),
+        ("fit augment.train.flip.p=2", "flip: p must be"),
+        ("fit augment.crop_fraction=0", "crop_fraction must be above 0"),
+        ("fit augment=none augment.size=big", "size must be an integer"),
+        ("fit data.train.count=0", "count must be an integer of at least 1"),
+        ("fit model=timm model.name=resnett18", "no model 'resnett18'. Did you mean 'resnet18'"),
+        ("fit model.lr=fast", "lr must be a number"),
+        ("fit model.channels=1", "Set model.channels=3"),
+        ("fit trainer.precision=17", "trainer: Precision 17 is invalid"),
+        ("fit ckpt_path=gone.ckpt", "ckpt_path=gone.ckpt does not exist"),
+        ("fit data.batch_size=1,2", "add --multirun"),
+    ],
+)
+def test_a_mistake_gets_a_short_message(photos, capsys, line, message):
+    with pytest.raises(SystemExit, match=message) as stop:
+        main(line.split())
+    assert len(stop.value.code.splitlines()) <= 5
+    assert "Traceback" not in capsys.readouterr().err
+
+
+def test_the_stack_trace_is_there_on_request(monkeypatch):
+    monkeypatch.setenv("HYDRA_FULL_ERROR", "1")
+    with pytest.raises(ValueError, match="A value is missing"):
+        main(["fit", "data=folder"])
+
+
+def test_a_fault_in_the_program_keeps_its_stack_trace(monkeypatch):
+    monkeypatch.setattr("tvdata.cli.fit.run", lambda cfg: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        main(["fit"])
+
+
+def test_a_workers_stack_trace_is_cut_to_its_error():
+    from torch._utils import ExceptionWrapper
+
+    try:
+        raise OSError("cats/07.jpg is cut short")
+    except OSError:
+        sent = ExceptionWrapper(where="in DataLoader worker process 0")
+    with pytest.raises(OSError, match="Original Traceback") as received:
+        sent.reraise()
+    assert explain(received.value) == "cats/07.jpg is cut short"
