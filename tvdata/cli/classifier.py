@@ -84,7 +84,7 @@ class Classifier(LightningModule):
         hits = guess == label if label.ndim == 1 else label.gather(1, guess[:, None])[:, 0] == label.amax(1)
         self.means[f"{stage}/loss"].update(losses, filler)  # type: ignore[operator]
         self.means[f"{stage}/accuracy"].update(hits, filler)  # type: ignore[operator]
-        return losses.masked_fill(filler, 0).sum() / (~filler).sum().clamp(min=1)
+        return losses.masked_fill(filler, 0).sum().div((~filler).sum().clamp(min=1))
 
     def _log_means(self, stage: str) -> None:
         for name, mean in self.means.items():

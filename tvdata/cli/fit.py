@@ -1,5 +1,6 @@
 """`tvdata fit`: trains the configured model on the configured data."""
 
+import logging
 import os
 import warnings
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ from omegaconf import DictConfig
 
 def run(cfg: DictConfig) -> float | None:
     """Fit, and test if there is a test split. Return the validation accuracy, for Hydra's sweepers."""
+    logging.getLogger("lightning").handlers.clear()  # Hydra's handler already prints these messages
     # Batches are rendered outside the loader, so Lightning's advice on worker counts does not apply.
     warnings.filterwarnings("ignore", ".*does not have many workers")
     if cfg.ckpt_path is not None and "://" not in cfg.ckpt_path and not os.path.exists(cfg.ckpt_path):

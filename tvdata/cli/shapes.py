@@ -11,7 +11,7 @@ from tvdata.arguments import integer
 
 def _outline(corners: int, *radii: float) -> np.ndarray:
     """Return points around the origin, as complex numbers, whose distances cycle through `radii`."""
-    return np.resize(radii, corners) * np.exp(2j * np.pi * np.arange(corners) / corners)
+    return np.asarray(np.resize(radii, corners) * np.exp(2j * np.pi * np.arange(corners) / corners))
 
 
 _OUTLINES = {
