@@ -1,0 +1,184 @@
+"""The steps on pixel values, in place on one interleaved line that has room for whole vectors."""
+
+import math
+
+from tvdata.plan import table as t
+from tvdata.plan.random import NOISE_BITS
+from tvdata.plan.steps import Opcode
+from tvdata.render.numba import layout as at
+from tvdata.render.numba.jit import inline, part
+from tvdata.render.numba.layout import Pointer, Vector
+from tvdata.render.numba.lines import clamp
+from tvdata.render.numba.simd import (
+    ahead,
+    exponent,
+    floats_at,
+    floor,
+    fma,
+    if_equal,
+    if_less,
+    ints_at,
+    least,
+    load,
+    load_rgb,
+    most,
+    store,
+    store_rgb,
+    two_to,
+)
+from tvdata.render.numba.statistics import AUTOCONTRAST, CONTRAST, EQUALIZE, level
+
+_SCALE, _MATRIX, _HUE, _GAMMA = map(int, (Opcode.SCALE, Opcode.MATRIX, Opcode.HUE, Opcode.GAMMA))
+_SOLARIZE, _POSTERIZE = int(Opcode.SOLARIZE), int(Opcode.POSTERIZE)
+_NOISE, _ERASE, _PASTE = int(Opcode.NOISE), int(Opcode.ERASE), int(Opcode.PASTE)
+_LN2 = math.log(2)
+
+
+@inline
+def scale(line: Pointer, count: int, gain: float, bias: float) -> None:
+    for i in range(0, count, 8):
+        store(line, i, clamp(fma(load(line, i), gain, bias), 0, 1))
+
+
+@inline
+def _dot(row: Pointer, red: Vector, green: Vector, blue: Vector) -> Vector:
+    return clamp(fma(red, row[0], fma(green, row[1], fma(blue, row[2], row[3]))), 0, 1)
+
+
+@inline
+def _hue_channel(sixths: Vector, value: Vector, chroma: Vector) -> Vector:
+    k = if_less(sixths, 6, sixths, sixths - 6)
+    return value - chroma * clamp(least(k, 4 - k), 0, 1)
+
+
+@part
+def _turn_hue(line: Pointer, count: int, turns: float) -> None:
+    for i in range(0, count, 24):
+        red, green, blue = load_rgb(line, i)
+        red, green, blue = clamp(red, 0, 1), clamp(green, 0, 1), clamp(blue, 0, 1)
+        value = most(most(red, green), blue)
+        chroma = value - least(least(red, green), blue)
+        side = if_equal(value, red, green - blue, if_equal(value, green, blue - red, red - green))
+        sixths = side / most(chroma, 1e-20) + (
+            if_equal(value, red, 0, if_equal(value, green, 2, 4)) + 6 * turns
+        )
+        sixths = fma(floor(sixths * (1 / 6)), -6, sixths)
+        red, green = _hue_channel(sixths + 5, value, chroma), _hue_channel(sixths + 3, value, chroma)
+        store_rgb(line, i, red, green, _hue_channel(sixths + 1, value, chroma))
+
+
+@inline
+def _power(x: Vector, gamma: float) -> Vector:
+    """Raise x in 0..1 to `gamma`, through series for the logarithm and the exponential."""
+    whole = exponent(most(x, 1e-30) * math.sqrt(2))
+    mantissa = most(x, 1e-30) * two_to(0 - whole)
+    z = (mantissa - 1) / (mantissa + 1)
+    series = fma(fma(fma(z * z, 1 / 7, 1 / 5), z * z, 1 / 3), z * z, 1)
+    log = most(fma(z * series, 2 / _LN2, whole) * gamma, -126)
+    whole = floor(log + 0.5)
+    r = (log - whole) * _LN2
+    series = fma(fma(fma(fma(fma(fma(r, 1 / 720, 1 / 120), r, 1 / 24), r, 1 / 6), r, 1 / 2), r, 1), r, 1)
+    return if_less(0, x, series * two_to(whole), gamma == 0)
+
+
+@inline
+def _mix(h: int) -> int:
+    h = (h ^ (h >> 16)) * t.MIX_FIRST & 0xFFFFFFFF
+    h = (h ^ (h >> 15)) * t.MIX_SECOND & 0xFFFFFFFF
+    return h ^ (h >> 16)
+
+
+@inline
+def _noise(place: int, first_seed: int, second_seed: int, quantiles: Pointer) -> float:
+    return quantiles[_mix(_mix((place + first_seed) & 0xFFFFFFFF) ^ second_seed) >> (32 - NOISE_BITS)]  # type: ignore[no-any-return]
+
+
+@part
+def _erase(line: Pointer, start: int, numbers: Pointer, channels: int, quantiles: Pointer) -> None:
+    first_seed, second_seed = int(numbers[4]), int(numbers[5])
+    for c in range(channels):
+        value, sigma = numbers[6 + 2 * c], numbers[7 + 2 * c]
+        for i in range(int(numbers[1]) * channels + c, int(numbers[3]) * channels, channels):
+            line[i] = (
+                value + sigma * _noise(start + i, first_seed, second_seed, quantiles) if sigma else value
+            )
+
+
+@part
+def _paste(line: Pointer, y: int, numbers: Pointer, pasted: Pointer, fill: Pointer, channels: int) -> None:
+    left, right, weight, width = int(numbers[1]), int(numbers[3]), numbers[6], int(numbers[7])
+    over = ahead(pasted, ((y - int(numbers[4])) * width - int(numbers[5])) * channels)
+    if not width:
+        for i in range(left * channels, right * channels):
+            line[i] = fill[i % channels]
+    elif weight == 1:
+        for i in range(left * channels, right * channels):
+            line[i] = over[i]
+    elif weight:
+        for i in range(left * channels, right * channels):
+            line[i] = fma(over[i], weight, fma(line[i], 1 - weight, 0))
+
+
+@part
+def apply(
+    line: Pointer, y: int, slot: int, row: Pointer, ints: Pointer, launch: Pointer, job: Pointer
+) -> None:
+    """Run the op in one of the row's slots on line `y`."""
+    numbers = ahead(row, launch[at.OPS_AT] + slot * launch[at.OP_COLUMNS] + 1)
+    code, channels, statistics = int(numbers[-1]), launch[at.CHANNELS], floats_at(job[at.STATISTICS])
+    count, first, second = int(row[t.WIDTH]) * channels, numbers[0], numbers[1]
+    if code == _SCALE:
+        scale(line, count, first, second)
+    elif code == CONTRAST:
+        scale(line, count, first, statistics[0] * (1 - first))
+    elif code == _MATRIX:
+        for i in range(0, count, 24):
+            r, g, b = load_rgb(line, i)
+            store_rgb(
+                line,
+                i,
+                _dot(numbers, r, g, b),
+                _dot(ahead(numbers, 4), r, g, b),
+                _dot(ahead(numbers, 8), r, g, b),
+            )
+    elif code == _HUE:
+        _turn_hue(line, count, first)
+    elif code == _GAMMA:
+        for i in range(0, count, 8):
+            store(line, i, clamp(_power(least(load(line, i), 1), first) * second, 0, 1))
+    elif code == _SOLARIZE:
+        for i in range(0, count, 8):
+            values = load(line, i)
+            store(line, i, clamp(if_less(values, first, values, 1 - values), 0, 1))
+    elif code == _POSTERIZE:
+        for i in range(0, count, 8):
+            store(line, i, floor(level(load(line, i)) / first) * first * (1 / 255))
+    elif code == AUTOCONTRAST:
+        for j in range(0, 8 * channels, 8):
+            low, gain = load(statistics, j), load(statistics, 8 * channels + j)
+            for i in range(j, count, 8 * channels):
+                store(line, i, clamp((load(line, i) - low) * gain, 0, 1))
+    elif code == EQUALIZE:
+        levels = ints_at(job[at.PLANES])
+        for i in range(0, count, 8):
+            store(levels, i, level(load(line, i)))
+        for c in range(channels):
+            for i in range(c, count, channels):
+                line[i] = statistics[256 * c + levels[i]]
+    elif code == _NOISE:
+        quantiles, mean, sigma = floats_at(job[at.QUANTILES]), numbers[2], numbers[3]
+        for i in range(count):
+            line[i] += mean + sigma * _noise(y * count + i, int(first), int(second), quantiles)
+        if numbers[4]:
+            scale(line, count, 1, 0)
+    elif code == _ERASE and first <= y < numbers[2]:
+        _erase(line, y * count, numbers, channels, floats_at(job[at.QUANTILES]))
+    elif code == _PASTE and first <= y < numbers[2]:
+        _paste(
+            line,
+            y,
+            numbers,
+            floats_at(job[at.BACKDROP] + 4 * ints[t.PASTED + slot]),
+            ahead(row, t.FILL),
+            channels,
+        )

@@ -1,0 +1,268 @@
+"""Vectors of float32 for numba, as portable LLVM IR: AVX2 on x86, NEON on Arm.
+
+Arithmetic operators and the functions here take vectors and numbers alike. Nothing checks bounds or needs
+alignment, except `stream`.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+_FLOAT, _INT = ir.FloatType(), ir.IntType(32)
+
+
+class Vector(types.Type):  # type: ignore[misc]
+    def __init__(self, lanes: int) -> None:
+        self.lanes = lanes
+        super().__init__(f"float32x{lanes}")
+
+
+@register_model(Vector)
+class _Model(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: Vector) -> None:
+        super().__init__(manager, kind, ir.VectorType(_FLOAT, kind.lanes))
+
+
+_WIDE, _NARROW = Vector(8), Vector(4)
+_FLOATS, _INTS = ir.VectorType(_FLOAT, 8), ir.VectorType(_INT, 8)
+
+
+def _shuffle(builder: Any, first: Any, second: Any, lanes: Any) -> Any:
+    lanes = list(lanes)
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INT, len(lanes)), lanes))
+
+
+def _splat(builder: Any, value: Any, lanes: int) -> Any:
+    vector = builder.insert_element(ir.Constant(ir.VectorType(value.type, lanes), None), value, _INT(0))
+    return _shuffle(builder, vector, vector, [0] * lanes)
+
+
+def _lift(context: Any, builder: Any, value: Any, kind: Any, wanted: Any) -> Any:
+    if isinstance(kind, Vector):
+        return value
+    number = context.cast(builder, value, kind, types.float32)
+    return _splat(builder, number, wanted.lanes) if isinstance(wanted, Vector) else number
+
+
+def _llvm(name: str) -> Callable[..., Any]:
+    def call(builder: Any, *values: Any) -> Any:
+        kind = values[0].type
+        suffix = f"v{kind.count}f32" if isinstance(kind, ir.VectorType) else "f32"
+        signature = ir.FunctionType(kind, [kind] * len(values))
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.{suffix}"), values
+        )
+
+    return call
+
+
+def _lanewise(emit: Callable[..., Any], function: Any = None, result: Any = None) -> Any:
+    """Return a function, or extend an operator, that applies `emit(builder, *operands)` lane by lane."""
+    extends = function is not None
+    function = function or (lambda *operands: None)
+
+    def common(kinds: Any) -> Any:
+        return next((kind for kind in kinds if isinstance(kind, Vector)), None if extends else types.float32)
+
+    @type_callable(function)  # type: ignore[untyped-decorator]
+    def typing(context: Any) -> Any:
+        def typer(a: Any, b: Any = None, c: Any = None, d: Any = None) -> Any:
+            kinds = [types.unliteral(kind) for kind in (a, b, c, d) if kind is not None]
+            return common(kinds) and (result or common(kinds))(*kinds)
+
+        return typer
+
+    def lowering(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pairs = zip(values, signature.args, strict=True)
+        return emit(builder, *(_lift(context, builder, *pair, common(signature.args)) for pair in pairs))
+
+    pairs = [(Vector, Vector), (Vector, types.Number), (types.Number, Vector)]
+    for operands in pairs if extends else [(types.Any,) * count for count in range(1, 5)]:
+        lower_builtin(function, *operands)(lowering)
+    return function
+
+
+for _operator, _name in [("add", "fadd"), ("sub", "fsub"), ("mul", "fmul"), ("truediv", "fdiv")]:
+    for _form in (_operator, f"i{_operator}"):
+        _lanewise(getattr(ir.IRBuilder, _name), getattr(operator, _form))
+
+
+def _choose(relation: str) -> Callable[..., Any]:
+    return lambda builder, a, b, x, y: builder.select(builder.fcmp_ordered(relation, a, b), x, y)
+
+
+def _any_less(builder: Any, a: Any, b: Any) -> Any:
+    bits = builder.bitcast(builder.fcmp_ordered("<", a, b), ir.IntType(8))
+    return builder.icmp_unsigned("!=", bits, bits.type(0))
+
+
+def _exponent(builder: Any, x: Any) -> Any:
+    biased = builder.lshr(builder.bitcast(x, _INTS), _INTS([23] * 8))
+    return builder.sitofp(builder.sub(biased, _INTS([127] * 8)), _FLOATS)
+
+
+def _two_to(builder: Any, n: Any) -> Any:
+    biased = builder.add(builder.fptosi(n, _INTS), _INTS([127] * 8))
+    return builder.bitcast(builder.shl(biased, _INTS([23] * 8)), _FLOATS)
+
+
+fma = _lanewise(_llvm("fmuladd"))  # a * b + c
+floor = _lanewise(_llvm("floor"))
+sqrt = _lanewise(_llvm("sqrt"))
+absolute = _lanewise(_llvm("fabs"))
+if_less = _lanewise(_choose("<"))  # x if a < b else y
+if_equal = _lanewise(_choose("=="))
+least = _lanewise(lambda builder, a, b: _choose("<")(builder, a, b, a, b))  # b if either is NaN
+most = _lanewise(lambda builder, a, b: _choose(">")(builder, a, b, a, b))
+any_less = _lanewise(_any_less, result=types.boolean)
+exponent = _lanewise(_exponent)  # floor(log2(x)), for x above 0
+two_to = _lanewise(_two_to)  # for whole numbers from -126 to 127
+
+
+def _instruction(typing: Callable[..., Any]) -> Any:
+    """Make an intrinsic of a function from argument types to (result type, `emit(builder, *arguments)`)."""
+
+    def define(context: Any, kinds: Any) -> Any:
+        result, emit = typing(*kinds)
+
+        def generate(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
+            value = emit(builder, *cgutils.unpack_tuple(builder, packed[0]))
+            return context.get_dummy_value() if result is types.void else value
+
+        return result(types.StarArgTuple.from_types(kinds)), generate
+
+    return intrinsic(lambda context, *kinds: define(context, kinds))
+
+
+def _pointer_to(kind: Any, element: Any) -> Any:
+    return _instruction(
+        lambda address: (types.CPointer(kind), lambda b, a: b.inttoptr(a, element.as_pointer()))
+    )
+
+
+floats_at = _pointer_to(types.float32, _FLOAT)
+bytes_at = _pointer_to(types.uint8, ir.IntType(8))
+words_at = _pointer_to(types.uint16, ir.IntType(16))
+ints_at = _pointer_to(types.int32, _INT)
+longs_at = _pointer_to(types.int64, ir.IntType(64))
+ahead = _instruction(lambda pointer, count: (pointer, lambda b, p, n: b.gep(p, [n])))
+address_of = _instruction(lambda pointer: (types.int64, lambda b, p: b.ptrtoint(p, ir.IntType(64))))
+counting = _instruction(
+    lambda first: (_WIDE, lambda b, n: b.fadd(_splat(b, b.sitofp(n, _FLOAT), 8), _FLOATS([*range(8)])))
+)
+
+
+def _place(builder: Any, pointer: Any, index: Any, kind: Any) -> Any:
+    return builder.bitcast(builder.gep(pointer, [index]), kind.as_pointer())
+
+
+def _loader(vector: Vector) -> Any:
+    def typing(pointer: Any, index: Any) -> Any:
+        whole = isinstance(pointer.dtype, types.Integer)
+        stored = ir.VectorType(ir.IntType(pointer.dtype.bitwidth) if whole else _FLOAT, vector.lanes)
+
+        def emit(builder: Any, p: Any, i: Any) -> Any:
+            values = builder.load(_place(builder, p, i, stored), align=1)
+            return builder.sitofp(builder.zext(values, _INTS), _FLOATS) if whole else values
+
+        return vector, emit
+
+    return _instruction(typing)
+
+
+load = _loader(_WIDE)  # Eight values of uint8, uint16 or float32.
+load_pixel = _loader(_NARROW)  # Four of float32.
+
+
+def _to_bfloat16(builder: Any, values: Any) -> Any:
+    bits, sixteen = builder.bitcast(values, _INTS), _INTS([16] * 8)
+    odd = builder.and_(builder.lshr(bits, sixteen), _INTS([1] * 8))
+    rounded = builder.lshr(builder.add(builder.add(bits, _INTS([0x7FFF] * 8)), odd), sixteen)
+    kept = builder.select(builder.fcmp_unordered("uno", values, values), _INTS([0x7FC0] * 8), rounded)
+    return builder.trunc(kept, ir.VectorType(ir.IntType(16), 8))
+
+
+@_instruction
+def store(pointer: Any, index: Any, vector: Any) -> Any:
+    """Write a vector as the pointer's type. uint16 stands for bfloat16, and other integers truncate."""
+
+    def emit(builder: Any, p: Any, i: Any, values: Any) -> None:
+        if pointer.dtype == types.uint16:
+            values = _to_bfloat16(builder, values)
+        elif pointer.dtype != types.float32:
+            resize = builder.sext if pointer.dtype.bitwidth > 32 else builder.trunc
+            values = resize(
+                builder.fptosi(values, _INTS), ir.VectorType(ir.IntType(pointer.dtype.bitwidth), 8)
+            )
+        builder.store(values, _place(builder, p, i, values.type), align=1)
+
+    return types.void, emit
+
+
+@_instruction
+def stream(pointer: Any, index: Any, vector: Any) -> Any:
+    """Write eight floats past the caches, to an address that is a multiple of 32. A `fence` must follow."""
+
+    def emit(builder: Any, p: Any, i: Any, values: Any) -> None:
+        written = builder.store(values, _place(builder, p, i, values.type), align=32)
+        written.set_metadata("nontemporal", builder.module.add_metadata([_INT(1)]))
+
+    return types.void, emit
+
+
+@_instruction
+def fence(anything: Any) -> Any:
+    return types.void, lambda builder, _: builder.fence("seq_cst")
+
+
+@_instruction
+def prefetch(pointer: Any, index: Any) -> Any:
+    def emit(builder: Any, p: Any, i: Any) -> None:
+        place = _place(builder, p, i, ir.IntType(8))
+        signature = ir.FunctionType(ir.VoidType(), [place.type, _INT, _INT, _INT])
+        function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+        builder.call(function, [place, _INT(0), _INT(2), _INT(1)])
+
+    return types.void, emit
+
+
+@_instruction
+def store_places(pointer: Any, index: Any, y: Any, stride_y: Any, x: Any, stride_x: Any) -> Any:
+    """Write `y * stride_y + x * stride_x` as int32, which float32 could not hold exactly."""
+
+    def emit(builder: Any, p: Any, i: Any, *terms: Any) -> None:
+        rows, columns = (
+            builder.mul(builder.fptosi(place, _INTS), _splat(builder, builder.trunc(stride, _INT), 8))
+            for place, stride in (terms[:2], terms[2:])
+        )
+        builder.store(builder.add(rows, columns), _place(builder, p, i, _INTS), align=1)
+
+    return types.void, emit
+
+
+@_instruction
+def load_rgb(pointer: Any, index: Any) -> Any:
+    """Read eight pixels as vectors of red, green and blue."""
+
+    def emit(builder: Any, p: Any, i: Any) -> Any:
+        values = builder.load(_place(builder, p, i, ir.VectorType(_FLOAT, 24)), align=1)
+        return cgutils.pack_array(
+            builder, [_shuffle(builder, values, values, range(c, 24, 3)) for c in range(3)]
+        )
+
+    return types.UniTuple(_WIDE, 3), emit
+
+
+@_instruction
+def store_rgb(pointer: Any, index: Any, red: Any, green: Any, blue: Any) -> Any:
+    def emit(builder: Any, p: Any, i: Any, r: Any, g: Any, b: Any) -> None:
+        halves = _shuffle(builder, r, g, range(16)), _shuffle(builder, b, b, range(16))
+        values = _shuffle(builder, *halves, [n // 3 + 8 * (n % 3) for n in range(24)])
+        builder.store(values, _place(builder, p, i, values.type), align=1)
+
+    return types.void, emit
