@@ -1,0 +1,113 @@
+"""Timing contenders that do the same work."""
+
+import gc
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+Run = Callable[[], Any]
+Clock = Callable[[Run], float]
+_WARM_UP_CALLS = 2
+
+
+def _wait_for_device() -> None:
+    if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
+        torch.cuda.synchronize()
+
+
+def wall_clock(run: Run) -> float:
+    """Return the seconds until `run` has returned and the device has finished its work."""
+    _wait_for_device()
+    start = time.perf_counter()
+    run()
+    _wait_for_device()
+    return time.perf_counter() - start
+
+
+def cuda_events(run: Run) -> float:
+    """Return the seconds that the device's stream spends on `run`."""
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))  # type: ignore[no-untyped-call]
+    _wait_for_device()
+    start.record()
+    run()
+    end.record()
+    end.synchronize()
+    return float(start.elapsed_time(end)) / 1000
+
+
+def self_timed(run: Run) -> float:
+    """Return the seconds that `run` itself reports."""
+    return float(run())
+
+
+@dataclass(frozen=True)
+class Case:
+    """One table: the same work, done in several ways.
+
+    Attributes:
+        contenders: By name, a function that does the untimed preparation and returns the work.
+            The others are compared with the first.
+        images: How many one call handles, or 0 where a rate means nothing.
+        remark: Given the median seconds by contender, it returns a line for under the table.
+    """
+
+    title: str
+    contenders: Mapping[str, Callable[[], Run]]
+    images: int = 0
+    clock: Clock = wall_clock
+    remark: Callable[[Mapping[str, float]], str] | None = None
+
+    def prepare(self) -> tuple[dict[str, Run], dict[str, str]]:
+        """Return the contenders' work, and the reasons why the others are left out."""
+        runs, left_out = {}, {}
+        for name, prepare in self.contenders.items():
+            try:
+                runs[name] = prepare()
+            except ModuleNotFoundError as error:
+                left_out[name] = f"{error.name} is not installed"
+        return runs, left_out
+
+
+@dataclass
+class Result:
+    """A case's timings. `seconds` holds, by contender, each round's mean time of a call."""
+
+    title: str
+    images: int
+    seconds: dict[str, list[float]]
+    left_out: dict[str, str] = field(default_factory=dict)
+    remark: str = ""
+
+    @property
+    def medians(self) -> dict[str, float]:
+        return {name: statistics.median(times) for name, times in self.seconds.items()}
+
+
+def _turn(clock: Clock, run: Run, seconds: float) -> float:
+    """Return the mean time of a call, over as many calls as fill `seconds`."""
+    gc.collect(1)
+    end, times = time.perf_counter() + seconds, [clock(run)]
+    while time.perf_counter() < end:
+        times.append(clock(run))
+    return statistics.fmean(times)
+
+
+def measure(case: Case, rounds: int, seconds: float) -> Result:
+    """Warm all contenders up, then give each a turn of at least `seconds` in every round.
+
+    Taking turns lets a machine that slows down or speeds up affect them all alike.
+    """
+    runs, left_out = case.prepare()
+    for run in list(runs.values()) * _WARM_UP_CALLS:
+        case.clock(run)
+    result = Result(case.title, case.images, {name: [] for name in runs}, left_out)
+    for _ in range(rounds):
+        for name, run in runs.items():
+            result.seconds[name].append(_turn(case.clock, run, seconds))
+    if case.remark:
+        result.remark = case.remark(result.medians)
+    return result

@@ -1,0 +1,69 @@
+"""The images that every contender is given."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+
+
+def generated_photo(seed: int, sides: tuple[int, int] = (300, 500)) -> np.ndarray:
+    """Return an HWC uint8 image that has, like a photo, less contrast the finer the detail."""
+    rng = np.random.default_rng(seed)
+    height, width = rng.integers(sides[0], sides[1] + 1, 2).tolist()
+    image = np.zeros((height, width, 3), np.float32)
+    for cells, weight in ((4, 0.55), (16, 0.3), (96, 0.15)):
+        coarse = Image.fromarray(rng.integers(0, 256, (cells, cells, 3), np.uint8))
+        image += weight * np.asarray(coarse.resize((width, height), Image.Resampling.BICUBIC), np.float32)
+    return image.astype(np.uint8)
+
+
+@dataclass(frozen=True)
+class Workload:
+    """One batch of decoded photos, and where its result is wanted.
+
+    Attributes:
+        photos: HWC uint8 arrays.
+        origin: What they are, in words.
+        size: The side of an output image.
+        stacked: The same pixels as one (B, C, H, W) tensor on the device, if they are of one size.
+    """
+
+    photos: list[np.ndarray]
+    origin: str
+    device: torch.device
+    size: int = 224
+    stacked: torch.Tensor | None = None
+
+    @classmethod
+    def load(cls, count: int, device: torch.device) -> "Workload":
+        """Decode `count` photos spread over `$TVDATA_TEST_DATA/flowers`, or generate as many."""
+        if not os.environ.get("TVDATA_TEST_DATA"):
+            origin = "generated images with sides of 300 to 500 px, as TVDATA_TEST_DATA is not set"
+            return cls([generated_photo(seed) for seed in range(count)], origin, device)
+        folder = Path(os.environ["TVDATA_TEST_DATA"], "flowers")
+        files = sorted(folder.rglob("*.jpg"))
+        if not files:
+            raise FileNotFoundError(
+                f"No .jpg file under '{folder}'. Correct TVDATA_TEST_DATA, or unset it for generated images."
+            )
+        photos = [np.array(Image.open(files[n * len(files) // count]).convert("RGB")) for n in range(count)]
+        return cls(photos, "photos from $TVDATA_TEST_DATA/flowers", device)
+
+    def of_one_size(self) -> "Workload":
+        """Return the photos at their median size, stacked, as libraries of batch operations want them."""
+        height, width = (int(side) for side in np.median([photo.shape[:2] for photo in self.photos], axis=0))
+        pixels = np.stack([np.asarray(image.resize((width, height))) for image in self.pil_images()])
+        stacked = torch.from_numpy(pixels).permute(0, 3, 1, 2).to(self.device)
+        return replace(self, photos=list(pixels), stacked=stacked)
+
+    def pil_images(self) -> list[Image.Image]:
+        return [Image.fromarray(photo) for photo in self.photos]
+
+    def tensors(self) -> list[torch.Tensor]:
+        """Return the photos as CHW views of HWC memory, the layout that torchvision resizes fastest."""
+        if self.stacked is not None:
+            return list(self.stacked)
+        return [torch.from_numpy(photo).permute(2, 0, 1) for photo in self.photos]
