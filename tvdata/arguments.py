@@ -21,9 +21,9 @@ def is_sequence(value: object) -> bool:
 
 
 def _bounds(low: float, high: float) -> str:
-    if high < math.inf:
-        return f" from {low:g} to {high:g}"
-    return f" of at least {low:g}" if low > -math.inf else ""
+    if low == -math.inf:
+        return f" of at most {high:.15g}" if high < math.inf else ""
+    return f" from {low:.15g} to {high:.15g}" if high < math.inf else f" of at least {low:.15g}"
 
 
 def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
@@ -100,7 +100,7 @@ def fill(value: Any, name: str = "fill") -> tuple[float, ...]:
 def interpolation(value: Any) -> str:
     """Return an interpolation's name, given that, torchvision's enum member or Pillow's constant."""
     name = getattr(value, "value", value)
-    if isinstance(name, int):
+    if type(name) is int:
         name = _PILLOW_INTERPOLATIONS.get(name, name)
     elif isinstance(name, str):
         name = name.lower().removesuffix("-exact").removesuffix("_exact")

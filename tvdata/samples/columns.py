@@ -146,7 +146,7 @@ def _unstack(batch: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def gather(samples: Any, declared: Mapping[str, Field]) -> tuple[dict[str, Any], int]:
-    """Return the values by key of a list of samples, or of one stacked dict, and how many samples there are."""
+    """Return the values by key of a list of samples, or of one stacked dict, and the number of samples."""
     if isinstance(samples, Mapping):
         values = _unstack({key: value for key, value in samples.items() if key != "tvdata"})
         lengths = {key: len(value) for key, value in values.items() if not isinstance(value, dict)}

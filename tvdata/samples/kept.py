@@ -10,6 +10,14 @@ from PIL import Image
 from tvdata.samples.columns import Column
 
 
+def _rounds(array: np.ndarray, numbers: Any) -> bool:
+    """Tell whether `array` lost digits, as large integers do where numpy makes floats of a mixed list."""
+    if array.dtype != np.float64:
+        return False
+    large = np.abs(array) >= 2**53
+    return bool(large.any()) and array[large].tolist() != np.array(numbers, object)[large].tolist()
+
+
 def _tensor(value: Any) -> torch.Tensor | None:
     """Return a tensor of the same values and dtype, if there is one."""
     if isinstance(value, torch.Tensor):
@@ -18,6 +26,8 @@ def _tensor(value: Any) -> torch.Tensor | None:
         return None
     try:
         array = np.array(value)
+        if isinstance(value, list | tuple) and _rounds(array, value):
+            return None
         return torch.from_numpy(array) if array.dtype.kind in "buifc" else None
     except (TypeError, ValueError, RuntimeError):
         return None

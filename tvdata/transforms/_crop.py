@@ -102,8 +102,8 @@ class RandomCrop(Transform):
             )
         for row in np.flatnonzero(plan.active & ((plan.height < height) | (plan.width < width)))[:1]:
             raise ValueError(
-                f"RandomCrop cannot take {height}x{width} pixels from sample {plan._draft.indices[row]}, which "
-                f"is {plan.height[row]}x{plan.width[row]}. Set pad_if_needed=True, or resize it first."
+                f"RandomCrop cannot take {height}x{width} pixels from sample {plan._draft.indices[row]}, "
+                f"which is {plan.height[row]}x{plan.width[row]}. Set pad_if_needed=True, or resize it first."
             )
         plan.crop(
             rng.integers(0, plan.height - height + 1), rng.integers(0, plan.width - width + 1), height, width

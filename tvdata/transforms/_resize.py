@@ -107,7 +107,7 @@ class RandomResizedCrop(Resampling):
     def plan(self, plan: Plan, rng: Rng) -> None:
         full_height, full_width = plan.height[:, None], plan.width[:, None]
         area = full_height * full_width * rng.uniform(*self.scale, self._TRIES)
-        ratio = np.exp(rng.uniform(*np.log(self.ratio).tolist(), shape=self._TRIES))
+        ratio = np.exp(rng.uniform(np.log(self.ratio[0]), np.log(self.ratio[1]), self._TRIES))
         heights, widths = np.rint(np.sqrt(area / ratio)), np.rint(np.sqrt(area * ratio))
         fits = (heights > 0) & (heights <= full_height) & (widths > 0) & (widths <= full_width)
         first, found = (np.arange(len(plan)), fits.argmax(1)), fits.any(1)
