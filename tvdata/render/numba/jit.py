@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+from numba.core.registry import CPUDispatcher
 
 from tvdata.plan import random, steps, table
 
@@ -22,14 +23,22 @@ def _digest() -> str:
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
 
 
-def part(function: F) -> F:
+class _Part(CPUDispatcher):  # type: ignore[misc]
+    """A compiled function that is not compiled again for each constant that it is called with."""
+
+    def get_call_template(self, args: Any, kws: Any) -> Any:
+        return super().get_call_template(tuple(map(numba.types.unliteral, args)), kws)
+
+
+def part(function: F, forceinline: bool = False) -> F:
     """Compile a function that only kernels call."""
-    return numba.njit(**_OPTIONS, no_cpython_wrapper=True)(function)  # type: ignore[no-any-return]
+    options = _OPTIONS | {"nopython": True, "no_cpython_wrapper": True, "forceinline": forceinline}
+    return _Part(function, targetoptions=options)  # type: ignore[no-any-return]
 
 
 def inline(function: F) -> F:
     """Compile a function into each of its callers."""
-    return numba.njit(**_OPTIONS, no_cpython_wrapper=True, forceinline=True)(function)  # type: ignore[no-any-return]
+    return part(function, forceinline=True)
 
 
 def kernel(function: F) -> F:

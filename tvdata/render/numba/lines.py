@@ -3,27 +3,20 @@
 from tvdata.plan import table as t
 from tvdata.render.numba import layout as at
 from tvdata.render.numba.jit import inline, part
-from tvdata.render.numba.layout import Pointer, Vector
+from tvdata.render.numba.layout import Pointer
 from tvdata.render.numba.simd import (
     ahead,
     bytes_at,
     floats_at,
     fma,
-    least,
     load,
     load_rgb,
     longs_at,
-    most,
     store,
     store_rgb,
     stream,
     words_at,
 )
-
-
-@inline
-def clamp(value: Vector, low: Vector, high: Vector) -> Vector:
-    return least(most(value, low), high)
 
 
 @inline

@@ -8,9 +8,9 @@ from tvdata.plan.steps import Opcode
 from tvdata.render.numba import layout as at
 from tvdata.render.numba.jit import inline, part
 from tvdata.render.numba.layout import Pointer, Vector
-from tvdata.render.numba.lines import clamp
 from tvdata.render.numba.simd import (
     ahead,
+    clamp,
     exponent,
     floats_at,
     floor,

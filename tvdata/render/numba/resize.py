@@ -7,11 +7,12 @@ from tvdata.plan.steps import Border, Kernel
 from tvdata.render.numba import layout as at
 from tvdata.render.numba.jit import inline, part
 from tvdata.render.numba.layout import Pointer, Vector
-from tvdata.render.numba.lines import clamp, gather, reflect
+from tvdata.render.numba.lines import gather, reflect
 from tvdata.render.numba.simd import (
     absolute,
     ahead,
     bytes_at,
+    clamp,
     counting,
     floats_at,
     floor,

@@ -96,6 +96,14 @@ def _choose(relation: str) -> Callable[..., Any]:
     return lambda builder, a, b, x, y: builder.select(builder.fcmp_ordered(relation, a, b), x, y)
 
 
+def _least(builder: Any, a: Any, b: Any) -> Any:
+    return _choose("<")(builder, a, b, a, b)
+
+
+def _most(builder: Any, a: Any, b: Any) -> Any:
+    return _choose(">")(builder, a, b, a, b)
+
+
 def _any_less(builder: Any, a: Any, b: Any) -> Any:
     bits = builder.bitcast(builder.fcmp_ordered("<", a, b), ir.IntType(8))
     return builder.icmp_unsigned("!=", bits, bits.type(0))
@@ -117,8 +125,9 @@ sqrt = _lanewise(_llvm("sqrt"))
 absolute = _lanewise(_llvm("fabs"))
 if_less = _lanewise(_choose("<"))  # x if a < b else y
 if_equal = _lanewise(_choose("=="))
-least = _lanewise(lambda builder, a, b: _choose("<")(builder, a, b, a, b))  # b if either is NaN
-most = _lanewise(lambda builder, a, b: _choose(">")(builder, a, b, a, b))
+least = _lanewise(_least)  # b if either is NaN
+most = _lanewise(_most)
+clamp = _lanewise(lambda builder, x, low, high: _least(builder, _most(builder, x, low), high))
 any_less = _lanewise(_any_less, result=types.boolean)
 exponent = _lanewise(_exponent)  # floor(log2(x)), for x above 0
 two_to = _lanewise(_two_to)  # for whole numbers from -126 to 127

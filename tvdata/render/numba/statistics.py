@@ -6,8 +6,7 @@ from tvdata.plan.steps import LUMA, Opcode
 from tvdata.render.numba import layout as at
 from tvdata.render.numba.jit import inline, part
 from tvdata.render.numba.layout import Pointer, Vector
-from tvdata.render.numba.lines import clamp
-from tvdata.render.numba.simd import ahead, floats_at, floor, ints_at, least, load, most, store
+from tvdata.render.numba.simd import ahead, clamp, floats_at, floor, ints_at, least, load, most, store
 
 CONTRAST, AUTOCONTRAST, EQUALIZE = int(Opcode.CONTRAST), int(Opcode.AUTOCONTRAST), int(Opcode.EQUALIZE)
 

@@ -6,11 +6,12 @@ from tvdata.plan import table as t
 from tvdata.render.numba import layout as at
 from tvdata.render.numba.jit import inline, part
 from tvdata.render.numba.layout import Pointer, Vector
-from tvdata.render.numba.lines import clamp, gather, set_single_tap
+from tvdata.render.numba.lines import gather, set_single_tap
 from tvdata.render.numba.resize import LINEAR, NEAREST, weight
 from tvdata.render.numba.simd import (
     ahead,
     any_less,
+    clamp,
     counting,
     floats_at,
     floor,
