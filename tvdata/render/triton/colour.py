@@ -5,7 +5,7 @@ import triton.language as tl
 from tvdata.plan import steps
 from tvdata.render.triton.language import device_function, loop
 from tvdata.render.triton.statistics import LEVELS, level, level_index
-from tvdata.render.triton.tile import Tile, saturate
+from tvdata.render.triton.tile import Tile, addresses, saturate
 
 
 @device_function
@@ -85,5 +85,5 @@ def recolour(
     elif code == steps.Opcode.AUTOCONTRAST:
         image = [_stretch(image[p], record + p * LEVELS) for p in PLANES]
     elif code == steps.Opcode.EQUALIZE:
-        image = [tl.load(record + p * LEVELS + level_index(image[p])) for p in PLANES]
+        image = [tl.load(addresses(record + p * LEVELS, level_index(image[p]))) for p in PLANES]
     return [saturate(plane) for plane in image]

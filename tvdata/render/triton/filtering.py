@@ -5,14 +5,15 @@ import triton.language as tl
 from tvdata.plan import table as t
 from tvdata.render.triton.language import device_function, loop
 from tvdata.render.triton.sampling import fold
-from tvdata.render.triton.tile import Row, Section, Tile, clamp, first_pixel, whole, zeros
+from tvdata.render.triton.tile import Row, Section, Tile, addresses, clamp, first_pixel, whole, zeros
 
 
 @device_function
 def _pixels(
     source: tl.tensor, row: Row, tile: Tile, y: tl.tensor, x: tl.tensor, PLANES: tl.tuple
 ) -> tl.tuple:
-    pixel = first_pixel(source, row) + y * tl.load(row.ints + t.STRIDE_Y) + (x * tile.channels + tile.channel)
+    line = first_pixel(source, row) + y * tl.load(row.ints + t.STRIDE_Y)
+    pixel = addresses(line, x * tile.channels + tile.channel)
     return [tl.load(pixel + p) for p in PLANES]
 
 

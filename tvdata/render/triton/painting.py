@@ -5,7 +5,7 @@ import triton.language as tl
 from tvdata.plan import random
 from tvdata.plan import table as t
 from tvdata.render.triton.language import device_function
-from tvdata.render.triton.tile import Row, Tile, per_channel, saturate, whole
+from tvdata.render.triton.tile import Row, Tile, addresses, per_channel, saturate, whole
 
 
 @device_function
@@ -20,7 +20,7 @@ def _noise(quantiles: tl.tensor, seeds: tl.tensor, row: Row, tile: Tile, PLANES:
     place = (tile.y * whole(row.floats + t.WIDTH) + tile.x) * tile.channels + tile.channel
     start, second = (place + whole(seeds)).to(tl.uint32), whole(seeds + 1).to(tl.uint32)
     bits = [_mix(_mix(start + p) ^ second) for p in PLANES]
-    return [tl.load(quantiles + (each >> (32 - random.NOISE_BITS)).to(tl.int32)) for each in bits]
+    return [tl.load(addresses(quantiles, (each >> (32 - random.NOISE_BITS)).to(tl.int32))) for each in bits]
 
 
 @device_function
@@ -57,7 +57,7 @@ def paste(
     weight, width = tl.load(numbers + 6), whole(numbers + 7)
     inside, fill = _inside(numbers, tile), per_channel(row.floats + t.FILL, tile, PLANES)
     line = pasted + (tile.y - whole(numbers + 4)).to(tl.int64) * (width * tile.channels)
-    pixel = line + ((tile.x - whole(numbers + 5)) * tile.channels + tile.channel)
+    pixel = addresses(line, (tile.x - whole(numbers + 5)) * tile.channels + tile.channel)
     over = [tl.load(pixel + p, tl.where(width == 0, False, inside), fill[p]) for p in PLANES]
     if weight != 1:
         over = [image[p] * (1 - weight) + over[p] * weight for p in PLANES]

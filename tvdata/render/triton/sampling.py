@@ -7,7 +7,7 @@ import triton.language as tl
 from tvdata.plan import steps
 from tvdata.plan import table as t
 from tvdata.render.triton.language import device_function, loop
-from tvdata.render.triton.tile import Row, Tile, clamp, first_pixel, whole, zeros
+from tvdata.render.triton.tile import Row, Tile, addresses, clamp, first_pixel, whole, zeros
 
 
 class Taps(NamedTuple):
@@ -93,12 +93,12 @@ def _weighted_sum(
     for j in loop(down.count):
         y, weight_y, share_y = _tap(down, j, kernel, CUBIC)
         real_y, total_y, real_x, total_x = real_y + weight_y, total_y + share_y, none_x, none_x
-        line, lifted = pixels + y.to(tl.int64) * along_y, weight_y * before
+        line, lifted = y.to(tl.int64) * along_y, weight_y * before
         for i in loop(across.count):
             x, weight_x, share_x = _tap(across, i, kernel, CUBIC)
             real_x, total_x = real_x + weight_x, total_x + share_x
-            pixel, weight = line + x.to(tl.int64) * along_x, lifted * weight_x
-            image = [image[p] + weight * _read(pixel + p * along_c) for p in PLANES]
+            offset, weight = line + x.to(tl.int64) * along_x, lifted * weight_x
+            image = [image[p] + weight * _read(addresses(pixels + p * along_c, offset)) for p in PLANES]
 
     real, total = real_y * real_x, total_y * total_x
     inverse = 1 / tl.where(total == 0, 1.0, total)

@@ -62,6 +62,16 @@ def zeros(tile: Tile) -> tl.tensor:
 
 
 @device_function
+def addresses(start: tl.tensor, offsets: tl.tensor) -> tl.tensor:
+    """Return the tile `start + offsets`, marked so that a warp's threads lie along x.
+
+    Triton 3.6 lays them along y unless it believes x to be the more contiguous. The claim cannot widen
+    an access, because no pointer is known to be aligned.
+    """
+    return tl.max_contiguous(start + offsets, (1, 2))
+
+
+@device_function
 def per_channel(values: tl.tensor, tile: Tile, PLANES: tl.tuple) -> tl.tuple:
     """Return each plane's entry of an array with one value a channel."""
     return [tl.load(values + tile.channel + p) for p in PLANES]
@@ -107,4 +117,6 @@ def store(target: tl.tensor, row: Row, tile: Tile, left: tl.tensor, image: tl.tu
     down, along_y = tl.arange(0, tile.y.shape[0])[:, None], tl.load(row.ints + t.TARGET_Y)
     target += tl.load(row.ints + t.TARGET) + tile.top * along_y
     target += x * whole(row.ints + t.TARGET_X) + channel * tl.load(row.ints + t.TARGET_C)
-    tl.store(target + down * along_y, values, inside & (channel < kept) & (down < height - tile.top))
+    tl.store(
+        addresses(target, down * along_y), values, inside & (channel < kept) & (down < height - tile.top)
+    )

@@ -6,7 +6,7 @@ from tvdata.plan import steps
 from tvdata.plan import table as t
 from tvdata.render.triton.language import device_function, loop
 from tvdata.render.triton.sampling import Taps, natural_radius, sample
-from tvdata.render.triton.tile import Row, Section, Tile, clamp, per_channel, whole, zeros
+from tvdata.render.triton.tile import Row, Section, Tile, addresses, clamp, per_channel, whole, zeros
 
 
 @device_function
@@ -42,8 +42,8 @@ def _displacement(grid: tl.tensor, row: Row, tile: Tile) -> tl.tensor:
     top, bottom, down = _nodes(tile.y, spacing, whole(row.floats + t.GRID_HEIGHT))
     left, right, across = _nodes(tile.x, spacing, width)
     above, below = grid + 2 * width * top, grid + 2 * width * bottom
-    on_left = _between(tl.load(above + 2 * left), tl.load(below + 2 * left), down)
-    on_right = _between(tl.load(above + 2 * right), tl.load(below + 2 * right), down)
+    on_left = _between(tl.load(addresses(above, 2 * left)), tl.load(addresses(below, 2 * left)), down)
+    on_right = _between(tl.load(addresses(above, 2 * right)), tl.load(addresses(below, 2 * right)), down)
     return _between(on_left, on_right, across)
 
 
