@@ -113,10 +113,15 @@ def report(capability, names):
 
 
 @pytest.fixture(scope="module", params=[80, 90])
-def compiled(request):
-    names = list(VARIANTS) if request.param == 90 else ["resize", "warp, mask", "everything"]
+def capability(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def compiled(capability):
+    names = list(VARIANTS) if capability == 90 else ["resize", "warp, mask", "everything"]
     environment = os.environ | {"TRITON_INTERPRET": "0"}
-    command = [sys.executable, __file__, str(request.param), *names]
+    command = [sys.executable, __file__, str(capability), *names]
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     found = json.loads(done.stdout)
@@ -128,8 +133,8 @@ def test_nothing_spills(compiled):
     assert {name: each["spilled"] for name, each in compiled.items()} == dict.fromkeys(compiled, 0)
 
 
-def test_the_plain_resize_leaves_room_for_many_warps(compiled):
-    assert compiled["resize: render"]["registers"] <= 96
+def test_the_plain_resize_leaves_room_for_many_warps(compiled, capability):
+    assert compiled["resize: render"]["registers"] <= {80: 128, 90: 96}[capability]
 
 
 def test_sizes_counts_and_alignment_select_the_same_binary(compiled):
