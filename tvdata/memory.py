@@ -37,4 +37,4 @@ def empty(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device | str
     block = _block(size)
     lease = block[:size]
     weakref.finalize(lease, _free.append, block).atexit = False
-    return torch.empty(0, dtype=dtype).set_(torch.from_numpy(lease).untyped_storage(), 0, shape)
+    return torch.empty(0, dtype=dtype).set_(torch.from_numpy(lease).untyped_storage()).view(shape)

@@ -2,7 +2,7 @@
 _target_: tvdata.cli.builders.trainer
 _convert_: all
 default_root_dir: ${hydra:runtime.output_dir}
-max_epochs: 10
+max_epochs: 6
 max_steps: -1
 accelerator: auto
 strategy: auto

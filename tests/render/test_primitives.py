@@ -1,4 +1,4 @@
-"""Warps, filters, colour steps and pastes: the reference against torchvision, and every backend against it."""
+"""Warps, filters, colour steps and pastes, against torchvision and against the reference backend."""
 
 import numpy as np
 import pytest

@@ -16,7 +16,7 @@ MODES = {
     "bilinear": InterpolationMode.BILINEAR,
     "bicubic": InterpolationMode.BICUBIC,
 }
-SHAPES = [(1, 1), (2, 3), (7, 11), (9, 40), (10, 33), (150, 97)]
+SHAPES = [(1, 1), (2, 3), (7, 11), (9, 40), (10, 33), (90, 47)]
 
 
 def reference_resize(image, size, interpolation="bilinear", antialias=True):

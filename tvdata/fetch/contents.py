@@ -50,8 +50,8 @@ class Contents:
             self.counts, self._counted_by = counts, column.key
         for row in np.flatnonzero(counts != self.counts)[:1]:
             problem = (
-                f"it has {counts[row]} instance(s), but {self._counted_by!r} has {self.counts[row]}. Instance "
-                "fields have one row an object; declare a key that does not as 'keep' or 'label' in fields."
+                f"it has {counts[row]} instance(s), but {self._counted_by!r} has {self.counts[row]}. "
+                "Instance fields have one row an object; declare other keys as 'keep' or 'label' in fields."
             )
             raise column.located(row, ValueError(problem))
 
@@ -64,8 +64,8 @@ class Contents:
             for row in np.flatnonzero(differs)[:1]:
                 own, expected = ("x".join(map(str, each.size[row])) for each in (other, lead))
                 problem = (
-                    f"it is {own}{other.file(row)}, but {lead.key!r} is {expected}{lead.file(row)}, as height "
-                    "x width. Spatial fields of different sizes are not supported: resize one of them, check "
+                    f"it is {own}{other.file(row)}, but {lead.key!r} is {expected}{lead.file(row)}, as "
+                    "height x width. Spatial fields of different sizes are not supported: resize one, check "
                     "for EXIF rotation, or declare the key as 'keep'."
                 )
                 raise other.column.located(row, ValueError(problem))
@@ -86,7 +86,8 @@ class Contents:
         return [
             f"{column.key!r} has the image's height and width but is not declared, so it is not transformed. "
             f"To move it with the image, give its kind, as in fields={{{column.key!r}: 'mask'}} ('image' and "
-            f"'dense' are the others). To leave it alone without this warning, use fields={{{column.key!r}: 'keep'}}."
+            f"'dense' are the others). To leave it alone and end this warning, "
+            f"use fields={{{column.key!r}: 'keep'}}."
             for column in self.of_kind("keep")
             if column.key not in declared and kept.looks_spatial(column, self.size[0])
         ]

@@ -131,7 +131,7 @@ class Packing:
             return np.asarray(self._contents.flat[column.key][instances.source])
         points = instances.points[column.key].astype(np.float32)
         for pair in column.field.flip_pairs if len(points) else ():
-            joints = np.ix_(np.flatnonzero(instances.mirrored), pair)
+            joints = np.ix_(np.flatnonzero(instances.mirrored), np.array(pair))
             points[joints] = points[joints][:, ::-1]
         return points
 

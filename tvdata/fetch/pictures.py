@@ -150,8 +150,8 @@ class PixelColumn:
             image = image[..., :-1]
         elif channels not in (1, 3):
             raise ValueError(
-                f"only grey and RGB images convert into each other, and {self.key!r} has {channels} channels. "
-                "Drop an alpha channel with RGB() first, or limit the step with keys=."
+                f"only grey and RGB images convert into each other, and {self.key!r} has {channels} "
+                "channels. Drop an alpha channel with RGB() first, or limit the step with keys=."
             )
         return broadcast(image, (*image.shape[:-1], 3))
 
@@ -186,8 +186,9 @@ class PixelColumn:
         top = self.field.max_value or 1
         if low < -0.5 * top or high > 2 * top:
             raise ValueError(
-                f"colour steps clamp to 0..1, but its values run from {low / top:g} to {high / top:g}. Declare "
-                "its range in fields, as {'kind': 'image', 'max_value': 255}, and leave normalising to normalize=."
+                f"colour steps clamp to 0..1, but its values run from {low / top:g} to {high / top:g}. "
+                "Declare its range in fields, as {'kind': 'image', 'max_value': 255}, and leave "
+                "normalising to normalize=."
             )
 
     def _regions(
@@ -212,7 +213,7 @@ class PixelColumn:
             if field.vectors or field.invalid is not None:
                 return dense.prepare(region, field, first, forward)
             region = pixels.readable(region, field)
-            return self._three_channels(region, requests, np.broadcast_to) if requests else region  # type: ignore[no-any-return]
+            return self._three_channels(region, requests, np.broadcast_to) if requests else region
 
         column = replace(self.column, values=self.items)
         regions = column.map(cut, factors.tolist(), corner.tolist(), end.tolist(), routes[0].draft.forward)

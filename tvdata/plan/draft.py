@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -217,7 +218,7 @@ class Draft:
         self._pass.filters.append(step)
         self.seal()
 
-    def op(self, code: Opcode, *parameters: object, keys: Keys = None, value: str | Fill = "mean") -> None:
+    def op(self, code: Opcode, *parameters: Any, keys: Keys = None, value: str | Fill = "mean") -> None:
         """Add a step on pixel values. Each parameter is a number or a (B,) array."""
         if code in NEEDS_STATISTICS:
             self.start_pass(finished_pixels=True)
@@ -246,7 +247,8 @@ class Draft:
         if self._pending is not None:
             yield
             return
-        self._pending = pending = []
+        pending: list[tuple[Reframe, list[Layer]]] = []
+        self._pending = pending
         try:
             yield
         finally:
@@ -255,7 +257,7 @@ class Draft:
             self._apply(pending)
 
     def mix(self, size: np.ndarray, fill: Fill, layers: list[Layer]) -> None:
-        """Rebuild each sample from `layers` on a blank canvas of `size`. The first layer is the sample's own."""
+        """Rebuild each sample from `layers` on a blank canvas of `size`. The first is its own."""
         shift = np.where(self.mask[:, None], layers[0].shift, 0)
         blank = Reframe(self.mask, matrices.axis_aligned(self.count, shift=shift), size, self.size, fill)
         with self.mixing():

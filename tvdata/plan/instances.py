@@ -90,11 +90,9 @@ class Instances:
             part = replace(self[rows], owner=owner, slot=np.full(len(rows), layer.slot))
             part = part._mapped(matrices.axis_aligned(len(rows), shift=layer.shift[owner]))
             parts.append(part._clip(area[owner]))
+        names = ("owner", "source", "origin", "slot", "mirrored")
         joined = Instances(
-            *(
-                np.concatenate([getattr(part, name) for part in parts])
-                for name in ("owner", "source", "origin", "slot", "mirrored")
-            ),
+            **{name: np.concatenate([getattr(part, name) for part in parts]) for name in names},
             outlines={key: polygons.concatenate([p.outlines[key] for p in parts]) for key in self.outlines},
             points={key: np.concatenate([p.points[key] for p in parts]) for key in self.points},
         )

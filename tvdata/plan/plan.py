@@ -171,13 +171,13 @@ class Plan:
         self._draft.op(Opcode.MATRIX, *rows.reshape(-1, 12).T, keys=arguments.keys(keys))
 
     def convolve(self, taps_y: ArrayLike, taps_x: ArrayLike, *, keys: Keys = None) -> None:
-        """Filter images along each axis by an odd number of taps, `(k,)` or `(B, k)`, with reflected edges."""
+        """Filter images along each axis by `(k,)` or `(B, k)` taps, k being odd, with reflected edges."""
         draft, one = self._draft, np.ones((len(self), 1))
         down, across = one * np.atleast_1d(taps_y), one * np.atleast_1d(taps_x)
         if down.shape[1] % 2 == 0 or across.shape[1] % 2 == 0:
             raise ValueError(f"{draft.path} gave convolve() an even number of taps. It needs a middle one.")
-        for taps in ((down, one), (one, across)):
-            draft.filter(Filter(draft.mask, arguments.keys(keys), *taps, np.zeros(len(self)), False))
+        for first, second in ((down, one), (one, across)):
+            draft.filter(Filter(draft.mask, arguments.keys(keys), first, second, np.zeros(len(self)), False))
 
     def _displace(self, grids: dict[int, np.ndarray], spacing: int, interpolation: str, fill: Fill) -> None:
         draft, matrix = self._draft, matrices.identity(len(self))

@@ -1,4 +1,4 @@
-"""Convex outlines as (n, vertices, xy) arrays. A short outline repeats its last vertex; an empty one is a dot."""
+"""Convex outlines as (n, vertices, xy) arrays. A short one repeats its last vertex; an empty one is a dot."""
 
 import numpy as np
 

@@ -46,8 +46,8 @@ class Storage:
 class Stage:
     """A segment's launches for one field. `source` and `backdrop` number stages, -1 being the pixels.
 
-    A `call` first runs on the source, which is `call_shape` as (B, H, W, C), or on its first channel if `grey`.
-    `called` is its mask, on the device that renders.
+    A `call` first runs on the source, which is `call_shape` as (B, H, W, C), or on its first channel if
+    `grey`. `called` is its mask, on the device that renders.
     """
 
     launches: list[Launch]

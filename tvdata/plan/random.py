@@ -65,7 +65,7 @@ class Rng:
         if shape != ():
             places = np.arange(1, np.prod(shape) + 1, dtype=np.uint64).reshape(shape) * np.uint64(_GOLDEN)
             bits = _mix(np.add.outer(bits, places))
-        return (bits >> np.uint64(11)) * 2.0**-53
+        return np.asarray((bits >> np.uint64(11)) * 2.0**-53)
 
     def uniform(self, low: ArrayLike, high: ArrayLike, shape: int | tuple[int, ...] = ()) -> np.ndarray:
         """Draw floats in [low, high)."""
@@ -77,7 +77,7 @@ class Rng:
 
     def chance(self, p: ArrayLike, shape: int | tuple[int, ...] = ()) -> np.ndarray:
         """Draw bools that are true with probability `p`."""
-        return np.less(self.random(shape), p)
+        return np.asarray(np.less(self.random(shape), p))
 
     def normal(self, mean: float = 0.0, std: float = 1.0, shape: int | tuple[int, ...] = ()) -> np.ndarray:
         """Draw normally distributed floats."""

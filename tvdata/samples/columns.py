@@ -1,6 +1,6 @@
 """Turning samples into one column a key, and finding each key's kind."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -53,7 +53,7 @@ class Column:
         except (SampleError, TypeError, ValueError) as error:
             raise self.located(row, error) from error.__cause__
 
-    def map(self, read: Any, *others: Sequence[Any]) -> list[Any]:
+    def map(self, read: Any, *others: Iterable[Any]) -> list[Any]:
         """Return `read` of each value, and of the entries of `others` beside it."""
         results: list[Any] = []
         try:

@@ -33,7 +33,7 @@ class _Part(CPUDispatcher):  # type: ignore[misc]
 def part(function: F, forceinline: bool = False) -> F:
     """Compile a function that only kernels call."""
     options = _OPTIONS | {"nopython": True, "no_cpython_wrapper": True, "forceinline": forceinline}
-    return _Part(function, targetoptions=options)  # type: ignore[no-any-return]
+    return _Part(function, targetoptions=options)
 
 
 def inline(function: F) -> F:

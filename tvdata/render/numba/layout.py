@@ -1,4 +1,4 @@
-"""What the driver tells the kernels: one int64 record a launch, and the parts of a thread's scratch memory."""
+"""What the driver tells the kernels: one int64 record a launch, and where a thread's scratch memory is."""
 
 from typing import Any
 

@@ -29,7 +29,7 @@ def reflect(index: int, count: int, repeats_edge: int) -> int:
 
 @part
 def combine(out: Pointer, source: Pointer, step: int, count: int, job: Pointer, taps: int) -> None:
-    """Set `out[i]` to the sum of `source[offset + i * step] * weight` over the job's taps, reading no more."""
+    """Set `out[i]` to the sum of `source[offset + i * step] * weight` over the job's taps."""
     offsets, weights = longs_at(job[at.OFFSETS]), floats_at(job[at.WEIGHTS])
     if step == 1 and count >= 32:
         for block in range(0, count, 32):
