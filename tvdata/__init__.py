@@ -9,8 +9,18 @@ if TYPE_CHECKING:
     from tvdata.datamodule import DataModule
     from tvdata.errors import SampleError
     from tvdata.pipeline import Pipeline
+    from tvdata.targets import to_original, to_targets
 
-__all__ = ["ChannelsLast", "DataModule", "Pipeline", "SampleError", "sources", "transforms"]
+__all__ = [
+    "ChannelsLast",
+    "DataModule",
+    "Pipeline",
+    "SampleError",
+    "sources",
+    "to_original",
+    "to_targets",
+    "transforms",
+]
 
 # Names resolve on first use, so that `tvdata --help` does not wait for torch.
 _HOMES = {
@@ -18,6 +28,8 @@ _HOMES = {
     "DataModule": "datamodule",
     "Pipeline": "pipeline",
     "SampleError": "errors",
+    "to_original": "targets",
+    "to_targets": "targets",
 }
 
 

@@ -150,6 +150,16 @@ class Draft:
     def instances(self, instances: Instances) -> None:
         self.segments[-1].instances = instances
 
+    def boxed(self) -> Instances:
+        """Return the instances, for a transform that needs their boxes."""
+        if self.instances.outlines:
+            return self.instances
+        if len(self.instances):
+            raise ValueError(
+                f"{self.path} needs boxes. Add them to the samples, or declare their key in fields."
+            )
+        return replace(self.instances, outlines={"": np.zeros((0, 4, 2))})
+
     def fork(self) -> "Draft":
         """Return a draft that carries on from here on its own."""
         other = copy.copy(self)

@@ -59,3 +59,13 @@ def stretch(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
     mapped = project(matrix, points[:, None])[:, 0]
     jacobian = matrix[:, :2, :2] - mapped[:, :, None] * matrix[:, None, 2, :2]
     return np.asarray(np.linalg.norm(jacobian, axis=2) / np.maximum(np.abs(depth), 1e-9)[:, None])
+
+
+def homography(start: np.ndarray, end: np.ndarray) -> np.ndarray:
+    """Return the matrices that map four (n, 4, xy) points to four others."""
+    system = np.zeros((len(start), 4, 2, 8))
+    system[:, :, 0, :2], system[:, :, 1, 3:5] = start, start
+    system[:, :, 0, 2] = system[:, :, 1, 5] = 1
+    system[..., 6:] = -end[..., None] * start[:, :, None]
+    entries = np.linalg.solve(system.reshape(-1, 8, 8), end.reshape(-1, 8, 1))
+    return np.concatenate([entries, np.ones_like(entries[:, :1])], axis=1).reshape(-1, 3, 3)

@@ -108,3 +108,47 @@ class RandomCrop(Transform):
         plan.crop(
             rng.integers(0, plan.height - height + 1), rng.integers(0, plan.width - width + 1), height, width
         )
+
+
+class RandomZoomOut(Transform):
+    """Places the image at random on a larger canvas, as SSD does.
+
+    Args:
+        fill: The colour of the canvas: a value in 0..1, or one a channel.
+        side_range: `(min, max)` of the canvas's sides over the image's.
+        p: The probability that a sample is transformed.
+    """
+
+    def __init__(
+        self, fill: float | Sequence[float] = 0, side_range: Sequence[float] = (1.0, 4.0), p: float = 0.5
+    ) -> None:
+        super().__init__(p)
+        self.fill = arguments.fill(fill)
+        self.side_range = arguments.interval("side_range", side_range, 1)
+
+    def plan(self, plan: Plan, rng: Rng) -> None:
+        zoom = rng.uniform(*self.side_range)
+        height, width = ((side * zoom).astype(np.int64) for side in (plan.height, plan.width))
+        top, left = rng.integers(0, height - plan.height), rng.integers(0, width - plan.width)
+        plan.crop(-top, -left, height, width, self.fill)
+
+
+class PadToLargest(Transform):
+    """Pads right and bottom to the batch's largest image. `batch["tvdata"]["size"]` is the size before.
+
+    Args:
+        multiple: The sides are rounded up to a multiple of this, such as a network's stride.
+        fill: The colour of the padding: a value in 0..1, or one a channel.
+    """
+
+    def __init__(self, multiple: int = 1, fill: float | Sequence[float] = 0) -> None:
+        self.multiple = arguments.integer("multiple", multiple, 1)
+        self.fill = arguments.fill(fill)
+
+    def plan(self, plan: Plan, rng: Rng) -> None:
+        content = plan._draft.content_size
+        height, width = (
+            -(-side.max() // self.multiple) * self.multiple for side in (plan.height, plan.width)
+        )
+        plan.crop(0, 0, height, width, self.fill)
+        plan._draft.content_size = content

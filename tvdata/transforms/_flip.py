@@ -31,3 +31,14 @@ class RandomVerticalFlip(Transform):
 
     def plan(self, plan: Plan, rng: Rng) -> None:
         plan.flip(vertical=True)
+
+
+class RandomRotate90(Transform):
+    """Turns by none, one, two or three right angles, all equally likely.
+
+    Args:
+        p: The probability that a sample is transformed.
+    """
+
+    def plan(self, plan: Plan, rng: Rng) -> None:
+        plan.rotate90(rng.integers(0, 4))

@@ -1,0 +1,121 @@
+"""From a batch to what detectors take, and from their predictions back to the source images."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import grid_sample
+
+from tvdata.errors import choices, one_of
+from tvdata.fields import BOX_FORMATS
+
+_INSTANCE_KEYS = ("boxes", "labels", "masks", "keypoints", "iscrowd", "area")
+_IGNORE_INDEX = 255
+
+
+def to_targets(
+    batch: Mapping[str, Any],
+    *,
+    label_offset: int = 1,
+    box_format: str = "xyxy",
+    normalized: bool = False,
+    keys: Sequence[str] = (),
+) -> list[dict[str, Any]]:
+    """Return one dict a sample, holding its real instances and no padding.
+
+    The dicts have whichever of `boxes`, `labels`, `masks`, `keypoints`, `iscrowd`, `area` and `image_id` the
+    batch has. The instances are counted on the device, so this waits for it once.
+
+    Args:
+        batch: From a `DataModule` or a `Pipeline`.
+        label_offset: Added to `labels`. torchvision's detectors take 0 for the background.
+        box_format: `"xyxy"`, `"xywh"` or `"cxcywh"`.
+        normalized: Whether coordinates are divided by the width and height in `batch["tvdata"]["size"]`.
+        keys: Further instance fields to include.
+    """
+    one_of("box_format", box_format, BOX_FORMATS)
+    if "instance_valid" not in batch:
+        raise ValueError(f"The batch has no instance fields, such as boxes: its keys are {list(batch)}.")
+    for key in set(keys) - set(batch):
+        raise ValueError(f"keys= names {key!r}, which the batch lacks. {choices(key, batch)}")
+    values = {key: batch[key] for key in (*_INSTANCE_KEYS, *keys) if key in batch}
+    extent = batch["tvdata"]["size"].flip(1)[:, None] if normalized else 1
+    if "boxes" in values:
+        low, high = (corner / extent for corner in values["boxes"].split(2, dim=2))
+        forms = {"xyxy": (low, high), "xywh": (low, high - low), "cxcywh": ((low + high) / 2, high - low)}
+        values["boxes"] = torch.cat(forms[box_format], dim=2)
+    if "keypoints" in values and isinstance(extent, Tensor):
+        points, visibility = values["keypoints"].split(2, dim=3)
+        values["keypoints"] = torch.cat([points / extent[:, None], visibility], dim=3)
+    if "labels" in values:
+        labels = values["labels"]
+        values["labels"] = labels if labels.is_floating_point() else labels.long() + label_offset
+    return [
+        {key: value[row][:count] for key, value in values.items()}
+        | ({"image_id": batch["image_id"][row]} if "image_id" in batch else {})
+        for row, count in enumerate(batch["instance_valid"].sum(1).tolist())
+    ]
+
+
+def to_original(batch: Mapping[str, Any], predictions: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """Return `predictions` in the coordinates and at the size of the source images.
+
+    Args:
+        batch: The batch that they were made on.
+        predictions: One dict a sample. `boxes` are (n, 4) xyxy and come back clipped, and `keypoints` are
+            (..., 2 or more). `masks` and `mask` are (..., H, W), at the batch's size or a lower resolution:
+            floats are resampled bilinearly, anything else by the nearest pixel. Where the batch did not show
+            the source, a `mask` of ids is 255 and the others are 0. Other keys stay as they are.
+    """
+    record = batch["tvdata"]
+    if isinstance(predictions, Mapping) or len(predictions) != len(record["index"]):
+        raise ValueError(f"predictions must be a list of {len(record['index'])} dicts, one a sample.")
+    canvas = batch["image"].shape[-2:] if "image" in batch else None
+    results = []
+    for prediction, matrix, size in zip(
+        predictions, record["to_original"].cpu().double(), record["original_size"].tolist(), strict=True
+    ):
+        result = dict(prediction)
+        for key in {"boxes", "keypoints", "masks", "mask"} & set(result):
+            value = torch.as_tensor(result[key])
+            if key == "boxes":
+                result[key] = _boxes(value, matrix, size)
+            elif key == "keypoints":
+                result[key] = torch.cat([_project(value[..., :2], matrix), value[..., 2:].float()], dim=-1)
+            else:
+                outside = _IGNORE_INDEX if key == "mask" and value.dtype != torch.bool else 0
+                result[key] = _maps(value, matrix.inverse(), size, canvas or value.shape[-2:], outside)
+        results.append(result)
+    return results
+
+
+def _project(points: Tensor, matrix: Tensor) -> Tensor:
+    # Products and sums, as a matrix product might run at reduced precision.
+    matrix = matrix.float().to(points.device)
+    mapped = (points.float()[..., None, :] * matrix[:, :2]).sum(-1) + matrix[:, 2]
+    return mapped[..., :2] / mapped[..., 2:]
+
+
+def _boxes(boxes: Tensor, matrix: Tensor, size: list[int]) -> Tensor:
+    if boxes.numel() and boxes.shape[-1] != 4:
+        raise ValueError(f"Predicted boxes must be (n, 4) xyxy, not shape {tuple(boxes.shape)}.")
+    corners = _project(boxes.reshape(-1, 4)[:, [0, 1, 2, 1, 2, 3, 0, 3]].view(-1, 4, 2), matrix)
+    corners = corners.clamp(min=0).minimum(corners.new_tensor(size[::-1]))
+    return torch.cat([corners.amin(1), corners.amax(1)], dim=1)
+
+
+def _maps(maps: Tensor, forward: Tensor, size: list[int], canvas: Sequence[int], outside: int) -> Tensor:
+    y, x = torch.meshgrid(*(torch.arange(side, device=maps.device) + 0.5 for side in size), indexing="ij")
+    shares = _project(torch.stack([x, y], dim=2), forward) / x.new_tensor([canvas[1], canvas[0]])
+    unseen = ~((shares >= 0) & (shares < 1)).all(2)
+    if not maps.numel():
+        return maps.new_zeros(*maps.shape[:-2], *size)
+    if maps.is_floating_point():
+        planes = maps.reshape(1, -1, *maps.shape[-2:]).float()
+        planes = grid_sample(planes, 2 * shares[None] - 1, padding_mode="border", align_corners=False)
+        return planes.view(*maps.shape[:-2], *size).masked_fill(unseen, 0).to(maps.dtype)
+    column, row = (
+        (shares[..., i] * maps.shape[-1 - i]).long().clamp(0, maps.shape[-1 - i] - 1) for i in (0, 1)
+    )
+    return maps[..., row, column].masked_fill(unseen, outside)

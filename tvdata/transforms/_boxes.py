@@ -1,0 +1,110 @@
+"""Transforms that look at the boxes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tvdata import arguments
+from tvdata.plan import matrices
+from tvdata.plan.plan import Plan
+from tvdata.plan.random import Rng
+from tvdata.plan.transform import Transform
+
+
+def _area(boxes: np.ndarray) -> np.ndarray:
+    return np.asarray(np.maximum(boxes[..., 2:] - boxes[..., :2], 0).prod(-1))
+
+
+def _holds_centre(windows: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    centre = (boxes[..., :2] + boxes[..., 2:]) / 2
+    return np.asarray(((windows[..., :2] < centre) & (centre < windows[..., 2:])).all(-1))
+
+
+class RandomIoUCrop(Transform):
+    """Crops a window that overlaps some box well, as SSD does, and drops the boxes centred outside it.
+
+    Args:
+        min_scale: The least side of the window, as a share of the image's.
+        max_scale: The greatest.
+        min_aspect_ratio: The least width over height.
+        max_aspect_ratio: The greatest.
+        sampler_options: The least intersections over union to choose from; 1 or more means no crop.
+        trials: How many windows are tried before another option is chosen.
+        p: The probability that a sample is transformed.
+    """
+
+    _ROUNDS = 32
+
+    def __init__(
+        self,
+        min_scale: float = 0.3,
+        max_scale: float = 1.0,
+        min_aspect_ratio: float = 0.5,
+        max_aspect_ratio: float = 2.0,
+        sampler_options: Sequence[float] | None = None,
+        trials: int = 40,
+        *,
+        p: float = 1.0,
+    ) -> None:
+        super().__init__(p)
+        self.min_scale = arguments.number("min_scale", min_scale, 0, 1)
+        self.max_scale = arguments.number("max_scale", max_scale, self.min_scale, 1)
+        self.min_aspect_ratio = arguments.positive("min_aspect_ratio", min_aspect_ratio)
+        self.max_aspect_ratio = arguments.number("max_aspect_ratio", max_aspect_ratio, self.min_aspect_ratio)
+        options = (0, 0.1, 0.3, 0.5, 0.7, 0.9, 1) if sampler_options is None else sampler_options
+        self.sampler_options = arguments.numbers("sampler_options", options, 0)
+        self.trials = arguments.integer("trials", trials, 1)
+
+    def plan(self, plan: Plan, rng: Rng) -> None:
+        instances, whole = plan._draft.boxed(), matrices.canvas(plan._draft.size)
+        boxes, owner, windows = instances.boxes, instances.owner, whole.copy()
+        undecided = plan.active & np.isin(np.arange(len(plan)), owner)
+        for _ in range(self._ROUNDS):
+            if not undecided.any():
+                break
+            least = np.take(self.sampler_options, rng.integers(0, len(self.sampler_options)))
+            undecided &= least < 1
+            tries, good = self._candidates(rng, whole[:, None, 2:])
+            own, tried = boxes[undecided[owner], None], owner[undecided[owner]]
+            shared = np.maximum(own, tries[tried])
+            shared[..., 2:] = np.minimum(own, tries[tried])[..., 2:]
+            overlap = _area(shared) / (_area(own) + _area(tries[tried]) - _area(shared))
+            matched = np.zeros_like(good)
+            np.logical_or.at(
+                matched, tried, _holds_centre(tries[tried], own) & (overlap >= least[tried, None])
+            )
+            found = (good & matched).any(1)
+            windows[found] = tries[found, (good & matched).argmax(1)[found]]
+            undecided &= ~found
+        plan._draft.instances = instances[_holds_centre(windows[owner], boxes)]
+        left, top, right, bottom = windows.T
+        plan.crop(top, left, bottom - top, right - left)
+
+    def _candidates(self, rng: Rng, extent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return (B, trials) xyxy windows, and which of them have an allowed shape."""
+        sides = (extent * rng.uniform(self.min_scale, self.max_scale, (self.trials, 2))).astype(np.int64)
+        corner = rng.integers(0, extent - sides, (self.trials, 2))
+        ratio = sides[..., 0] / np.maximum(sides[..., 1], 1)
+        good = (sides > 0).all(2) & (self.min_aspect_ratio <= ratio) & (ratio <= self.max_aspect_ratio)
+        return np.concatenate([corner, corner + sides], axis=2), good
+
+
+class SanitizeBoundingBoxes(Transform):
+    """Drops the instances whose box is too small at this point, from all instance fields.
+
+    Boxes that leave the view are dropped without it.
+
+    Args:
+        min_size: The least width and height, in pixels.
+        min_area: The least area, in pixels.
+    """
+
+    def __init__(self, min_size: float = 1.0, min_area: float = 1.0) -> None:
+        self.min_size = arguments.number("min_size", min_size, 0)
+        self.min_area = arguments.number("min_area", min_area, 0)
+
+    def plan(self, plan: Plan, rng: Rng) -> None:
+        instances = plan._draft.boxed()
+        sides = instances.boxes[:, 2:] - instances.boxes[:, :2] + 1e-9
+        large = (sides >= self.min_size).all(1) & (sides.prod(1) >= self.min_area)
+        plan._draft.instances = instances[large | ~plan.active[instances.owner]]

@@ -1,0 +1,216 @@
+"""Transforms that turn, shear or tilt. Adjacent ones, and a resize after them, interpolate once."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tvdata import arguments
+from tvdata.plan import matrices
+from tvdata.plan.plan import Plan
+from tvdata.plan.random import Rng
+from tvdata.plan.transform import Transform
+
+Colour = float | Sequence[float]
+
+
+def _angles(name: str, value: Any) -> tuple[float, float]:
+    if arguments.is_sequence(value):
+        return arguments.interval(name, value)
+    limit = arguments.number(name, value, 0)
+    return -limit, limit
+
+
+def _point(name: str, value: Any, low: float = -np.inf, high: float = np.inf) -> tuple[float, ...] | None:
+    point = None if value is None else arguments.numbers(name, value, low, high)
+    if point is not None and len(point) != 2:
+        raise ValueError(f"{name} must be an (x, y) pair, not {value!r}.")
+    return point
+
+
+def _extent(plan: Plan) -> np.ndarray:
+    """Return the (B, xy) widths and heights."""
+    return np.stack([plan.width, plan.height], axis=1)
+
+
+class Warping(Transform):
+    """A transform with an interpolation and a fill."""
+
+    def __init__(self, interpolation: Any, fill: Colour | None, p: float) -> None:
+        super().__init__(p)
+        self.interpolation = arguments.interpolation(interpolation)
+        self.fill = arguments.fill(fill)
+
+    def _warp(self, plan: Plan, matrix: np.ndarray, height: Any = None, width: Any = None) -> None:
+        plan.warp(matrix, height, width, interpolation=self.interpolation, fill=self.fill)
+
+
+class RandomRotation(Warping):
+    """Turns anticlockwise by a random angle.
+
+    Args:
+        degrees: `(min, max)`, or the largest angle either way.
+        interpolation: `"nearest"`, `"bilinear"` or `"bicubic"`.
+        expand: Whether the canvas grows to hold the whole image.
+        center: The `(x, y)` pixel position to turn about; by default the middle.
+        fill: The colour of uncovered pixels: a value in 0..1, or one a channel.
+        p: The probability that a sample is transformed.
+    """
+
+    def __init__(
+        self,
+        degrees: float | Sequence[float],
+        interpolation: Any = "bilinear",
+        expand: bool = False,
+        center: Sequence[float] | None = None,
+        fill: Colour = 0,
+        *,
+        p: float = 1.0,
+    ) -> None:
+        super().__init__(interpolation, fill, p)
+        self.degrees = _angles("degrees", degrees)
+        self.expand = arguments.flag("expand", expand)
+        self.center = _point("center", center)
+
+    def plan(self, plan: Plan, rng: Rng) -> None:
+        extent = _extent(plan)
+        centre = extent / 2 if self.center is None or self.expand else np.tile(self.center, (len(plan), 1))
+        matrix = matrices.affine(centre, -rng.uniform(*self.degrees))
+        if not self.expand:
+            self._warp(plan, matrix)
+            return
+        half = (np.abs(matrix[:, :2, :2]) @ centre[..., None])[..., 0] - 1e-4
+        grown = np.ceil(centre + half) - np.floor(centre - half)
+        # A right angle needs no spare pixel, whatever the parity of the sides.
+        upright = np.abs(matrix[:, 0, 0] * matrix[:, 0, 1]) < 1e-12
+        grown[upright] = np.rint(2 * half[upright])
+        matrix[:, :2, 2] += (grown - extent) / 2
+        self._warp(plan, matrix, grown[:, 1], grown[:, 0])
+
+
+class RandomAffine(Warping):
+    """Shears, scales, turns clockwise and shifts, keeping the size.
+
+    Args:
+        degrees: `(min, max)`, or the largest angle either way.
+        translate: The largest `(x, y)` shift, as shares of the width and height.
+        scale: `(min, max)` factor.
+        shear: Degrees along x, given as `degrees` is, or `(min x, max x, min y, max y)`.
+        interpolation: `"nearest"`, `"bilinear"` or `"bicubic"`.
+        fill: The colour of uncovered pixels: a value in 0..1, or one a channel.
+        center: The `(x, y)` pixel position that stays in place; by default the middle.
+        p: The probability that a sample is transformed.
+    """
+
+    def __init__(
+        self,
+        degrees: float | Sequence[float],
+        translate: Sequence[float] | None = None,
+        scale: Sequence[float] | None = None,
+        shear: float | Sequence[float] | None = None,
+        interpolation: Any = "bilinear",
+        fill: Colour = 0,
+        center: Sequence[float] | None = None,
+        *,
+        p: float = 1.0,
+    ) -> None:
+        super().__init__(interpolation, fill, p)
+        self.degrees = _angles("degrees", degrees)
+        self.translate = _point("translate", translate, 0, 1)
+        self.scale = None if scale is None else arguments.interval("scale", scale, 1e-4)
+        self.center = _point("center", center)
+        self.shear: tuple[float, ...] | None = None
+        if shear is not None:
+            slants = arguments.numbers("shear", shear, -89.9, 89.9)
+            both = len(slants) == 4
+            self.shear = _angles("shear", slants[:2] if both else shear) + _angles("shear", slants[2:] or 0)
+
+    def plan(self, plan: Plan, rng: Rng) -> None:
+        extent, shear = _extent(plan), self.shear or (0, 0, 0, 0)
+        matrix = matrices.affine(
+            extent / 2 if self.center is None else np.tile(self.center, (len(plan), 1)),
+            rng.uniform(*self.degrees),
+            translate=np.rint(rng.uniform(-1, 1, 2) * extent * (self.translate or 0)),
+            scale=rng.uniform(*self.scale or (1, 1)),
+            shear_x=rng.uniform(shear[0], shear[1]),
+            shear_y=rng.uniform(shear[2], shear[3]),
+        )
+        self._warp(plan, matrix)
+
+
+class RandomPerspective(Warping):
+    """Pulls each corner inwards by a random amount, as if the image were seen at a slant.
+
+    Args:
+        distortion_scale: How far a corner may move, as a share of half the width and height.
+        p: The probability that a sample is transformed.
+        interpolation: `"nearest"`, `"bilinear"` or `"bicubic"`.
+        fill: The colour of uncovered pixels: a value in 0..1, or one a channel.
+    """
+
+    def __init__(
+        self, distortion_scale: float = 0.5, p: float = 0.5, interpolation: Any = "bilinear", fill: Colour = 0
+    ) -> None:
+        super().__init__(interpolation, fill, p)
+        self.distortion_scale = arguments.number("distortion_scale", distortion_scale, 0, 1)
+
+    def plan(self, plan: Plan, rng: Rng) -> None:
+        extent, inwards = _extent(plan), np.array([[1, 1], [-1, 1], [-1, -1], [1, -1]])
+        start = (inwards < 0) * (extent[:, None] - 1.0)
+        reach = (self.distortion_scale * (extent // 2)).astype(np.int64) + 1
+        end = start + inwards * rng.integers(0, reach[:, None], (4, 2))
+        # Corners that do not span a convex shape, as on a single line of pixels, describe no view.
+        (x, y), (next_x, next_y) = (np.roll(end - np.roll(end, 1, 1), k, 1).T for k in (0, -1))
+        with plan.only((x * next_y - y * next_x > 0).all(0)):
+            matrix = matrices.identity(len(plan))
+            matrix[plan.active] = matrices.homography(start[plan.active], end[plan.active])
+            self._warp(plan, matrix)
+
+
+class CropToBox(Warping):
+    """Cuts out a sample's first box, scaled and turned about it in one step, for top-down pose models.
+
+    The window is widened to the output's shape, and shows the image's own pixels around the box. A sample
+    without an instance keeps its whole image.
+
+    Args:
+        size: Of the output: one side, or `(height, width)`.
+        padding: The window's size over the box's.
+        scale: `(min, max)` of a further random factor on the window's size.
+        degrees: `(min, max)` anticlockwise angle, or the largest either way.
+        translate: The largest shift of the window, as a share of the box's width and height.
+        interpolation: `"nearest"`, `"bilinear"` or `"bicubic"`.
+        fill: The colour beyond the image: a value in 0..1, or one a channel.
+        p: The probability that a sample is transformed.
+    """
+
+    def __init__(
+        self,
+        size: int | Sequence[int],
+        padding: float = 1.25,
+        scale: Sequence[float] = (1.0, 1.0),
+        degrees: float | Sequence[float] = 0,
+        translate: float = 0,
+        interpolation: Any = "bilinear",
+        fill: Colour = 0,
+        *,
+        p: float = 1.0,
+    ) -> None:
+        super().__init__(interpolation, fill, p)
+        self.size = arguments.height_width("size", size)
+        self.padding = arguments.positive("padding", padding)
+        self.scale = arguments.interval("scale", scale, 1e-4)
+        self.degrees = _angles("degrees", degrees)
+        self.translate = arguments.number("translate", translate, 0)
+
+    def plan(self, plan: Plan, rng: Rng) -> None:
+        instances, output = plan._draft.boxed(), np.array(self.size[::-1])
+        boxes, first = matrices.canvas(plan._draft.size).astype(np.float64), instances.places() == 0
+        boxes[instances.owner[first]] = instances.boxes[first]
+        extent = boxes[:, 2:] - boxes[:, :2]
+        centre = boxes[:, :2] + extent * (0.5 + rng.uniform(-self.translate, self.translate, 2))
+        zoom = (output / extent).min(1) / (self.padding * rng.uniform(*self.scale))
+        matrix = matrices.affine(
+            centre, -rng.uniform(*self.degrees), translate=output / 2 - centre, scale=zoom
+        )
+        self._warp(plan, matrix, *self.size)
