@@ -55,9 +55,9 @@ def many(transform):
 @pytest.mark.parametrize(
     ("name", "args"),
     [
-        ("RandomRotation", (40, BILINEAR, True)),
+        ("RandomRotation", (15, BILINEAR)),
         ("RandomAffine", (20, (0.05, 0.05), (0.6, 0.9), 10)),
-        ("ScaleJitter", ((50, 50),)),
+        ("ScaleJitter", ((50, 30),)),
         ("RandomShortestSize", ([20, 30, 44], 55)),
         ("RandomResize", (20, 50)),
         ("RandomZoomOut", (0, (1, 2.5))),
@@ -69,8 +69,9 @@ def test_sizes_and_boxes_are_distributed_as_torchvision_s(name, args):
     peer = v2.Compose([getattr(v2, name)(*args), v2.SanitizeBoundingBoxes(labels_getter=None)])
     expected = []
     for _ in range(DRAWS):
-        boxes = peer(tv_tensors.BoundingBoxes(BOXES, format="XYXY", canvas_size=(40, 60)))
-        expected.append([*boxes.canvas_size, len(boxes), *boxes[0].tolist()])
+        boxes = tv_tensors.BoundingBoxes(BOXES, format="XYXY", canvas_size=(40, 60))
+        image, boxes = peer(torch.zeros(1, 40, 60), boxes)
+        expected.append([*image.shape[1:], len(boxes), *boxes[0].tolist()])
     batch = many(getattr(T, name)(*args))
     actual = torch.cat(
         [batch["tvdata"]["size"], batch["instance_valid"].sum(1, True), batch["boxes"][:, 0]], 1

@@ -51,7 +51,7 @@ class ScaleJitter(Resampling):
     """Resizes to fit inside a target size times a random factor: large-scale jitter.
 
     Args:
-        target_size: `(height, width)`.
+        target_size: One side, or `(width, height)`: torchvision's order for this transform.
         scale_range: `(min, max)` factor.
         interpolation: `"nearest"`, `"bilinear"` or `"bicubic"`.
         antialias: Whether the filter widens when the image shrinks.
@@ -72,7 +72,7 @@ class ScaleJitter(Resampling):
         self.scale_range = arguments.interval("scale_range", scale_range, 0)
 
     def plan(self, plan: Plan, rng: Rng) -> None:
-        fit = np.minimum(self.target_size[0] / plan.height, self.target_size[1] / plan.width)
+        fit = np.minimum(self.target_size[1] / plan.height, self.target_size[0] / plan.width)
         zoom = fit * rng.uniform(*self.scale_range)
         self._resize(plan, plan.height * zoom, plan.width * zoom)
 
