@@ -1,5 +1,6 @@
 """The command and its configs, as each kind of installation finds them."""
 
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -34,7 +35,8 @@ def test_the_installed_script_finds_the_configs(python):
     script = Path(sys.executable).with_name("tvdata")
     if not script.exists():
         pytest.skip("tvdata is not installed in this environment")
-    assert "data: demo, folder" in python(script, "fit", "--help")
+    listed = re.search(r"\bdata: (\w+(?:,\s+\w+)*)", python(script, "fit", "--help"))
+    assert set(re.findall(r"\w+", listed[1])) == {path.stem for path in ROOT.glob("conf/data/*.yaml")}
 
 
 def test_a_wheel_is_whole_and_its_configs_are_found_from_anywhere(python, tmp_path):

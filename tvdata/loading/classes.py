@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch.utils.data import ConcatDataset, Dataset, Subset, TensorDataset
 
+from tvdata.loading import huggingface
 from tvdata.loading.wrappers import leaves, map_leaves, reads_like
 from tvdata.sources._base import Source
 
@@ -24,7 +25,9 @@ def labels_of(dataset: Any) -> Ints | None:
         parts = [labels for part in dataset.datasets if (labels := labels_of(part)) is not None]
         return np.concatenate(parts) if len(parts) == len(dataset.datasets) else None
     if reads_like(dataset, TensorDataset):
-        candidates = dataset.tensors[1:2]
+        candidates: Sequence[Any] = dataset.tensors[1:2]
+    elif (stored := huggingface.stored_labels(dataset)) is not None:
+        candidates = (stored,)
     else:  # torchvision's datasets use all three names.
         candidates = [getattr(dataset, name, None) for name in ("labels", "targets", "_labels")]
     return next((x for x in map(_as_labels, candidates) if x is not None and len(x) == len(dataset)), None)
@@ -41,7 +44,7 @@ def _as_labels(value: Any) -> Ints | None:
 
 
 def _classes_of(leaf: Any) -> list[Any] | None:
-    classes = getattr(leaf, "classes", None)
+    classes = getattr(leaf, "classes", huggingface.class_names(leaf))
     if classes is None and isinstance(leaf, Subset):
         return class_list([leaf.dataset])
     if isinstance(classes, np.ndarray):
@@ -83,7 +86,8 @@ def with_classes(dataset: Any, classes: list[Any], where: str) -> Any:
         if own == classes[: len(own)]:
             return leaf
         labels = labels_of(leaf)
-        if labels is None or getattr(leaf, "target_transform", None) is not None:
+        transformed = getattr(leaf, "target_transform", None) is not None or huggingface.is_transformed(leaf)
+        if labels is None or transformed:
             raise ValueError(
                 f"{where} numbers its classes differently from the other splits ({own[:5]} against "
                 f"{classes[:5]}), and its labels cannot be renumbered. Give every split the same `classes`, "
@@ -101,6 +105,7 @@ class Relabelled(Dataset[Any]):
         self.dataset = dataset
         self.labels = np.where(labels < 0, labels, renumber[labels.clip(0)])
         self.classes = classes
+        self.key = huggingface.label_column(dataset) or "label"
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -108,5 +113,5 @@ class Relabelled(Dataset[Any]):
     def __getitem__(self, index: int) -> Any:
         sample, label = self.dataset[index], int(self.labels[index])
         if isinstance(sample, Mapping):
-            return {**sample, "label": label}
+            return {**sample, self.key: label}
         return (sample[0], label, *sample[2:])

@@ -6,6 +6,8 @@ from typing import Any
 
 from torch.utils.data import DataLoader, Dataset, IterableDataset
 
+from tvdata.loading import huggingface
+from tvdata.loading.classes import Relabelled
 from tvdata.loading.wrappers import leaves
 from tvdata.sources._base import Source
 
@@ -14,6 +16,8 @@ SPLITS = ("train", "val", "test", "predict")
 
 def entries(split: str, given: Any) -> dict[str, Any]:
     """Return the datasets and factories in a split's argument, checked, under `split` or `split/name`."""
+    if huggingface.is_dataset_dict(given) and split not in ("val", "test"):
+        raise TypeError(f"{split}= is a DatasetDict. Pass one of its splits: {', '.join(map(str, given))}.")
     if isinstance(given, Mapping) and not isinstance(given, Dataset):
         if split not in ("val", "test"):
             raise TypeError(
@@ -71,11 +75,16 @@ def _check(key: str, dataset: Any) -> None:
         )
 
 
+def _fields_of(leaf: Any) -> Mapping[str, Any]:
+    leaf = leaf.dataset if isinstance(leaf, Relabelled) else leaf
+    return leaf.fields if isinstance(leaf, Source) else huggingface.fields(leaf)
+
+
 def declared_fields(key: str, dataset: Any) -> dict[str, Any] | None:
-    """Return the fields that the sources in `dataset` declare, or `None` if it holds no source."""
+    """Return the fields that the parts of `dataset` declare, or `None` if none does."""
     declared: dict[str, Any] = {}
     for leaf in leaves(dataset):
-        for name, field in leaf.fields.items() if isinstance(leaf, Source) else ():
+        for name, field in _fields_of(leaf).items():
             if declared.setdefault(name, field) != field:
                 raise ValueError(
                     f"The sources joined in {key} disagree on the field {name!r}: {declared[name]!r} "

@@ -63,11 +63,7 @@ class Source(Dataset[dict[str, Any]], ABC):
 
     def _adopt(self, classes: Iterable[str]) -> None:
         """Make this source's labels index `classes`."""
-        if isinstance(classes, str) or not isinstance(classes, Iterable):
-            raise TypeError(f"classes={classes!r} must be a list of class names.")
-        names = [str(name) for name in classes]
-        if repeated := [name for name, count in Counter(names).items() if count > 1]:
-            raise ValueError(f"classes lists {some(repeated)} more than once. Name each class once.")
+        names = class_names(classes)
         if self.classes is None:
             return
         ids = {name: label for label, name in enumerate(names)}
@@ -86,6 +82,16 @@ class Source(Dataset[dict[str, Any]], ABC):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({len(self)} samples)"
+
+
+def class_names(classes: Iterable[str]) -> list[str]:
+    """Return a `classes` argument as a list of distinct strings."""
+    if isinstance(classes, str) or not isinstance(classes, Iterable):
+        raise TypeError(f"classes={classes!r} must be a list of class names.")
+    names = [str(name) for name in classes]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"classes lists {some(repeated)} more than once. Name each class once.")
+    return names
 
 
 def some(names: list[str], limit: int = 5) -> str:

@@ -39,6 +39,20 @@ def existing_folder(argument: str, given: str | os.PathLike[str]) -> str:
     raise FileNotFoundError(f"{message}, which holds {some(folders) if folders else 'no folder'}.")
 
 
+def existing_file(argument: str, given: str | os.PathLike[str]) -> str:
+    """Return a file's absolute path."""
+    if not isinstance(given, str | os.PathLike):
+        raise TypeError(f"{argument}={given!r} must be the path of a file.")
+    path, named = Path(given).expanduser().absolute(), f"{argument}='{os.fspath(given)}'"
+    if path.is_file():
+        return str(path)
+    if path.is_dir():
+        raise IsADirectoryError(f"{named} is a folder. Give the file itself.")
+    close = get_close_matches(path.name, os.listdir(path.parent), n=1) if path.parent.is_dir() else []
+    hint = f"Did you mean '{path.with_name(close[0])}'?" if close else f"There is no file at '{path}'."
+    raise FileNotFoundError(f"{named} does not exist. {hint}")
+
+
 def listing(folder: str, suffixes: tuple[str, ...]) -> tuple[list[str], list[str]]:
     """Return the sorted names of a folder's subfolders, and of its files with one of `suffixes`.
 

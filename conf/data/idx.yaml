@@ -1,0 +1,30 @@
+defaults:
+  - shared/module@_here_
+  - _self_
+
+train:
+  _target_: tvdata.sources.Idx
+  images: ???
+  labels: ???
+  mode: RGB
+  classes: null
+  max_bytes: 8589934592
+val:
+  _target_: tvdata.cli.optional.source
+  name: Idx
+  needs: images
+  images: null
+  labels: null
+  mode: ${oc.select:..train.mode,RGB}
+  classes: ${oc.select:..train.classes,null}
+  max_bytes: ${oc.select:..train.max_bytes,8589934592}
+test:
+  _target_: tvdata.cli.optional.source
+  name: Idx
+  needs: images
+  images: null
+  labels: null
+  mode: ${oc.select:..train.mode,RGB}
+  classes: ${oc.select:..train.classes,null}
+  max_bytes: ${oc.select:..train.max_bytes,8589934592}
+val_fraction: 0.1  # unless val.images is set

@@ -1,0 +1,39 @@
+defaults:
+  - shared/module@_here_
+  - _self_
+
+train:
+  _target_: tvdata.sources.MaskFolder
+  images: ???
+  masks: ???
+  image_suffix: ""
+  mask_suffix: ""
+  unpaired: raise
+  ignore_index: 255
+  mode: RGB
+  classes: null
+val:
+  _target_: tvdata.cli.optional.source
+  name: MaskFolder
+  needs: images
+  images: null
+  masks: null
+  image_suffix: ${oc.select:..train.image_suffix,''}
+  mask_suffix: ${oc.select:..train.mask_suffix,''}
+  unpaired: ${oc.select:..train.unpaired,raise}
+  ignore_index: ${oc.select:..train.ignore_index,255}
+  mode: ${oc.select:..train.mode,RGB}
+  classes: ${oc.select:..train.classes,null}
+test:
+  _target_: tvdata.cli.optional.source
+  name: MaskFolder
+  needs: images
+  images: null
+  masks: null
+  image_suffix: ${oc.select:..train.image_suffix,''}
+  mask_suffix: ${oc.select:..train.mask_suffix,''}
+  unpaired: ${oc.select:..train.unpaired,raise}
+  ignore_index: ${oc.select:..train.ignore_index,255}
+  mode: ${oc.select:..train.mode,RGB}
+  classes: ${oc.select:..train.classes,null}
+val_fraction: 0.1  # unless val.images is set

@@ -1,0 +1,65 @@
+import lightning
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from torch.utils.data import Subset
+
+import tvdata
+from tvdata.loading.classes import labels_of
+
+datasets = pytest.importorskip("datasets")
+
+
+def build(labels, names=("cat", "dog"), image="image", label="label", modes=("RGB",)):
+    pictures = [Image.new("L", (6, 4), n).convert(modes[n % len(modes)]) for n in range(len(labels))]
+    features = datasets.Features({image: datasets.Image(), label: datasets.ClassLabel(names=list(names))})
+    return datasets.Dataset.from_dict({image: pictures, label: labels}, features)
+
+
+def module(**options):
+    return tvdata.DataModule(num_workers=0, backend="torch", **options)
+
+
+@pytest.mark.parametrize("form", [None, "numpy", "torch"])
+@pytest.mark.parametrize("image, label", [("image", "label"), ("img", "labels")])
+def test_a_trainer_gets_a_stratified_split(form, image, label):
+    seen = []
+
+    class Model(lightning.LightningModule):
+        def validation_step(self, batch):
+            seen.append(batch)
+
+    data = module(
+        train=build([0] * 12 + [1] * 4, image=image, label=label).with_format(form), val_fraction=0.25
+    )
+    lightning.Trainer(accelerator="cpu", barebones=True).validate(Model(), data, verbose=False)
+    (batch,) = seen
+    assert (data.classes, batch[label].tolist()) == (["cat", "dog"], [0, 0, 0, 1])
+    torch.testing.assert_close(batch[image][:, 0, 0, 0], batch["tvdata"]["index"] / 255)
+
+
+def test_labels_follow_a_selection_without_decoding(monkeypatch):
+    dataset = build([0, 0, 1, 1]).select([3, 0, 2])
+    monkeypatch.setattr(datasets.Image, "decode_example", None)
+    assert labels_of(dataset).tolist() == [1, 0, 1]
+
+
+def test_numpy_indices_and_another_class_order():
+    val = Subset(build([0, 1, 1], ("dog", "cat"), label="labels"), np.array([2, 0]))
+    data = module(train=Subset(build([0, 1], label="labels"), np.array([1])), val=val)
+    assert [batch["labels"].tolist() for split in ("train", "val") for batch in data.batches(split)] == [
+        [1],
+        [0, 1],
+    ]
+
+
+def test_grey_photos_among_colour_ones_are_cast_by_the_feature():
+    dataset = build([0, 1], modes=("RGB", "L")).cast_column("image", datasets.Image(mode="RGB"))
+    (batch,) = module(val=dataset).batches("val")
+    assert batch["image"].shape == (2, 3, 4, 6)
+
+
+def test_a_dataset_dict_is_not_a_training_set():
+    with pytest.raises(TypeError, match="Pass one of its splits: train"):
+        module(train=datasets.DatasetDict(train=build([0])))

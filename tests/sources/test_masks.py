@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+from PIL import Image, ImageOps
+
+import tvdata
+from tvdata.sources import MaskFolder
+
+IDS = np.arange(24, dtype=np.uint8).reshape(4, 6)
+
+
+@pytest.fixture
+def save(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def write(*names, image=None, **options):
+        for name in names:
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (image or Image.fromarray(IDS)).save(name, **options)
+
+    return write
+
+
+def test_palette_and_16_bit_ids_reach_the_batch(save):
+    palette, deep = Image.fromarray(IDS), IDS.astype(np.uint16) * 1000
+    palette.putpalette(list(range(255, -1, -1)) * 3)
+    save("i/a.JPG", "i/sub/a.jpg", "i/._a.jpg", "i/__MACOSX/b.jpg", "m/.ipynb_checkpoints/a.png")
+    save("m/a.png", image=palette)
+    save("m/sub/a.png", image=Image.fromarray(deep))
+    (batch,) = tvdata.DataModule(val=MaskFolder("i", "m"), num_workers=0, backend="torch").batches("val")
+    assert batch["mask"].tolist() == [IDS.tolist(), deep.tolist()]
+
+
+def test_an_exif_turned_photo_matches_its_upright_mask(save):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    save("i/a.png", exif=exif)
+    with Image.open("i/a.png") as photo:
+        save("m/a.png", image=ImageOps.exif_transpose(photo))
+    sample = MaskFolder("i", "m")[0]
+    assert sample["mask"].shape == (6, 4)
+    np.testing.assert_array_equal(sample["image"][..., 0], sample["mask"])
+
+
+@pytest.mark.parametrize(
+    "mask, folder, options", [("i/a_mask.png", "i", {"mask_suffix": "_mask"}), ("i/m/a.png", "i/m", {})]
+)
+def test_masks_may_lie_among_the_images(save, mask, folder, options):
+    save("i/a.jpg", mask)
+    source = MaskFolder("i", folder, **options)
+    assert len(source) == 1
+    np.testing.assert_array_equal(source[0]["mask"], IDS)
+
+
+def test_files_that_do_not_pair_are_reported(save):
+    save("i/a.jpg", "i/b.jpg", "m/a.png", "m/c.png")
+    with pytest.raises(FileNotFoundError, match=r"1 of 2 images .* no mask .*'b\.jpg'.*mask_suffix="):
+        MaskFolder("i", "m")
+    with pytest.warns(UserWarning, match=r"masks without an image .*'c\.png'"):
+        assert len(MaskFolder("i", "m", unpaired="skip")) == 1
+    save("i/a.png")
+    with pytest.raises(ValueError, match="share a stem"):
+        MaskFolder("i", "m")
+
+
+def test_jpeg_masks_and_renumbering_are_reported(save):
+    save("i/a.jpg", "m/a.jpg")
+    with pytest.warns(UserWarning, match="JPEG invents class ids"):
+        source = MaskFolder("i", "m", classes=["road", "car"])
+    with pytest.raises(ValueError, match="cannot be renumbered"):
+        source.with_classes(["car", "road"])

@@ -1,0 +1,67 @@
+"""What a Hugging Face dataset's features say, read without decoding and without importing `datasets`."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+
+def _is(value: Any, name: str) -> bool:
+    return isinstance(value, getattr(sys.modules.get("datasets"), name, ()))
+
+
+def is_dataset_dict(value: Any) -> bool:
+    """Return whether `value` is what `load_dataset` gives without `split=`."""
+    return _is(value, "DatasetDict")
+
+
+def _features(dataset: Any) -> dict[str, Any]:
+    if not _is(dataset, "Dataset"):
+        return {}
+    form = dataset.format
+    shown = dataset.column_names if form["output_all_columns"] else form["columns"]
+    return {name: feature for name, feature in dataset.features.items() if name in shown}
+
+
+def _column(dataset: Any, usual: str, feature: str) -> str | None:
+    """Return the column called `usual`, else the only one with `feature`."""
+    features = _features(dataset)
+    found = [usual] if usual in features else [name for name, own in features.items() if _is(own, feature)]
+    return found[0] if len(found) == 1 else None
+
+
+def label_column(dataset: Any) -> str | None:
+    """Return the column that holds a Hugging Face dataset's labels."""
+    return _column(dataset, "label", "ClassLabel")
+
+
+def is_transformed(dataset: Any) -> bool:
+    """Return whether a function of the user's stands between the stored rows and the samples."""
+    return _is(dataset, "Dataset") and dataset.format["type"] == "custom"
+
+
+def class_names(dataset: Any) -> list[str] | None:
+    """Return the names of the label column's `ClassLabel`."""
+    column = label_column(dataset)
+    return None if column is None else getattr(dataset.features[column], "names", None)
+
+
+def stored_labels(dataset: Any) -> np.ndarray | None:
+    """Return the label column's values, in the dataset's current order."""
+    if (column := label_column(dataset)) is None:
+        return None
+    return np.asarray(dataset.with_format("arrow", columns=[column]).select_columns(column)[:][column])
+
+
+def fields(dataset: Any) -> dict[str, str]:
+    """Return the kinds of the image and label columns, whatever they are called."""
+    if is_transformed(dataset):
+        return {}
+    declared = {}
+    if (image := _column(dataset, "image", "Image")) not in (None, "mask"):
+        declared[str(image)] = "image"
+    if label := label_column(dataset):
+        # A list of class ids would pass for a vector of shares.
+        listed = _is(getattr(dataset.features[label], "feature", None), "ClassLabel")
+        declared[label] = "keep" if listed else "label"
+    return declared

@@ -1,0 +1,162 @@
+"""A table's columns, gathered cell by cell into flat arrays.
+
+`add` raises a `ValueError` or `FileNotFoundError` for a bad cell, and the table says on which line.
+"""
+
+import math
+import os
+import re
+import unicodedata
+from array import array
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tvdata.sources._strings import Strings
+
+_PROBED = 100
+_TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)")
+
+
+class Texts:
+    """Cells as they are written."""
+
+    def __init__(self, name: str) -> None:
+        self.name, self.values = name, Strings(())
+
+    def add(self, cell: str) -> None:
+        """Append a cell."""
+        self.values.append(cell)
+
+    def __getitem__(self, index: int) -> str:
+        return self.values[index]
+
+
+class Paths(Texts):
+    """Paths from `root`. Few are looked up, since millions of look-ups would take longer than an epoch."""
+
+    def __init__(self, name: str, root: str, suffix: str = "") -> None:
+        super().__init__(name)
+        self.root, self.suffix, self.found = root, suffix, False
+
+    def add(self, cell: str) -> None:
+        """Append a path. One without a suffix may be a note or a total, so it must exist."""
+        if not cell or "\n" in cell or "\r" in cell:
+            raise ValueError(f"column {self.name!r} holds {cell[:80]!r}, not a path. Fix or remove the row.")
+        path = cell.replace("\\", "/")
+        if not path.endswith(self.suffix):
+            path += self.suffix
+        _, dot, ending = path.rpartition(".")
+        if not (dot and ending.isalnum()) and not os.path.isfile(self._locate(path)):
+            raise self.missing(path)
+        if not self.found and len(self.values) < _PROBED:
+            self.found = os.path.isfile(self._locate(path))
+        self.values.append(path)
+
+    def missing(self, path: str) -> FileNotFoundError:
+        """Return the error for a path that leads to no file."""
+        return FileNotFoundError(
+            f"{self.name} {path!r} not found under '{self.root}'. Set root= to the folder the paths start "
+            "from, set suffix= if they lack one, or remove the row."
+        )
+
+    def __getitem__(self, index: int) -> str:
+        return self._locate(self.values[index])
+
+    def _locate(self, path: str) -> str:
+        """Return the full path, with accents encoded as on disk: macOS and other systems differ in that."""
+        written = os.path.join(self.root, path)
+        if path.isascii():
+            return written
+        forms = [os.path.join(self.root, unicodedata.normalize(form, path)) for form in ("NFC", "NFD")]
+        return next(filter(os.path.exists, [written, *forms]), written)
+
+
+class Numbers:
+    """64-bit integers, or floats where an empty cell is NaN."""
+
+    def __init__(self, name: str, whole: bool) -> None:
+        self.name, self.whole = name, whole
+        self.values: array[Any] = array("q" if whole else "d")
+
+    def add(self, cell: str) -> None:
+        """Append a number."""
+        text = cell.replace("\u2212", "-").replace("\uff0e", ".")
+        try:
+            self.values.append(int(re.sub(r"\.0$", "", text)) if self.whole else float(text or "nan"))
+        except (ValueError, OverflowError):
+            form = "a 64-bit integer" if self.whole else "a number with a decimal point"
+            raise ValueError(
+                f"column {self.name!r} holds {cell!r}. Write {form}, without units or thousands "
+                "separators, or read the column as 'text'."
+            ) from None
+
+    def __getitem__(self, index: int) -> Any:
+        return self.values[index]
+
+
+class Labels:
+    """The classes of all rows, numbered as they first appear.
+
+    Args:
+        columns: The name of the column of class names, or with `flags` one column a class.
+        flags: Whether cells are shares from 0 to 1, and not names.
+        separator: What stands between a cell's names, if it may hold several.
+        allowed: The only names to accept.
+    """
+
+    def __init__(
+        self, columns: Sequence[str], flags: bool, separator: str | None, allowed: Sequence[str] | None
+    ) -> None:
+        self.columns, self.flags, self.separator = columns, flags, separator
+        self.allowed = None if allowed is None else set(map(str, allowed))
+        self.names = {name: label for label, name in enumerate(columns)} if flags else {}
+        self.ids, self.shares, self.offsets = array("i"), array("f"), array("q", [0])
+        self.several = flags or separator is not None
+
+    def add(self, cells: list[str]) -> None:
+        """Append a row, given its cells in `columns`."""
+        if not self.several:
+            self.ids.append(self._id(cells[0]))
+            return
+        if self.flags:
+            for label, cell in enumerate(cells):
+                if share := self._share(self.columns[label], cell):
+                    self.ids.append(label)
+                    self.shares.append(share)
+        else:
+            parts = cells[0].split(None if self.separator == " " else self.separator)
+            self.ids.extend(self._id(name) for part in parts if (name := part.strip()))
+        self.offsets.append(len(self.ids))
+
+    def vector(self, index: int, renumber: np.ndarray, length: int) -> np.ndarray:
+        """Return a row's float32 vector, in which this object's class `i` is at `renumber[i]`."""
+        span, vector = slice(self.offsets[index], self.offsets[index + 1]), np.zeros(length, np.float32)
+        vector[renumber[self.ids[span].tolist()]] = self.shares[span].tolist() if self.flags else 1
+        return vector
+
+    def _id(self, name: str) -> int:
+        if (label := self.names.get(name)) is not None:
+            return label
+        if not name or "\n" in name or "\r" in name or _SPREADSHEET_ERROR.fullmatch(name):
+            raise ValueError(
+                f"column {self.columns[0]!r} holds {name[:80]!r}, not a class. Fix or remove the row, or "
+                "pass label=None to read no labels."
+            )
+        if self.allowed is None or name not in self.allowed:
+            name = unicodedata.normalize("NFC", " ".join(name.split()))
+        if self.allowed is not None and name not in self.allowed:
+            raise ValueError(f"the class {name!r} is not in classes=. Correct it, or add it to the list.")
+        return self.names.setdefault(name, len(self.names))
+
+    @staticmethod
+    def _share(column: str, cell: str) -> float:
+        try:
+            share = _TRUTH[cell.lower()] if cell.lower() in _TRUTH else float(cell.replace(",", ".") or 0)
+        except ValueError:
+            share = math.nan
+        if not 0 <= share <= 1:
+            raise ValueError(f"column {column!r} holds {cell!r}. Write 0 to 1, true or false, or yes or no.")
+        return share

@@ -1,0 +1,112 @@
+"""A folder of images and a folder of their segmentation masks."""
+
+import os
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from tvdata.arguments import integer
+from tvdata.errors import one_of
+from tvdata.fetch.decode import MODES, ImageFile, MaskFile
+from tvdata.sources._base import Source, class_names, some
+from tvdata.sources._files import existing_folder, image_suffixes, walk
+from tvdata.sources._strings import Strings
+
+
+class MaskFolder(Source):
+    """Images and masks of class ids, paired by subfolder and stem. Samples have `image`, `mask` and `path`.
+
+    Args:
+        images: The folder of images, at any depth.
+        masks: The folder of masks. With a `mask_suffix`, it may be the same folder.
+        image_suffix: What ends each image's stem but not its mask's, such as `"_leftImg8bit"`.
+        mask_suffix: What ends each mask's stem but not its image's, such as `"_mask"`.
+        unpaired: `"raise"` or `"skip"`, for images without a mask.
+        ignore_index: The id of unlabelled pixels, which also fills what a transform leaves uncovered.
+        mode: `"RGB"`, `"L"` or `"RGBA"` for 8 bits, or `None` for each image's own channels and depth.
+        classes: The names of ids 0, 1, 2 and so on.
+
+    Raises:
+        FileNotFoundError: If a folder does not exist or holds no image, or an image has no mask.
+        ValueError: If two images, or two masks, share a stem.
+    """
+
+    def __init__(
+        self,
+        images: str | os.PathLike[str],
+        masks: str | os.PathLike[str],
+        *,
+        image_suffix: str = "",
+        mask_suffix: str = "",
+        unpaired: str = "raise",
+        ignore_index: int = 255,
+        mode: str | None = "RGB",
+        classes: Iterable[str] | None = None,
+    ) -> None:
+        self.mode: str | None = one_of("mode", mode, MODES)
+        one_of("unpaired", unpaired, ("raise", "skip"))
+        self.images, self.masks = existing_folder("images", images), existing_folder("masks", masks)
+        self.classes = None if classes is None else class_names(classes)
+        mask = {"kind": "mask", "ignore_index": integer("ignore_index", ignore_index)}
+        self.fields = {"image": "image", "mask": mask, "path": "keep"}
+        same = os.path.samefile(self.images, self.masks)
+        if same and image_suffix == mask_suffix:
+            raise ValueError(
+                f"images and masks are both '{self.images}'. Set mask_suffix= to tell them apart."
+            )
+        pictures = _by_stem(self.images, mode, image_suffix, self.masks, mask_suffix if same else "")
+        targets = _by_stem(self.masks, None, mask_suffix, self.images, image_suffix if same else "")
+        paired = [stem for stem in pictures if stem in targets]
+        alone = [path for stem, path in pictures.items() if stem not in targets]
+        spare = [path for stem, path in targets.items() if stem not in pictures]
+        if alone and (unpaired == "raise" or not paired):
+            raise FileNotFoundError(
+                f"{len(alone)} of {len(pictures)} images in '{self.images}' have no mask in '{self.masks}': "
+                f"{some(alone)}. Masks without an image: {some(spare)}. Set mask_suffix= or image_suffix= "
+                "if the names end differently, or unpaired='skip' to leave such images out."
+            )
+        if spare:
+            warnings.warn(f"{self!r}: masks without an image are left out: {some(spare)}.", stacklevel=2)
+        if lossy := [targets[stem] for stem in paired if targets[stem].lower().endswith((".jpg", ".jpeg"))]:
+            warnings.warn(
+                f"{self!r}: JPEG invents class ids along edges: {some(lossy)}. Save masks as PNG.",
+                stacklevel=2,
+            )
+        self._images = Strings(pictures[stem] for stem in paired)
+        self._masks = Strings(targets[stem] for stem in paired)
+
+    def _relabel(self, new_ids: np.ndarray) -> None:
+        if (new_ids != np.arange(len(new_ids))).any():
+            raise ValueError(
+                f"The ids in the masks of {self!r} cannot be renumbered. Give every split the same classes=."
+            )
+
+    def __len__(self) -> int:
+        return len(self._images)
+
+    def _record(self, index: int) -> dict[str, Any]:
+        path = os.path.join(self.images, self._images[index])
+        mask = MaskFile(os.path.join(self.masks, self._masks[index]))
+        return {"image": ImageFile(path, self.mode), "mask": mask, "path": path}
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.images!r}, {self.masks!r})"
+
+
+def _by_stem(root: str, mode: str | None, ending: str, other_root: str, other_ending: str) -> dict[str, str]:
+    """Return the files whose stem has `ending`, under the rest of it, without those of the other side."""
+    found: dict[str, str] = {}
+    nested = other_root.removeprefix(os.path.join(root, ""))
+    for path in walk(root, image_suffixes(mode)):
+        stem = os.path.splitext(path)[0]
+        foreign = len(other_ending) > len(ending) and stem.endswith(other_ending)
+        if foreign or not stem.endswith(ending) or path.startswith(nested + os.sep):
+            continue
+        if (first := found.setdefault(stem.removesuffix(ending), path)) != path:
+            raise ValueError(f"{first!r} and {path!r} in '{root}' share a stem. Remove or rename one.")
+    if not found:
+        named = f" whose stem ends in {ending!r}" if ending else ""
+        raise FileNotFoundError(f"No image files{named} in '{root}' or its subfolders. Check the folder.")
+    return found

@@ -1,0 +1,143 @@
+"""The rows of a CSV or TSV file, as spreadsheets and people save them."""
+
+import codecs
+import csv
+import re
+import unicodedata
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from itertools import islice
+
+from tvdata.errors import choices
+from tvdata.sources._base import some
+
+_DELIMITERS = ",;\t|"
+_HEADER_LINES = 100
+_MARKS = {
+    codecs.BOM_UTF8: "utf-8-sig",
+    codecs.BOM_UTF32_LE: "utf-32",  # starts like UTF-16's, so it comes first
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+_NOT_TEXT = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"PAR1")
+_IGNORED_IN_NAMES = re.compile(r"[\s_\u200b\ufeff]|^#")
+_RAISE_LIMIT = "call csv.field_size_limit() with a higher value"
+
+
+def _plain(name: str) -> str:
+    return _IGNORED_IN_NAMES.sub("", unicodedata.normalize("NFC", name).casefold())
+
+
+class Rows:
+    """A table that is read as a stream. Its header is the early line that has most of the `wanted` names.
+
+    Attributes:
+        names: The header's cells.
+        line: Where the header, or the row last yielded, starts. The first line is 1.
+    """
+
+    def __init__(self, path: str, wanted: Sequence[str], delimiter: str | None, encoding: str | None) -> None:
+        if delimiter is not None and (len(str(delimiter)) != 1 or delimiter in '"\r\n'):
+            raise ValueError(f"delimiter={delimiter!r} must be one character, and no quote or line break.")
+        self.path = path
+        with open(path, "rb") as file:
+            start = file.read(4)
+        if start.startswith(_NOT_TEXT):
+            raise ValueError(f"'{path}' is a workbook or another binary file. Save or unpack it as CSV.")
+        marked = (name for mark, name in _MARKS.items() if start.startswith(mark))
+        self._encoding = next(marked, encoding or "utf-8")
+        try:
+            codecs.lookup(self._encoding)
+        except LookupError:
+            raise ValueError(f"encoding={encoding!r} is unknown. Try 'utf-8' or 'cp1252'.") from None
+        self.line, self._delimiter, self.names = self._header(wanted, delimiter or _DELIMITERS)
+        self._header_line = self.line
+
+    def at(self, problem: str) -> str:
+        """Return `problem` with the file and the current line before it."""
+        return f"{self.path} line {self.line}: {problem}"
+
+    def has(self, name: str) -> bool:
+        """Tell whether a column is called `name`."""
+        return _plain(name) in map(_plain, self.names)
+
+    def column(self, name: str, remedy: str) -> int:
+        """Return the position of the one column called `name`."""
+        found = [place for place, own in enumerate(self.names) if _plain(own) == _plain(name)]
+        found = [place for place in found if self.names[place] == name] or found
+        if not found:
+            raise ValueError(self.at(f"no column {name!r}. {choices(name, self.names[:50])} {remedy}"))
+        if len(found) > 1:
+            raise ValueError(self.at(f"{len(found)} columns are called {name!r}. Rename all but one."))
+        return found[0]
+
+    def __iter__(self) -> Iterator[list[str]]:
+        """Yield each row's stripped cells, one a column, without blank rows and repeats of the header."""
+        width, first = len(self.names), self.names[0]
+        with closing(self._lines()) as lines:
+            body = islice(lines, self._header_line, None)
+            reader = csv.reader(body, delimiter=self._delimiter, skipinitialspace=True, strict=True)
+            while True:
+                self.line = self._header_line + reader.line_num + 1
+                try:
+                    cells = [cell.strip() for cell in next(reader)]
+                except StopIteration:
+                    return
+                except csv.Error as error:
+                    long = f", or {_RAISE_LIMIT}" if "limit" in str(error) else ""
+                    remedy = f"Close each quoted cell, and double the quotes inside it{long}."
+                    raise ValueError(self.at(f"the row is not valid CSV ({error}). {remedy}")) from None
+                if len(cells) != width:
+                    if any(cells[width:]):
+                        problem = f"{len(cells)} cells ({some(cells)}), but the header has {width}."
+                        raise ValueError(self.at(f"{problem} Quote cells that hold {self._delimiter!r}."))
+                    cells = (cells + [""] * width)[:width]
+                if any(cells) and (cells[0].lstrip("\ufeff") != first or cells[1:] != self.names[1:]):
+                    yield cells
+
+    def _header(self, wanted: Sequence[str], delimiters: str) -> tuple[int, str, list[str]]:
+        names, best, header = set(map(_plain, wanted)), (0, 0), None
+        with closing(self._lines()) as lines:
+            for number, line in enumerate(islice(lines, _HEADER_LINES), 1):
+                for delimiter in delimiters:
+                    try:
+                        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+                    except csv.Error:
+                        continue
+                    cells = [cell.strip() for cell in cells]
+                    while cells and not cells[-1]:
+                        cells.pop()
+                    matches = len(names.intersection(map(_plain, cells)))
+                    # Without a match, the first line of several cells is the one to show in the error.
+                    score = (matches, min(len(cells), 2))
+                    if score > best:
+                        best, header = score, (number, delimiter, cells)
+        if header is None:
+            raise ValueError(f"'{self.path}' has no header in its first {_HEADER_LINES} lines. Is it empty?")
+        return header
+
+    def _lines(self) -> Generator[str, None, None]:
+        limit, number = min(16 * csv.field_size_limit(), 2**31 - 2), 0
+        with open(self.path, encoding=self._encoding, errors="surrogateescape", newline="") as file:
+            while True:
+                number += 1
+                try:
+                    line = file.readline(limit + 1)
+                    if "\0" in line:
+                        raise UnicodeError
+                    if not line.isascii():
+                        line.encode()  # fails on the stand-ins for undecodable bytes
+                except UnicodeError:
+                    raise ValueError(
+                        f"{self.path} line {number}: the text is not {self._encoding}, or has a NUL byte. "
+                        "Save it as UTF-8, or set encoding=, for example to 'cp1252' for Excel on Windows."
+                    ) from None
+                if len(line) > limit:
+                    raise ValueError(
+                        f"{self.path} line {number}: the line has over {limit} characters. If that is "
+                        f"meant, {_RAISE_LIMIT}."
+                    )
+                if not line:
+                    return
+                yield line.rstrip("\x1a")  # DOS ends a file with this
