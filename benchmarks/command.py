@@ -14,6 +14,7 @@ from benchmarks.suites import SUITES
 from benchmarks.workload import Workload
 
 _JSON_VERSION = 1
+_SECONDS_A_CONTENDER = 2.5
 
 
 def _parse() -> argparse.Namespace:
@@ -50,12 +51,12 @@ def main() -> None:
         work = Workload.load(count, device)
     except FileNotFoundError as error:
         raise SystemExit(str(error)) from None
-    setup = report.environment(device) | {"Input": work.origin, "Batch size": count, "Rounds": rounds}
+    setup = report.environment(device) | {"Input": work.origin, "Batch size": count}
     print(report.heading(setup), flush=True)
     results = []
     for name in options.only:
         for case in SUITES[name](work):
-            result = measure(case, rounds, seconds)
+            result = measure(case, rounds, seconds, _SECONDS_A_CONTENDER)
             print(report.table(result), flush=True)
             results.append({"suite": name, **asdict(result)})
             if options.json:

@@ -1,6 +1,7 @@
 """Timing contenders that do the same work."""
 
 import gc
+import math
 import statistics
 import time
 from collections.abc import Callable, Mapping
@@ -11,7 +12,7 @@ import torch
 
 Run = Callable[[], Any]
 Clock = Callable[[Run], float]
-_WARM_UP_CALLS = 2
+_LEAST_ROUNDS = 3
 
 
 def _wait_for_device() -> None:
@@ -96,18 +97,21 @@ def _turn(clock: Clock, run: Run, seconds: float) -> float:
     return statistics.fmean(times)
 
 
-def measure(case: Case, rounds: int, seconds: float) -> Result:
+def measure(case: Case, rounds: int, seconds: float, budget: float = math.inf) -> Result:
     """Warm all contenders up, then give each a turn of at least `seconds` in every round.
 
-    Taking turns lets a machine that slows down or speeds up affect them all alike.
+    Taking turns lets a machine that slows down or speeds up affect them all alike. After three rounds,
+    a contender whose turns add up to `budget` seconds sits the rest out.
     """
     runs, left_out = case.prepare()
-    for run in list(runs.values()) * _WARM_UP_CALLS:
+    for run in runs.values():
         case.clock(run)
     result = Result(case.title, case.images, {name: [] for name in runs}, left_out)
-    for _ in range(rounds):
+    for number in range(rounds):
         for name, run in runs.items():
-            result.seconds[name].append(_turn(case.clock, run, seconds))
+            times = result.seconds[name]
+            if number < _LEAST_ROUNDS or sum(max(each, seconds) for each in times) < budget:
+                times.append(_turn(case.clock, run, seconds))
     if case.remark:
         result.remark = case.remark(result.medians)
     return result

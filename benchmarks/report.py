@@ -47,13 +47,14 @@ def heading(setup: Mapping[str, object]) -> str:
 def table(result: Result) -> str:
     """Return a case's table: medians and quartiles over the rounds, and times as multiples of the first."""
     rates = ["µs an image", "Images/s"] if result.images else []
-    header = ["", "Median, ms", "Quartiles, ms", *rates, "Relative time"]
+    header = ["", "Median, ms", "Quartiles, ms", *rates, "Relative time", "Rounds"]
     rows, medians = [header, ["---", *["---:"] * (len(header) - 1)]], result.medians
     for name, median in medians.items():
         low, high = 1000 * np.percentile(result.seconds[name], [25, 75])
         rates = [f"{1e6 * median / result.images:,.1f}", f"{result.images / median:,.0f}"] if rates else []
         relative = median / next(iter(medians.values()))
-        rows.append([name, f"{1000 * median:,.3f}", f"{low:,.3f} to {high:,.3f}", *rates, f"{relative:.2f}x"])
+        times = [f"{1000 * median:,.3f}", f"{low:,.3f} to {high:,.3f}"]
+        rows.append([name, *times, *rates, f"{relative:.2f}x", str(len(result.seconds[name]))])
     notes = [result.remark, *(f"Left out: {name}, as {why}." for name, why in result.left_out.items())]
     lines = "\n".join(f"| {' | '.join(row)} |" for row in rows)
     return "\n\n".join([f"## {result.title}", lines, *filter(None, notes)]) + "\n"

@@ -1,6 +1,7 @@
 """The suites that `--only` names. Each is a function from the workload to its cases."""
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,19 +13,22 @@ from benchmarks.workload import Workload
 
 
 def pipeline(recipe: Recipe, work: Workload) -> Iterator[Case]:
-    """Time `recipe` in every library, on photos as they come and on a stack of one size."""
-    title, count = f"{recipe.title} to {work.size} px", len(work.photos)
-    yield Case(f"{title}: decoded photos on the host", everyone(recipe, work), count)
-    even = work.of_one_size()
-    height, width, _ = even.photos[0].shape
-    yield Case(
-        f"{title}: {height}x{width} photos, tensors already stacked on the device",
-        everyone(recipe, even),
-        count,
-    )
+    """Time `recipe` in every library on photos as they come, and on a GPU tvdata's rendering alone."""
+    work = replace(work, size=recipe.size, targets=recipe.targets)
+    title, count = f"{recipe.title}, {work.size} px", len(work.photos)
+    given = "decoded photos and generated targets" if recipe.targets else "decoded photos"
+    yield Case(f"{title}: {given} on the host", everyone(recipe, work), count)
     if work.device.type == "cuda":
         rendering = {tvdata_name(work.device): partial(tvdata_rendering, recipe.tvdata, work)}
         yield Case(f"{title}: rendering alone, by CUDA events", rendering, count, cuda_events)
+
+
+def stacked(recipe: Recipe, work: Workload) -> Iterator[Case]:
+    """Time `recipe` on a stack of one size, the best case for libraries of batch operations."""
+    even = replace(work, size=recipe.size).of_one_size()
+    height, width, _ = even.photos[0].shape
+    title = f"{recipe.title}, {even.size} px: {height}x{width} photos, tensors already stacked on the device"
+    yield Case(title, everyone(recipe, even), len(even.photos))
 
 
 def _layout_spread(medians: Mapping[str, float]) -> str:
@@ -54,6 +58,7 @@ def startup(work: Workload) -> Iterator[Case]:
 
 SUITES: dict[str, Callable[[Workload], Iterator[Case]]] = {
     **{name: partial(pipeline, recipe) for name, recipe in RECIPES.items()},
+    "stacked": partial(stacked, RECIPES["basic"]),
     "layouts": layouts,
     "startup": startup,
 }

@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,6 +21,19 @@ def generated_photo(seed: int, sides: tuple[int, int] = (300, 500)) -> np.ndarra
     return image.astype(np.uint8)
 
 
+def generated_targets(seed: int, height: int, width: int) -> dict[str, np.ndarray]:
+    """Return 1 to 13 boxes, their labels, and a uint8 mask in which each box has its label."""
+    rng = np.random.default_rng(seed)
+    count = rng.integers(1, 14)
+    sides = np.ceil(rng.uniform(0.1, 0.6, (count, 2)) * (width, height)).astype(np.int64)
+    corners = rng.integers(0, (width, height) - sides + 1)
+    boxes, labels = np.hstack([corners, corners + sides]), rng.integers(1, 21, count)
+    mask = np.zeros((height, width), np.uint8)
+    for (left, top, right, bottom), label in zip(boxes, labels, strict=True):
+        mask[top:bottom, left:right] = label
+    return {"boxes": boxes.astype(np.float32), "labels": labels, "mask": mask}
+
+
 @dataclass(frozen=True)
 class Workload:
     """One batch of decoded photos, and where its result is wanted.
@@ -29,6 +43,7 @@ class Workload:
         origin: What they are, in words.
         size: The side of an output image.
         stacked: The same pixels as one (B, C, H, W) tensor on the device, if they are of one size.
+        targets: The keys of `generated_targets` that a sample has beside its image.
     """
 
     photos: list[np.ndarray]
@@ -36,6 +51,7 @@ class Workload:
     device: torch.device
     size: int = 224
     stacked: torch.Tensor | None = None
+    targets: tuple[str, ...] = ()
 
     @classmethod
     def load(cls, count: int, device: torch.device) -> "Workload":
@@ -58,6 +74,14 @@ class Workload:
         pixels = np.stack([np.asarray(image.resize((width, height))) for image in self.pil_images()])
         stacked = torch.from_numpy(pixels).permute(0, 3, 1, 2).to(self.device)
         return replace(self, photos=list(pixels), stacked=stacked)
+
+    def samples(self, images: list[Any]) -> list[dict[str, Any]]:
+        """Return `images`, which are the photos in any form, each with its targets."""
+        drawn = (generated_targets(seed, *photo.shape[:2]) for seed, photo in enumerate(self.photos))
+        return [
+            {"image": image, **{key: targets[key] for key in self.targets}}
+            for image, targets in zip(images, drawn, strict=True)
+        ]
 
     def pil_images(self) -> list[Image.Image]:
         return [Image.fromarray(photo) for photo in self.photos]

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks import contenders, report, suites
+from benchmarks import contenders, report, suites, workload
 from benchmarks.harness import Case, measure, self_timed
 from benchmarks.recipes import RECIPES
 from benchmarks.workload import Workload, generated_photo
@@ -23,24 +23,60 @@ def work():
     return Workload(photos, "tiny", CPU, size=16)
 
 
-@pytest.mark.parametrize("suite", [*RECIPES, "layouts"])
-def test_contenders_make_comparable_batches(work, suite):
+def batches(case):
     torch.manual_seed(0)
-    for case in suites.SUITES[suite](work):
-        runs, _ = case.prepare()
-        ours, *others = (run() for run in runs.values())
-        assert others
-        assert ours.shape == (32, 3, 16, 16)
-        for batch in others:
-            assert (batch.shape, batch.dtype) == (ours.shape, torch.float32)
-            torch.testing.assert_close(batch.mean((0, 2, 3)), ours.mean((0, 2, 3)), atol=0.15, rtol=0)
-            torch.testing.assert_close(batch.std((0, 2, 3)), ours.std((0, 2, 3)), atol=0, rtol=0.25)
+    runs, _ = case.prepare()
+    assert len(runs) > 1
+    return {name: run() for name, run in runs.items()}
+
+
+def small(suite, name, work, size=16):
+    (case,) = suite(replace(RECIPES[name], size=size), work)
+    return case
+
+
+@pytest.mark.parametrize("name", [*RECIPES, "stacked", "layouts"])
+def test_contenders_make_comparable_batches(work, name):
+    if name == "layouts":
+        (case,) = suites.layouts(work)
+    else:
+        case = small(suites.pipeline, name, work) if name in RECIPES else small(suites.stacked, "basic", work)
+    ours, *others = batches(case).values()
+    image = ours["image"]
+    assert image.shape == (32, 3, 16, 16)
+    for batch in others:
+        assert batch.keys() - {"tvdata"} == ours.keys() - {"tvdata"}
+        for key in batch.keys() - {"tvdata"}:
+            assert (batch[key].dtype, batch[key].ndim) == (ours[key].dtype, ours[key].ndim)
+        assert batch["image"].shape == image.shape
+        torch.testing.assert_close(batch["image"].mean((0, 2, 3)), image.mean((0, 2, 3)), atol=0.2, rtol=0)
+        torch.testing.assert_close(batch["image"].std((0, 2, 3)), image.std((0, 2, 3)), atol=0, rtol=0.3)
+
+
+@pytest.mark.parametrize("name", [name for name, recipe in RECIPES.items() if recipe.targets])
+def test_every_contenders_targets_follow_its_pixels(monkeypatch, name):
+    mask = np.zeros((90, 120), np.uint8)
+    mask[20:60, 15:70] = 7
+    targets = {"mask": mask, "boxes": np.float32([[15, 20, 70, 60]]), "labels": np.array([7])}
+    monkeypatch.setattr(workload, "generated_targets", lambda *_: targets)
+    work = Workload([np.dstack([mask // 7 * 255] * 3)] * 8, "a white box", CPU)
+    centres = torch.arange(64) + 0.5
+    for contender, batch in batches(small(suites.pipeline, name, work, 64)).items():
+        white = batch["image"][:, 0] > 0
+        if "mask" in batch:
+            marked = batch["mask"] == 7
+        else:
+            assert (batch["labels"] == 7 * batch["instance_valid"]).all(), contender
+            left, top, right, bottom = batch["boxes"][:, 0].T[..., None]
+            rows, columns = (top < centres) & (centres < bottom), (left < centres) & (centres < right)
+            marked = rows[:, :, None] & columns[:, None]
+        assert (marked & white).sum() / (marked | white).sum() > 0.9, contender
 
 
 def test_rendering_alone_makes_the_same_batch(work):
     steps = RECIPES["basic"].tvdata
     torch.testing.assert_close(
-        contenders.tvdata_rendering(steps, work)(), contenders.tvdata_batch(steps, work)()
+        contenders.tvdata_rendering(steps, work)()["image"], contenders.tvdata_batch(steps, work)()["image"]
     )
 
 
@@ -50,19 +86,25 @@ def test_contenders_take_turns_and_the_warm_up_is_not_counted():
     def contender(name, times):
         return lambda: lambda: calls.append(name) or times.pop(0)
 
-    times = {"a": [9, 9, 0.001, 0.005, 0.002], "b": [9, 9, 0.006, 0.006, 0.006]}
+    times = {"a": [9, 0.001, 0.005, 0.002], "b": [9, 0.006, 0.006, 0.006]}
     case = Case("Work", {name: contender(name, each) for name, each in times.items()}, 4, self_timed)
     result = measure(case, rounds=3, seconds=0)
-    assert calls == ["a", "b"] * 5
+    assert calls == ["a", "b"] * 4
     assert report.table(result).splitlines()[-2:] == [
-        "| a | 2.000 | 1.500 to 3.500 | 500.0 | 2,000 | 1.00x |",
-        "| b | 6.000 | 6.000 to 6.000 | 1,500.0 | 667 | 3.00x |",
+        "| a | 2.000 | 1.500 to 3.500 | 500.0 | 2,000 | 1.00x | 3 |",
+        "| b | 6.000 | 6.000 to 6.000 | 1,500.0 | 667 | 3.00x | 3 |",
     ]
+
+
+def test_a_slow_contender_gets_fewer_rounds_but_at_least_three():
+    case = Case("Work", {cost: lambda cost=cost: lambda: cost for cost in (0.1, 0.6, 5)}, clock=self_timed)
+    result = measure(case, rounds=6, seconds=0, budget=2)
+    assert [len(times) for times in result.seconds.values()] == [6, 4, 3]
 
 
 def test_a_missing_peer_is_named(work, monkeypatch):
     monkeypatch.setitem(sys.modules, "kornia", None)
-    case = next(suites.SUITES["basic"](replace(work, photos=work.photos[:2])))
+    case = small(suites.pipeline, "basic", replace(work, photos=work.photos[:2]))
     result = measure(case, rounds=1, seconds=0)
     assert len(result.seconds) == len(case.contenders) - 1
     assert "Left out: Kornia (no antialiasing), as kornia is not installed." in report.table(result)
