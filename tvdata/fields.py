@@ -74,6 +74,13 @@ def _flip_pairs(value: Any) -> tuple[tuple[int, int], ...]:
     return tuple(zip(joints[::2], joints[1::2], strict=True))
 
 
+def _invalid(value: Any) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        raise TypeError(f"invalid must be a number, such as 0 or float('nan'), not {value!r}.") from None
+
+
 _layout = partial(one_of, "layout", valid=("hwc", "chw"))
 _OPTIONS: dict[str, dict[str, Callable[[Any], Any]]] = {
     "image": {
@@ -85,7 +92,7 @@ _OPTIONS: dict[str, dict[str, Callable[[Any], Any]]] = {
         "layout": _layout,
         "interpolation": arguments.interpolation,
         "fill": partial(arguments.numbers, "fill"),
-        "invalid": float,
+        "invalid": _invalid,
         "vectors": partial(one_of, "vectors", valid=("xy", "x")),
     },
     "mask": {"ignore_index": partial(arguments.integer, "ignore_index", low=-(2**24), high=2**24)},

@@ -9,7 +9,7 @@ from tvdata.fetch.pictures import PixelColumn
 from tvdata.fields import INSTANCE_KINDS, PIXEL_KINDS, TARGET_KINDS, Field
 from tvdata.plan.draft import Draft
 from tvdata.plan.instances import Instances
-from tvdata.samples import kept, targets
+from tvdata.samples import kept, targets, tv
 from tvdata.samples.columns import Column
 
 _READERS = {
@@ -44,6 +44,8 @@ class Contents:
             if each.field.kind == "instance_masks":
                 self._count(each.column, each.planes(self.counts))
         self.size = self._size()
+        for column in self.of_kind("boxes", "keypoints"):
+            column.map(tv.check_canvas, self.size.tolist())
 
     def _count(self, column: Column, counts: np.ndarray) -> None:
         if self.counts is None:
@@ -83,11 +85,5 @@ class Contents:
 
     def warnings(self, declared: Mapping[str, Field]) -> list[str]:
         """Return a warning for each undeclared value that looks as if it should move with the image."""
-        return [
-            f"{column.key!r} has the image's height and width but is not declared, so it is not transformed. "
-            f"To move it with the image, give its kind, as in fields={{{column.key!r}: 'mask'}} ('image' and "
-            f"'dense' are the others). To leave it alone and end this warning, "
-            f"use fields={{{column.key!r}: 'keep'}}."
-            for column in self.of_kind("keep")
-            if column.key not in declared and kept.looks_spatial(column, self.size[0])
-        ]
+        found = (kept.warning(c, self.size) for c in self.of_kind("keep") if c.key not in declared)
+        return [message for message in found if message]

@@ -1,10 +1,13 @@
 """Preparing dense fields whose values a plain resampling would get wrong."""
 
+from typing import Any
+
 import numpy as np
 
 from tvdata.fields import Field
 from tvdata.plan import matrices
 from tvdata.plan.draft import Draft
+from tvdata.plan.lowering import per_channel
 from tvdata.plan.steps import Warp
 
 
@@ -36,6 +39,12 @@ def _turned(values: np.ndarray, vectors: str, corner: np.ndarray, forward: np.nd
     return np.asarray((ends[1] - ends[0])[:, :channels].reshape(values.shape))
 
 
+def _as_stored(value: float, dtype: np.dtype[Any]) -> np.ndarray:
+    """Return `value` rounded as a float array of `dtype` rounds it."""
+    with np.errstate(over="ignore"):
+        return np.array(value).astype(dtype if dtype.kind == "f" else np.float64)
+
+
 def prepare(values: np.ndarray, field: Field, corner: np.ndarray, forward: np.ndarray) -> np.ndarray:
     """Return an HWC region with its vectors turned, and with weights beside it if values can be invalid.
 
@@ -43,7 +52,8 @@ def prepare(values: np.ndarray, field: Field, corner: np.ndarray, forward: np.nd
     blend of valid values alone.
     """
     if field.invalid is not None:
-        valid = np.isfinite(values) & (values != np.float32(field.invalid))
+        marker = _as_stored(field.invalid, values.dtype)
+        valid = np.isfinite(values) & (values != marker)
         if field.vectors:  # A vector is one value: (0, 3) is valid where 0 marks the invalid ones.
             whole = valid.any(2, keepdims=True) & np.isfinite(values).all(2, keepdims=True)
             valid = np.broadcast_to(whole, values.shape)
@@ -55,12 +65,12 @@ def prepare(values: np.ndarray, field: Field, corner: np.ndarray, forward: np.nd
     return values.astype(np.float32, copy=False)
 
 
-def fill(field: Field, channels: int) -> tuple[float, ...]:
+def fill(key: str, field: Field, channels: int) -> tuple[float, ...]:
     """Return what uncovered pixels get, for a field that has `channels` once it is prepared."""
     if field.invalid is None:
         return field.fill or (0.0,)
     if field.fill is None:
         return (0.0,)
-    values = field.fill * (channels // 2 // len(field.fill))
+    values = per_channel("fill", field.fill, key, channels // 2)
     valid = tuple(float(value != field.invalid) for value in values)
     return tuple(value * weight for value, weight in zip(values, valid, strict=True)) + valid

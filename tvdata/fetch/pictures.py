@@ -122,7 +122,7 @@ class PixelColumn:
     def _style(self, channels: int, bounded: np.ndarray, normalize: Normalization) -> Style:
         field = self.field
         if field.kind != "image":
-            fill = (float(field.ignore_index),) if field.kind == "mask" else dense.fill(field, channels)
+            fill = (float(field.ignore_index),) if field.kind == "mask" else dense.fill(self.key, field, channels)
             return Style(self.key, channels, bounded, self._kernel, fill)
         normalize = field.normalize or normalize
         if max(normalize.mean) > 1 and bounded.any():

@@ -23,6 +23,16 @@ _COPIED_COLUMNS = np.array(
 ).T
 
 
+def per_channel(name: str, values: Fill, key: str, channels: int) -> Fill:
+    """Return the option `name` with one value for each channel of the field `key`."""
+    if len(values) not in (1, channels):
+        raise ValueError(
+            f"{name} has {len(values)} values, but {key!r} has {channels} channel(s). "
+            "Give one value, or one a channel."
+        )
+    return values * (channels // len(values))
+
+
 @dataclass
 class Style:
     """How one field is rendered.
@@ -46,12 +56,7 @@ class Style:
         return self.fill is None and (keys is None or self.key in keys)
 
     def per_channel(self, name: str, values: Fill) -> np.ndarray:
-        if len(values) not in (1, self.channels):
-            raise ValueError(
-                f"{name} has {len(values)} values, but {self.key!r} has {self.channels} channel(s). "
-                "Give one value, or one a channel."
-            )
-        return np.array(values * (self.channels // len(values)))
+        return np.array(per_channel(name, values, self.key, self.channels))
 
 
 def lower(step: Pass, geometry: Geometry, style: Style) -> Launch:

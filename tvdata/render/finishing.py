@@ -70,7 +70,8 @@ class Finisher:
             return image
         values, weights = image.chunk(2, dim=1)
         blend = self._laid_out(target.new_empty(values.numel()), (count, depth // 2, height, width))
-        return torch.div(values, weights, out=blend).masked_fill_(weights <= 0.5, field.invalid)
+        marker = torch.tensor(field.invalid, dtype=torch.float64, device="cpu").float().item()
+        return torch.div(values, weights, out=blend).masked_fill_(weights <= 0.5, marker)
 
     def _laid_out(self, flat: torch.Tensor, shape: tuple[int, int, int, int]) -> torch.Tensor:
         _, depth, height, width = shape

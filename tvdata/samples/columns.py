@@ -10,16 +10,10 @@ import torch
 
 from tvdata import arguments
 from tvdata.errors import SampleError
-from tvdata.fields import BOX_FORMATS, DEFAULT_KINDS, INSTANCE_KINDS, PIXEL_KINDS, Field
+from tvdata.fields import DEFAULT_KINDS, INSTANCE_KINDS, PIXEL_KINDS, Field
+from tvdata.samples import tv
 
 _TUPLE_KEYS = ["image", "label"]
-_TV_KINDS = {
-    "Image": "image",
-    "Mask": "mask",
-    "BoundingBoxes": "boxes",
-    "KeyPoints": "keypoints",
-    "Video": "video",
-}
 _DEFAULT_FIELDS = {key: Field(kind) for key, kind in DEFAULT_KINDS.items()}
 _KEEP = Field("keep")
 
@@ -72,23 +66,9 @@ def as_array(value: Any) -> np.ndarray:
     return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
 
 
-def _tv_kind(value: Any) -> str | None:
-    """Return the kind that a torchvision `tv_tensors` class declares."""
-    if isinstance(value, torch.Tensor) and type(value) is not torch.Tensor:
-        for base in type(value).__mro__:
-            if base.__module__.startswith("torchvision.tv_tensors") and base.__name__ in _TV_KINDS:
-                return _TV_KINDS[base.__name__]
-    return None
-
-
-def box_format(value: Any, field: Field) -> str:
-    """Return the format of one sample's boxes."""
-    if _tv_kind(value) != "boxes":
-        return field.format or "xyxy"
-    name = str(value.format.name).lower()
-    if name not in BOX_FORMATS:
-        raise ValueError(f"rotated boxes ({name}) are not supported. Convert them to xyxy, or to keypoints.")
-    return name
+def first_value(values: Any) -> Any:
+    """Return the value of the first sample that has one."""
+    return next((value for value in values if value is not None), None)
 
 
 def _as_dict(sample: Any, declared: Mapping[str, Field]) -> Mapping[str, Any]:
@@ -98,8 +78,12 @@ def _as_dict(sample: Any, declared: Mapping[str, Field]) -> Mapping[str, Any]:
     merged = {key: value for part in parts if isinstance(part, Mapping) for key, value in part.items()}
     loose = [part for part in parts if not isinstance(part, Mapping)]
     keys = [key for key in declared if key not in merged]
+    if len(loose) < len(parts):  # A target without objects may lack its instance fields.
+        spare = [key for key in keys if declared[key].kind in INSTANCE_KINDS]
+        if len(loose) <= max(len(keys) - len(spare), 1):
+            keys = [key for key in keys if key not in spare]
     if keys == _TUPLE_KEYS[: len(keys)] or (keys == _TUPLE_KEYS[1:] and len(loose) == 2):
-        second = _tv_kind(loose[1]) if len(loose) > 1 else None
+        second = tv.kind_of(loose[1]) if len(loose) > 1 else None
         keys = ["image", second if second in ("mask", "boxes", "keypoints") else "label"]
     if len(keys) < len(loose):
         raise ValueError(
@@ -109,22 +93,25 @@ def _as_dict(sample: Any, declared: Mapping[str, Field]) -> Mapping[str, Any]:
     return dict(zip(keys, loose, strict=False)) | merged
 
 
-def _field(key: str, values: Any, declared: Mapping[str, Field], has_boxes: bool) -> Field:
+def _field(key: str, values: Any, declared: Mapping[str, Field]) -> Field:
     if key in declared:
         return declared[key]
-    listed = isinstance(values, list)
-    first = next((value for value in values if value is not None), None) if listed else values
-    default, kind = _DEFAULT_FIELDS.get(key, _KEEP), _tv_kind(first)
+    kind = tv.kind_of(first_value(values) if isinstance(values, list) else values)
     if kind == "video":
         raise ValueError(
             f"{key!r} is a video, and clips are not supported. Give each frame its own image key."
         )
-    if kind == "mask" and key != "mask":
-        assert first is not None
-        planes = first.shape[-3] if first.ndim == 4 - listed else None
-        if key == "masks" or (planes is not None and (has_boxes or planes != 1)):
-            kind = "instance_masks"
-    return default if kind is None else replace(default, kind=kind)
+    return _DEFAULT_FIELDS.get(key, _KEEP) if kind is None else Field(kind)
+
+
+def _fields(values: dict[str, Any], declared: Mapping[str, Field]) -> dict[str, Field]:
+    fields = {key: _field(key, value, declared) for key, value in values.items()}
+    boxes = next((values[key] for key, field in fields.items() if field.kind == "boxes"), None)
+    for key, field in fields.items():
+        ambiguous = field.kind == "mask" and key != "mask" and key not in declared
+        if ambiguous and (key == "masks" or tv.holds_instances(values[key], boxes)):
+            fields[key] = Field("instance_masks")
+    return fields
 
 
 def _unstack(batch: Mapping[str, Any]) -> dict[str, Any]:
@@ -174,10 +161,7 @@ def classify(values: dict[str, Any], declared: Mapping[str, Field], indices: np.
             raise ValueError(
                 f"The key {key!r} is reserved for tvdata's own output. Rename it in the samples."
             )
-    columns = [
-        Column(key, _field(key, value, declared, "boxes" in values), value, indices)
-        for key, value in values.items()
-    ]
+    columns = [Column(key, field, values[key], indices) for key, field in _fields(values, declared).items()]
     if not any(column.field.kind in PIXEL_KINDS for column in columns):
         raise ValueError(
             f"The samples have no image: their keys are {list(values)}. Declare which one it is, "

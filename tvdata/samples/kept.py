@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from PIL import Image
 
-from tvdata.samples.columns import Column
+from tvdata.samples import tv
+from tvdata.samples.columns import Column, first_value
 
 
 def _rounds(array: np.ndarray, numbers: Any) -> bool:
@@ -52,8 +53,30 @@ def collate(values: Any, ship: Callable[[torch.Tensor], Any]) -> Any:
     return [value if tensor is None else ship(tensor) for value, tensor in zip(values, kept, strict=True)]
 
 
-def looks_spatial(column: Column, size: np.ndarray) -> bool:
-    """Tell whether the first sample's value has the image's height and width."""
-    value = None if isinstance(column.values, dict) else column.values[0]
+def _looks_spatial(value: Any, size: tuple[int, ...]) -> bool:
     shape = value.size[::-1] if isinstance(value, Image.Image) else tuple(getattr(value, "shape", ()))
-    return tuple(size.tolist()) in (shape[-2:], shape[:2])
+    return size in (shape[-2:], shape[:2]) or tv.kind_of(value) is not None
+
+
+def warning(column: Column, sizes: np.ndarray) -> str | None:
+    """Return a warning if an undeclared column looks as if it should move with images of (B, 2) `sizes`."""
+    key, values, size = column.key, column.values, tuple(sizes[0].tolist())
+    if isinstance(values, dict):
+        value = {name: first_value(inner) for name, inner in values.items()}
+    else:
+        row = next((row for row in range(len(values)) if values[row] is not None), 0)
+        value, size = values[row], tuple(sizes[row].tolist())
+    to_keep = f"To leave it alone and end this warning, use fields={{{key!r}: 'keep'}}."
+    for name, inner in value.items() if isinstance(value, Mapping) else ():
+        if _looks_spatial(inner, size):
+            return (
+                f"{key!r} holds {name!r}, which looks spatial, but nested values are not transformed. To "
+                f"move it with the image, put it at the sample's top level and give its kind. {to_keep}"
+            )
+    if not _looks_spatial(value, size):
+        return None
+    return (
+        f"{key!r} has the image's height and width but is not declared, so it is not transformed. To move "
+        f"it with the image, give its kind, as in fields={{{key!r}: 'mask'}} ('image' and 'dense' are the "
+        f"others). {to_keep}"
+    )

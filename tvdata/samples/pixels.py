@@ -122,7 +122,8 @@ def readable(array: np.ndarray, field: Field) -> np.ndarray:
     if field.kind == "instance_masks" and array.dtype != bool:
         array = array > 0.5 if array.dtype.kind == "f" else array != 0
     if array.dtype == bool:
-        return array.view(np.uint8)
+        raw = array.view(np.uint8)  # Pillow's bilevel images store true as 255.
+        return raw if raw.max(initial=0) <= 1 else np.minimum(raw, 1)
     if field.kind == "mask" and array.dtype not in (np.uint8, np.uint16):
         low, high = array.min(), array.max()
         if array.dtype.kind == "f" and (array != np.round(array)).any():

@@ -6,7 +6,10 @@ import numpy as np
 import torch
 
 from tvdata.fields import Field
-from tvdata.samples.columns import Column, as_array, box_format
+from tvdata.samples.columns import Column, as_array
+from tvdata.samples.tv import box_format
+
+_NOTHING = np.zeros(0, np.int64)
 
 
 def _coordinates(value: Any) -> np.ndarray:
@@ -42,7 +45,7 @@ def read_keypoints(value: Any, field: Field) -> np.ndarray:
     """Return one sample's keypoints as (n, K, 3). A point that is not finite becomes an invisible one."""
     points = _coordinates(value)
     if not points.size:
-        return np.zeros((0, points.shape[1] if points.ndim == 3 else 0, 3))
+        return np.zeros((*points.shape[:2], 3) if points.ndim == 3 else (0, 0, 3))
     if points.ndim not in (2, 3) or points.shape[-1] not in (2, 3):
         raise ValueError(f"keypoints are (n, K, 2) or (n, K, 3), not shape {points.shape}. Reshape them.")
     points = points.reshape(-1, *points.shape[-2:])
@@ -56,7 +59,7 @@ def read_keypoints(value: Any, field: Field) -> np.ndarray:
 def read_per_instance(value: Any, field: Field) -> np.ndarray:
     """Return one sample's (n, ...) values."""
     if value is None or (isinstance(value, list | tuple) and not value):
-        return np.zeros(0, np.int8)
+        return _NOTHING
     array = as_array(value)
     if array.ndim == 0:
         raise ValueError(
@@ -74,8 +77,7 @@ def join(column: Column, parts: list[np.ndarray]) -> np.ndarray:
     """Concatenate the samples' instances. A sample without any has no say in the shape or dtype."""
     rows = [row for row, part in enumerate(parts) if len(part)]
     if not rows:
-        widest = max(parts, key=lambda part: (part.shape[1:], part.dtype != np.int8))
-        return widest.astype(np.int64) if widest.dtype == np.int8 else widest
+        return max(parts, key=lambda part: (part.shape[1:], part is not _NOTHING))
     for row in rows:
         if parts[row].shape[1:] != parts[rows[0]].shape[1:]:
             shapes = f"shape {parts[row].shape[1:]}, but {parts[rows[0]].shape[1:]}"

@@ -1,0 +1,61 @@
+"""What torchvision's `tv_tensors` classes declare, read without importing torchvision."""
+
+from typing import Any
+
+import torch
+
+from tvdata.fields import BOX_FORMATS, Field
+
+_KINDS = {
+    "Image": "image",
+    "Mask": "mask",
+    "BoundingBoxes": "boxes",
+    "KeyPoints": "keypoints",
+    "Video": "video",
+}
+
+
+def kind_of(value: Any) -> str | None:
+    """Return the kind that the class of `value` declares, if it does."""
+    if isinstance(value, torch.Tensor) and type(value) is not torch.Tensor:
+        for base in type(value).__mro__:
+            if base.__module__.startswith("torchvision.tv_tensors") and base.__name__ in _KINDS:
+                return _KINDS[base.__name__]
+    return None
+
+
+def box_format(value: Any, field: Field) -> str:
+    """Return the format of one sample's boxes."""
+    if kind_of(value) != "boxes":
+        return field.format or "xyxy"
+    name = str(value.format.name).lower()
+    if name not in BOX_FORMATS:
+        raise ValueError(f"rotated boxes ({name}) are not supported. Convert them to xyxy, or to keypoints.")
+    return name
+
+
+def check_canvas(value: Any, size: list[int]) -> None:
+    """Raise if boxes or keypoints say that they were drawn on an image of another height and width."""
+    if kind_of(value) in ("boxes", "keypoints") and list(value.canvas_size) != size:
+        own, expected = ("x".join(map(str, each)) for each in (value.canvas_size, size))
+        raise ValueError(
+            f"its canvas_size is {own}, but the image is {expected}, as height x width. Scale the "
+            "coordinates to the image, or correct canvas_size."
+        )
+
+
+def holds_instances(masks: Any, boxes: Any) -> bool:
+    """Tell whether the samples' `Mask`s have a plane an object, given their `boxes` if there are any.
+
+    A map of class ids that was read from a file has one plane too, so a single plane counts only if it is
+    binary and stands beside a single box.
+    """
+    given = {row: mask for row, mask in enumerate(masks) if isinstance(mask, torch.Tensor)}
+    if any(mask.ndim != 3 for mask in given.values()):
+        return False
+    if any(len(mask) != 1 for mask in given.values()):
+        return True
+    return boxes is not None and all(
+        boxes[row] is not None and len(boxes[row]) == 1 and bool(((mask == 0) | (mask == 1)).all())
+        for row, mask in given.items()
+    )
