@@ -1,0 +1,27 @@
+defaults:
+  - shared/module@_here_
+  - _self_
+
+train:
+  _target_: tvdata.sources.Coco
+  images: ???
+  annotations: ???
+  masks: false
+  keypoints: false
+  crowd: false
+  per_instance: false
+  mode: RGB
+  classes: null
+  on_size_mismatch: raise
+val: &held_out
+  _target_: tvdata.sources._coco_split.optional_coco
+  images: null
+  annotations: null
+  masks: ${oc.select:..train.masks,false}
+  keypoints: ${oc.select:..train.keypoints,false}
+  crowd: ${oc.select:..train.crowd,false}
+  per_instance: ${oc.select:..train.per_instance,false}
+  mode: ${oc.select:..train.mode,RGB}
+  on_size_mismatch: ${oc.select:..train.on_size_mismatch,raise}
+test: *held_out
+val_fraction: 0.1  # unless val.images and val.annotations are set

@@ -1,0 +1,22 @@
+defaults:
+  - shared/module@_here_
+  - _self_
+
+train:
+  _target_: tvdata.sources.Voc
+  root: ???
+  split: train
+  difficult: keep
+  one_based: null
+  mode: RGB
+  classes: null
+  on_size_mismatch: raise
+val:
+  _target_: tvdata.sources.Voc
+  root: ${..train.root}
+  split: val
+  difficult: ${oc.select:..train.difficult,keep}
+  one_based: ${oc.select:..train.one_based,null}
+  mode: ${oc.select:..train.mode,RGB}
+  on_size_mismatch: ${oc.select:..train.on_size_mismatch,raise}
+val_fraction: 0.1  # with data.val=null

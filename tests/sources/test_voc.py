@@ -1,0 +1,130 @@
+from xml.etree import ElementTree
+
+import pytest
+
+import tvdata
+from tests.sources.annotated import picture, voc_file, voc_object, write
+from tvdata.errors import SampleError
+from tvdata.sources import Voc
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+
+@pytest.mark.parametrize(
+    "box, options, expected",
+    [
+        ((5, 3, 14, 10), {}, [4, 2, 14, 10]),
+        ((5, 3, 5, 3), {}, [4, 2, 5, 3]),
+        ((4.5, 2, 14, 10), {}, [4.5, 2, 14, 10]),
+        (("4,5", 2, 14, 10), {}, [4.5, 2, 14, 10]),
+        ((0, 2, 14, 10), {}, [0, 2, 14, 10]),
+        ((5, 3, 14, 10), {"one_based": False}, [5, 3, 14, 10]),
+    ],
+)
+def test_corners_become_continuous(tmp_path, box, options, expected):
+    voc_file(tmp_path, voc_object(box=box))
+    assert Voc(tmp_path, "train", **options)[0]["boxes"].tolist() == [expected]
+
+
+def test_size_0_a_wrong_filename_and_parts(tmp_path):
+    part = voc_object("head", (6, 4, 8, 6)).replace("object>", "part>")
+    voc_file(tmp_path, voc_object(extra=part), size=(0, 0), filename="other.jpg")
+    picture(tmp_path / "JPEGImages/other.jpg", (8, 8))
+    source = Voc(tmp_path, "train")
+    assert (source.classes, source[0]["image"].shape) == (["café"], (20, 40, 3))
+    assert source[0]["boxes"].tolist() == [[4, 2, 14, 10]]
+
+
+def test_filename_is_the_second_choice_and_is_said(tmp_path):
+    voc_file(tmp_path, filename="other.jpg")
+    (tmp_path / "JPEGImages/a.jpg").rename(tmp_path / "JPEGImages/other.jpg")
+    with pytest.warns(UserWarning, match="use <filename>"):
+        assert Voc(tmp_path, "train").record(0)["image"].path.endswith("other.jpg")
+
+
+def test_two_spellings_of_an_accent_are_one_class(tmp_path):
+    voc_file(tmp_path, voc_object("cafe\u0301"), voc_object("caf\xe9"))
+    assert Voc(tmp_path, "train").classes == ["café"]
+
+
+def test_difficult_may_be_absent(tmp_path):
+    voc_file(tmp_path, voc_object("zebra", extra="<difficult>1</difficult>"), voc_object("ant"))
+    assert Voc(tmp_path, "train")[0]["labels"].tolist() == [1, 0]
+    assert Voc(tmp_path, "train", difficult="flag")[0]["difficult"].tolist() == [1, 0]
+    assert Voc(tmp_path, "train", difficult="drop")[0]["labels"].tolist() == [0]
+
+
+def test_a_turned_image_is_reported(tmp_path):
+    voc_file(tmp_path)
+    picture(tmp_path / "JPEGImages/a.jpg", orientation=8)
+    with pytest.raises(SampleError, match=r"20 x 40 upright.*annotated as 40 x 20"):
+        Voc(tmp_path, "train")[0]
+
+
+@pytest.mark.parametrize("line", ["a.jpg", "a -1", "JPEGImages\\a.jpg", "\ufeff a \r\n\r\n"])
+def test_spellings_of_a_split_list(tmp_path, line):
+    voc_file(tmp_path)
+    write(tmp_path / "ImageSets/Main/val.txt", line)
+    assert len(Voc(tmp_path, "val")) == 1
+
+
+def test_files_beside_their_images(tmp_path):
+    write(tmp_path / "flat/valid/a.XML", voc_file(tmp_path).read_text("utf-8"))
+    write(tmp_path / "flat/valid/._a.xml", "junk")
+    picture(tmp_path / "flat/valid/a.PNG")
+    assert len(Voc(tmp_path / "flat", "valid")) == len(Voc(tmp_path / "flat/valid", None)) == 1
+
+
+def test_what_is_missing_is_named(tmp_path):
+    voc_file(tmp_path)
+    with pytest.raises(FileNotFoundError, match="Did you mean 'train'"):
+        Voc(tmp_path, "trian")
+    write(tmp_path / "ImageSets/Main/val.txt", "a\nb\n")
+    with pytest.raises(FileNotFoundError, match=r"val.txt' line 2: 'b' has no XML"):
+        Voc(tmp_path, "val")
+    (tmp_path / "JPEGImages/a.jpg").unlink()
+    with pytest.raises(FileNotFoundError, match=r"a.xml' has no image"):
+        Voc(tmp_path, "train")
+
+
+@pytest.mark.parametrize(
+    "element, message",
+    [
+        (voc_object(box=("x", 1, 2, 3)), "<xmin> is 'x'"),
+        (voc_object(box=(9, 1, 2, 3)), "negative width"),
+        (voc_object(name=""), "no <name>"),
+        (voc_object(name="a & b"), "not valid XML"),
+        ("<a>" * 100, "Raise max_depth="),
+        (voc_object() * 2, "Raise max_instances="),
+    ],
+)
+def test_a_bad_line_is_named(tmp_path, element, message):
+    voc_file(tmp_path, voc_object(), element)
+    with pytest.raises(ValueError, match=f"a.xml' line 3: .*{message}"):
+        Voc(tmp_path, "train", max_instances=2)
+
+
+@pytest.mark.parametrize(
+    "doctype", ['[<!ENTITY e "cat">]', '[<!ENTITY e SYSTEM "name.txt">]', 'SYSTEM "a.dtd"']
+)
+def test_entities_are_never_expanded(tmp_path, doctype):
+    voc_file(tmp_path, voc_object("&e;"), prolog=f"<!DOCTYPE annotation {doctype}>")
+    with pytest.raises(ValueError, match="the entity 'e' is not expanded"):
+        Voc(tmp_path, "train")
+
+
+@pytest.mark.parametrize("split, images, boxes", [("train", 41, 717), ("val", 12, 236)])
+def test_real_data_agrees_with_the_xml(test_data, split, images, boxes):
+    source = Voc(test_data / "bccd", split)
+    stems = (test_data / f"bccd/ImageSets/Main/{split}.txt").read_text().split()
+    pipeline, found = tvdata.Pipeline([], fields=source.fields, backend="torch"), 0
+    for index, stem in enumerate(stems):
+        objects = ElementTree.parse(test_data / f"bccd/Annotations/{stem}.xml").findall("object")
+        corners = [
+            [int(o.findtext(f"bndbox/{k}")) for k in ("xmin", "ymin", "xmax", "ymax")] for o in objects
+        ]
+        batch = pipeline([source.record(index)])
+        assert batch["boxes"][0].tolist() == [[x0 - 1, y0 - 1, x1, y1] for x0, y0, x1, y1 in corners]
+        assert [source.classes[i] for i in batch["labels"][0]] == [o.findtext("name") for o in objects]
+        found += int(batch["instance_valid"].sum())
+    assert (len(source), found) == (images, boxes)

@@ -1,0 +1,93 @@
+"""Reading annotation files as people save them, and saying what is odd about them."""
+
+import codecs
+import math
+import os
+import re
+import reprlib
+import unicodedata
+import warnings
+from collections.abc import Iterator
+
+MAX_DEPTH = 64
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF8, "utf-8"),
+)
+_XML_ENCODING = re.compile(rb"""\s*<\?xml[^>]{1,80}encoding\s*=\s*["']([\w.-]+)""")
+_LARGEST = 1e9
+
+brief = reprlib.repr
+
+
+class Doubts:
+    """Gathers oddities, so that each kind is one warning however often it occurs."""
+
+    def __init__(self) -> None:
+        self._found: dict[str, tuple[int, str]] = {}
+
+    def add(self, doubt: str, where: str) -> None:
+        """Count one occurrence."""
+        count, first = self._found.get(doubt, (0, where))
+        self._found[doubt] = count + 1, first
+
+    def warn(self, source: object) -> None:
+        """Warn the caller of a source's constructor."""
+        for doubt, (count, first) in self._found.items():
+            warnings.warn(f"{source!r}: {doubt} Found {count}, first {first}.", stacklevel=3)
+
+
+def read_text(path: str, doubts: Doubts) -> str:
+    """Return a file's text, with plain line ends."""
+    if not os.path.isfile(path):
+        raise FileNotFoundError(f"'{path}' {'is not a file' if os.path.exists(path) else 'does not exist'}.")
+    with open(path, "rb") as file:
+        data = file.read()
+    marked = next((name for mark, name in _BYTE_ORDER_MARKS if data.startswith(mark)), None)
+    declared = _XML_ENCODING.match(data)
+    encoding = marked or (declared[1].decode() if declared else "utf-8")
+    if not marked and b"\0" in data[:2]:
+        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+    elif not marked and encoding.lower().startswith("utf"):  # .NET declares UTF-16 and writes UTF-8
+        encoding = "utf-8"
+    try:
+        text = data.decode(encoding)
+    except (LookupError, UnicodeError) as error:
+        if marked or encoding != "utf-8":
+            raise ValueError(f"'{path}' is not {encoding} text ({error}). Save it as UTF-8.") from None
+        doubts.add("files that are not UTF-8 are read as Windows-1252. Check their names.", f"'{path}'")
+        text = data.decode("cp1252", "replace")
+    return text.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_lines(path: str, doubts: Doubts) -> Iterator[tuple[str, str]]:
+    """Yield each line that is neither blank nor a comment, after its place for a message."""
+    for count, line in enumerate(read_text(path, doubts).split("\n"), 1):
+        if (line := line.strip()) and not line.startswith("#"):
+            yield f"'{path}' line {count}", line
+
+
+def coordinate(name: str, value: object) -> float:
+    """Return a number, or text that spells one, as a float that an image could hold."""
+    try:
+        number = float(value) if type(value) in (int, float, str) else math.nan  # type: ignore[arg-type]
+    except (ValueError, OverflowError):
+        number = math.nan
+    if not abs(number) <= _LARGEST:
+        raise ValueError(f"{name} is {brief(value)}, but must be a number such as 12 or 0.5, within 1e9.")
+    return number
+
+
+def class_name(text: str) -> str:
+    """Return a name in one spelling: macOS stores accents apart from their letters."""
+    if not (name := unicodedata.normalize("NFC", text).strip()):
+        raise ValueError("a class has an empty name. Give it one.")
+    return name
+
+
+def too_deep(where: str, max_depth: int) -> ValueError:
+    """Return the refusal of a file that is nested beyond the limit."""
+    return ValueError(f"{where}: nested more than {max_depth} levels deep. Raise max_depth= to allow it.")

@@ -1,0 +1,230 @@
+"""Images with a COCO annotation file."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tvdata.arguments import flag, integer, number
+from tvdata.sources._annotated import MAX_INSTANCES, Annotated, Objects
+from tvdata.sources._annotation_files import MAX_DEPTH, brief, class_name, coordinate
+from tvdata.sources._coco_joints import Joints, flip_pairs
+from tvdata.sources._coco_json import coordinates, identifier, is_crowd, load, required
+from tvdata.sources._coco_masks import MAX_MASK_PIXELS, InstanceMasks, Shapes, polygons
+from tvdata.sources._files import existing_folder
+from tvdata.sources._strings import Strings
+
+
+class Coco(Annotated):
+    """A COCO dataset. Samples have `image`, `boxes` (xyxy), `labels` and `image_id`.
+
+    Args:
+        images: The folder that the file names start from.
+        annotations: The JSON file.
+        masks: Add `masks`, (n, H, W) bool. Polygons need pycocotools.
+        keypoints: Add `keypoints`, (n, K, 3), with flip pairs found from the joint names.
+        crowd: Keep crowd regions, and add `iscrowd`.
+        per_instance: Yield one sample for each object.
+        mode: As for `ImageFolder`.
+        classes: The names that labels index. By default the file's categories, in order of id.
+        keypoint_offset: Added to the x and y of labelled keypoints. By default 0.5 if all are whole
+            numbers, which name pixels, and otherwise 0.
+        on_size_mismatch: Where an upright image has another size than the file records: `"raise"` when it
+            is read, `"scale"` the annotations to it, or `"ignore"` the recorded size.
+        max_instances: The most objects in one image.
+        max_depth: The deepest nesting in the file.
+        max_mask_pixels: The most pixels in one sample's masks together.
+
+    Attributes:
+        category_ids: The file's id for each label, or `None` for a class that the file lacks.
+        keypoint_names: The K joints' names.
+
+    Raises:
+        ValueError: If a record is malformed or beyond a limit. The message names it.
+    """
+
+    def __init__(
+        self,
+        images: str | os.PathLike[str],
+        annotations: str | os.PathLike[str],
+        *,
+        masks: bool = False,
+        keypoints: bool = False,
+        crowd: bool = False,
+        per_instance: bool = False,
+        mode: str | None = "RGB",
+        classes: Iterable[str] | None = None,
+        keypoint_offset: float | None = None,
+        on_size_mismatch: str = "raise",
+        max_instances: int = MAX_INSTANCES,
+        max_depth: int = MAX_DEPTH,
+        max_mask_pixels: int = MAX_MASK_PIXELS,
+    ) -> None:
+        super().__init__(existing_folder("images", images), mode, on_size_mismatch)
+        if not isinstance(annotations, str | os.PathLike):
+            raise TypeError(f"annotations={annotations!r} must be the path of a JSON file.")
+        self.annotations = file = str(Path(annotations).expanduser().absolute())
+        self._per_instance = flag("per_instance", per_instance)
+        offset = None if keypoint_offset is None else number("keypoint_offset", keypoint_offset)
+        shapes = Shapes(file, integer("max_mask_pixels", max_mask_pixels, 1))
+        self._shapes = shapes if flag("masks", masks) else None
+        joints = Joints() if flag("keypoints", keypoints) else None
+        objects = Objects(max_instances)
+        reader = _Reader(file, objects, self._shapes, joints, crowd=flag("crowd", crowd))
+        reader.read(integer("max_depth", max_depth, 1))
+        _check_images(self.root, file, objects)
+
+        self.fields["image_id"] = "keep"
+        if masks:
+            if objects.labels and not shapes:
+                raise ValueError(f"'{file}' has no segmentation. Give an instances file, or masks=False.")
+            self.fields["masks"] = "instance_masks"
+        self.keypoint_names: list[str] = list(joints.names) if joints else []
+        if joints:
+            if not joints.names:
+                raise ValueError(f"'{file}' has no keypoints. Give a keypoints file, or keypoints=False.")
+            self._columns["keypoints"] = joints.table(offset)
+            pairs = flip_pairs(self.keypoint_names)
+            self.fields["keypoints"] = {"kind": "keypoints", "flip_pairs": pairs}
+            if not pairs:
+                objects.doubts.add(
+                    "no joint names pair up as left and right, so a flip swaps none. If it should, set "
+                    "flip_pairs in fields.",
+                    f"'{file}'",
+                )
+        if crowd:
+            self._columns["iscrowd"] = np.array(reader.crowds, np.int64)
+            self.fields["iscrowd"] = "per_instance"
+        self._image_ids = Strings(reader.images)
+        self._integer_ids = all(isinstance(image_id, int) for image_id in reader.image_ids)
+        self.category_ids: list[int | str | None] = [category for category, _ in reader.categories.values()]
+        self._keep(objects, reader.class_names(), classes)
+        objects.doubts.warn(self)
+
+    def __len__(self) -> int:
+        return len(self._order) if self._per_instance else super().__len__()
+
+    def _record(self, index: int) -> dict[str, Any]:
+        if not self._per_instance:
+            return super()._record(index)
+        return self._sample(int(np.searchsorted(self._offsets, index, "right")) - 1, self._order[[index]])
+
+    def _sample(self, image: int, rows: np.ndarray) -> dict[str, Any]:
+        sample = super()._sample(image, rows)
+        scale = self._scale(image, sample["image"])
+        sample["image_id"] = int(self._image_ids[image]) if self._integer_ids else self._image_ids[image]
+        if "keypoints" in sample:
+            sample["keypoints"][..., :2] *= scale
+        if self._shapes is not None:
+            sample["masks"] = InstanceMasks(self._shapes, rows, sample["image"], scale)
+        return sample
+
+    def _adopt(self, classes: Iterable[str]) -> None:
+        ids = dict(zip(self.classes or [], self.category_ids, strict=True))
+        super()._adopt(classes)
+        self.category_ids = [ids.get(name) for name in self.classes or []]
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.root!r}, {self.annotations!r})"
+
+
+def _check_images(root: str, file: str, objects: Objects) -> None:
+    """Catch a wrong folder now. A single missing file is reported when it is read."""
+    if not any(os.path.isfile(os.path.join(root, path)) for path in objects.paths):
+        raise FileNotFoundError(
+            f"No image that '{file}' lists, such as {objects.paths[0]!r}, is in '{root}'. Set images= to "
+            "the folder that the file names start from."
+        )
+
+
+class _Reader:
+    """Moves a file's records into flat arrays."""
+
+    def __init__(
+        self, file: str, objects: Objects, shapes: Shapes | None, joints: Joints | None, *, crowd: bool
+    ) -> None:
+        self.file, self.objects, self.shapes, self.joints, self.crowd = file, objects, shapes, joints, crowd
+        self.images: dict[str, int] = {}
+        self.image_ids: list[int | str] = []
+        self.categories: dict[str, tuple[int | str, str]] = {}
+        self.labels: dict[str, int] = {}
+        self.crowds: list[bool] = []
+
+    def read(self, max_depth: int) -> None:
+        tables = load(
+            self.file, masks=self.shapes is not None, max_depth=max_depth, doubts=self.objects.doubts
+        )
+        self._each(tables, "images", self._image)
+        self._each(tables, "categories", self._category)
+        # Shorter text first puts whole numbers in order, quoted or not.
+        self.categories = dict(
+            sorted(self.categories.items(), key=lambda c: (c[0][:1] != "-", len(c[0]), c[0]))
+        )
+        self.labels = {key: label for label, key in enumerate(self.categories)}
+        self._each(tables, "annotations", self._annotation)
+
+    def class_names(self) -> list[str]:
+        counts = Counter(name for _, name in self.categories.values())
+        return [name if counts[name] == 1 else f"{name} ({key})" for key, name in self.categories.values()]
+
+    def _each(self, tables: dict[str, list[Any]], key: str, read: Callable[[Any, str], None]) -> None:
+        records = tables.pop(key)
+        for position, record in enumerate(records):
+            records[position] = None  # frees memory as fast as the arrays take it
+            try:
+                read(record, f"{key}[{position}]")
+            except ValueError as error:
+                own = f" (id {brief(record['id'])})" if isinstance(record, dict) and "id" in record else ""
+                raise ValueError(f"'{self.file}' {key}[{position}]{own}: {error}") from None
+
+    def _image(self, record: Any, where: str) -> None:
+        image_id = identifier(record, "id")
+        if str(image_id) in self.images:
+            raise ValueError("an earlier image has the same id. Give each its own.")
+        name = required(record, "file_name")
+        if not isinstance(name, str) or not name.strip():
+            raise ValueError(f"file_name is {brief(name)}, but must be a path.")
+        height, width = (coordinate(side, record.get(side) or 0) for side in ("height", "width"))
+        self.images[str(image_id)] = self.objects.add_image(name.strip().replace("\\", "/"), height, width)
+        self.image_ids.append(image_id)
+
+    def _category(self, record: Any, where: str) -> None:
+        category = identifier(record, "id")
+        entry = category, class_name(str(identifier(record, "name")))
+        if self.categories.setdefault(str(category), entry)[1] != entry[1]:
+            raise ValueError("an earlier category has the same id. Give each its own.")
+        if self.joints:
+            self.joints.add_category(str(category), record.get("keypoints") or [])
+
+    def _annotation(self, record: Any, where: str) -> None:
+        image_id, category = str(identifier(record, "image_id")), str(identifier(record, "category_id"))
+        if category not in self.labels:
+            raise ValueError(f"category_id {brief(category)} is not in 'categories'. Add it there.")
+        if (image := self.images.get(image_id)) is None:
+            self.objects.doubts.add("annotations whose image_id is not in 'images' are left out.", where)
+            return
+        crowd = is_crowd(record)
+        if crowd and not self.crowd:
+            return
+        if not self.objects.add(image, self.labels[category], _box(record), where):
+            return
+        self.crowds.append(crowd)
+        if self.joints:
+            self.joints.add(category, record.get("keypoints"))
+        if self.shapes is not None:
+            height, width = self.objects.sizes[2 * image : 2 * image + 2]
+            if not self.shapes.add(record.get("segmentation"), (height, width)):
+                self.objects.doubts.add("objects without a polygon of three points get empty masks.", where)
+
+
+def _box(record: dict[str, Any]) -> list[float]:
+    """Return `bbox` as xyxy, or without one, the box around the polygons."""
+    shape = record.get("segmentation")
+    if not record.get("bbox") and isinstance(shape, list) and (parts := polygons(shape)):
+        points = np.concatenate(parts).reshape(-1, 2)
+        return [*points.min(axis=0), *points.max(axis=0)]
+    x, y, width, height = coordinates("bbox", required(record, "bbox"), 4)
+    return [x, y, x + width, y + height]

@@ -1,0 +1,105 @@
+"""Parsing a COCO file, and the values in its records."""
+
+import json
+from array import array
+from typing import Any
+
+import numpy as np
+
+from tvdata.sources._annotation_files import Doubts, brief, coordinate, read_text, too_deep
+
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
+_CHUNK = 1 << 20
+
+
+def _depth(text: str) -> int:
+    """Return how deeply JSON text is nested, without parsing it."""
+    data = text.encode("utf-8", "replace").replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = np.frombuffer(data.translate(None, _NOT_STRUCTURE), np.uint8)
+    deepest = depth = quotes = 0
+    for start in range(0, len(marks), _CHUNK):
+        chunk = marks[start : start + _CHUNK]
+        seen = quotes + np.cumsum(chunk == ord('"'))
+        steps = np.isin(chunk, list(b"[{")).astype(np.int8) - np.isin(chunk, list(b"]}"))
+        depths = depth + np.cumsum(steps * (seen % 2 == 0))
+        deepest, depth, quotes = max(deepest, int(depths.max())), int(depths[-1]), int(seen[-1])
+    return deepest
+
+
+def load(path: str, *, masks: bool, max_depth: int, doubts: Doubts) -> dict[str, list[Any]]:
+    """Return the file's `images`, `categories` and `annotations`."""
+
+    def compact(record: dict[str, Any]) -> dict[str, Any]:
+        """Shed the polygons' Python floats at once: they would be most of the memory."""
+        shape = record.get("segmentation")
+        if shape and not masks and record.get("bbox"):
+            del record["segmentation"]
+        elif shape and isinstance(shape, list):
+            try:
+                record["segmentation"] = [array("d", polygon) for polygon in shape]
+            except (TypeError, OverflowError):
+                return record  # another spelling, or a fault that is reported with its record
+        return record
+
+    text = read_text(path, doubts)
+    if _depth(text) > max_depth:
+        raise too_deep(f"'{path}'", max_depth)
+    try:
+        document = json.loads(text, object_hook=compact)
+    except json.JSONDecodeError as error:
+        raise ValueError(
+            f"'{path}' line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}). Check that "
+            "it is one complete object, without comments, single quotes or trailing commas."
+        ) from None
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"'{path}' cannot be parsed as JSON: {error}.") from None
+    if not isinstance(document, dict) or not document.get("images"):
+        found = f"its keys are {brief(list(document))}" if isinstance(document, dict) else "it is no object"
+        raise ValueError(f"'{path}' lists no 'images' ({found}). Give a COCO annotation file, not results.")
+    if "annotations" not in document:
+        doubts.add("a file without 'annotations' gives images without objects.", f"'{path}'")
+    tables = {key: document.get(key) or [] for key in ("images", "categories", "annotations")}
+    for key, table in tables.items():
+        if not isinstance(table, list):
+            raise ValueError(f"'{path}': {key!r} must be a list of records, not {brief(table)}.")
+    return tables
+
+
+def required(record: Any, key: str) -> Any:
+    """Return a value that the record must have."""
+    if not isinstance(record, dict):
+        raise ValueError(f"a record must be an object, not {brief(record)}.")
+    if record.get(key) is None:
+        raise ValueError(f"{key!r} is missing. The record has {brief(list(record))}.")
+    return record[key]
+
+
+def identifier(record: Any, key: str) -> int | str:
+    """Return an id as the file spells it. Compare ids as text, since files mix 7 and "7"."""
+    value = required(record, key)
+    if type(value) is float and value.is_integer():
+        value = int(value)
+    if type(value) is str or (type(value) is int and abs(value) < 2**63):
+        return value
+    if type(value) is int:
+        return str(value)
+    raise ValueError(f"{key} is {brief(value)}, but must be an integer or a string.")
+
+
+def coordinates(name: str, values: Any, count: int | None = None) -> list[float]:
+    """Return a list of numbers, which may be grouped into points."""
+    if isinstance(values, list) and values and all(isinstance(value, list) for value in values):
+        values = [value for point in values for value in point]
+    if not isinstance(values, list) or count not in (None, len(values)):
+        raise ValueError(f"{name} must be a list of {count or 'several'} numbers, not {brief(values)}.")
+    return [coordinate(f"a value of {name}", value) for value in values]
+
+
+def is_crowd(record: dict[str, Any]) -> bool:
+    """Read `iscrowd`, which may be absent."""
+    value = record.get("iscrowd") or 0
+    if isinstance(value, str):
+        value = {"0": 0, "false": 0, "1": 1, "true": 1}.get(value.lower(), value)
+    if value not in (0, 1):
+        raise ValueError(f"iscrowd is {brief(value)}, but must be 0 or 1.")
+    return bool(value)

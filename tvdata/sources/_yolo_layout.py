@@ -1,0 +1,169 @@
+"""A YOLO dataset's description: where a split's images are, and what the classes are called."""
+
+import os
+from collections.abc import Iterator
+
+import yaml
+
+from tvdata.errors import choices
+from tvdata.sources._annotation_files import Doubts, brief, class_name, read_lines, read_text, too_deep
+from tvdata.sources._base import some
+from tvdata.sources._files import listing, walk
+
+MAX_CLASSES = 1_000_000
+NAME_FILES = ("classes.txt", "obj.names", "classes.names")
+_VALIDATION = ("val", "valid", "validation")
+_NULL = "tag:yaml.org,2002:null"
+
+
+class Layout:
+    """Reads the YAML as nodes of text: no tag is acted on, and a class called `no` or `007` stays so."""
+
+    def __init__(self, root: str, file: str | None, max_depth: int, doubts: Doubts) -> None:
+        self._root, self._file, self._doubts = root, file or _find_yaml(root), doubts
+        self._entries = self._mapping(_compose(self._file, max_depth, doubts)) if self._file else {}
+
+    def _error(self, node: yaml.Node, problem: str) -> ValueError:
+        return ValueError(f"'{self._file}' line {node.start_mark.line + 1}: {problem}")
+
+    def _text(self, node: yaml.Node) -> str:
+        if not isinstance(node, yaml.ScalarNode):
+            raise self._error(node, "expected one value, not a list or mapping.")
+        return str(node.value).strip()
+
+    def _name(self, node: yaml.Node) -> str:
+        if not (text := self._text(node)):
+            raise self._error(node, "a class has an empty name. Give it one.")
+        return class_name(text)
+
+    def _texts(self, node: yaml.Node) -> list[str]:
+        return [self._text(item) for item in (node.value if isinstance(node, yaml.SequenceNode) else [node])]
+
+    def _count(self, node: yaml.Node) -> int:
+        text = self._text(node)
+        if not (text.isdecimal() and len(text) < 10 and int(text) <= MAX_CLASSES):
+            raise self._error(node, f"{brief(text)} must be a whole number from 0 to {MAX_CLASSES}.")
+        return int(text)
+
+    def _mapping(self, node: yaml.Node) -> dict[str, yaml.Node]:
+        if not isinstance(node, yaml.MappingNode):
+            raise self._error(node, "expected keys such as 'train:' and 'names:'.")
+        entries: dict[str, yaml.Node] = {}
+        for key, value in node.value:
+            if self._text(key).lower() in entries:
+                raise self._error(key, f"{brief(self._text(key))} is given twice. Keep one.")
+            entries[self._text(key).lower()] = value
+        return {key: value for key, value in entries.items() if value.tag != _NULL and value.value}
+
+    def names(self, folders: list[str]) -> list[str] | None:
+        """Return the class names by id, from the YAML or a list in the root or one of `folders`."""
+        count = self._count(self._entries["nc"]) if "nc" in self._entries else None
+        if (node := self._entries.get("names")) is None:
+            for folder in (self._root, os.path.join(self._root, "labels"), *folders):
+                for name in NAME_FILES:
+                    if os.path.isfile(path := os.path.join(folder, name)):
+                        return [
+                            class_name(line)
+                            for line in read_text(path, self._doubts).split("\n")
+                            if line.strip()
+                        ]
+            return None if count is None else [str(label) for label in range(count)]
+        if isinstance(node, yaml.MappingNode):
+            by_id = {self._count(key): self._name(value) for key, value in node.value}
+            if set(by_id) != set(range(len(node.value))):
+                raise self._error(node, "names must number the classes from 0, without gaps or repeats.")
+            names = [by_id[label] for label in range(len(by_id))]
+        elif isinstance(node, yaml.SequenceNode):
+            names = [self._name(item) for item in node.value]
+        else:
+            raise self._error(node, "names must be a list, as in [cat, dog], or map ids to names.")
+        if count not in (None, len(names)):
+            raise self._error(node, f"names has {len(names)} classes, but nc is {count}. Make them agree.")
+        return names
+
+    def keypoint_numbers(self) -> int:
+        """Return how many numbers follow the box in a pose dataset's rows."""
+        if (node := self._entries.get("kpt_shape")) is None:
+            return 0
+        if not isinstance(node, yaml.SequenceNode) or len(node.value) != 2:
+            raise self._error(node, "kpt_shape must be two numbers, as in [17, 3].")
+        return self._count(node.value[0]) * self._count(node.value[1])
+
+    def images(self, split: str | None, suffixes: tuple[str, ...]) -> Iterator[str]:
+        """Yield the paths of a split's images."""
+        for place in self._places(split):
+            if os.path.isdir(place):
+                yield from (os.path.join(place, path) for path in walk(place, suffixes))
+                continue
+            for where, line in read_lines(place, self._doubts):
+                path = _locate(line.strip('"'), [os.path.dirname(place), self._root])
+                if path is None or not os.path.isfile(path):
+                    raise FileNotFoundError(f"{where}: image {line[:200]!r} not found. Correct the path.")
+                yield path
+
+    def _places(self, split: str | None) -> Iterator[str]:
+        """Yield the folders and list files that make up a split."""
+        if split is None:
+            yield _locate("images", [self._root]) or self._root
+            return
+        spellings = [split, *_VALIDATION] if split in _VALIDATION else [split]
+        node = next((self._entries[key.lower()] for key in spellings if key.lower() in self._entries), None)
+        if node is None:
+            forms = (
+                form.format(name) for name in spellings for form in ("images/{}", "{}/images", "{}.txt", "{}")
+            )
+            if found := next(filter(None, (_locate(form, [self._root]) for form in forms)), None):
+                yield found
+                return
+            known = [key for key in ("train", *_VALIDATION, "test") if key in self._entries]
+            known = known or listing(_locate("images", [self._root]) or self._root, ())[0]
+            raise FileNotFoundError(
+                f"'{self._file or self._root}' has no split {split!r}. "
+                f"{choices(split, known) + ' ' if known else ''}split=None takes every image."
+            )
+        bases = [self._root]
+        if "path" in self._entries:
+            base = _locate(self._text(self._entries["path"]), [self._root, os.path.dirname(self._root)])
+            bases = [base, *bases] if base else bases
+        for entry in self._texts(node):
+            if not entry or (found := _locate(entry, bases)) is None:
+                problem = f"{entry[:200]!r} is not under {some(bases)}. Correct it, or set 'path:'."
+                raise FileNotFoundError(str(self._error(node, problem)))
+            yield found
+
+
+def _locate(path: str, bases: list[str]) -> str | None:
+    """Return an existing path. Roboflow starts paths with a `../`, and Darknet with a `data/`, too many."""
+    path = os.path.expanduser(path.replace("\\", "/").replace("\0", "?"))
+    forms = (path, path.removeprefix("../"), path.removeprefix("data/"))
+    candidates = (os.path.normpath(os.path.join(base, form)) for form in forms for base in bases)
+    return next(filter(os.path.exists, candidates), None)
+
+
+def _find_yaml(root: str) -> str | None:
+    files = listing(root, (".yaml", ".yml"))[1]
+    usual = [name for name in files if os.path.splitext(name)[0] in ("data", "dataset")] or files
+    if len(usual) > 1:
+        raise ValueError(f"'{root}' holds several YAML files: {some(usual)}. Give the path of one.")
+    return os.path.join(root, usual[0]) if usual else None
+
+
+def _compose(file: str, max_depth: int, doubts: Doubts) -> yaml.Node:
+    text, depth = read_text(file, doubts).replace("\xa0", " "), 0
+    try:
+        for event in yaml.parse(text, yaml.SafeLoader):
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if depth > max_depth:
+                raise too_deep(f"'{file}'", max_depth)
+        node: yaml.Node | None = yaml.compose(text, yaml.SafeLoader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise ValueError(
+            f"'{file}' line {line}: not valid YAML ({error.problem}). "
+            "Indent with spaces, and write paths with /."
+        ) from None
+    except (yaml.YAMLError, RecursionError, OverflowError) as error:
+        raise ValueError(f"'{file}' cannot be parsed as YAML: {error}") from None
+    if node is None:
+        raise ValueError(f"'{file}' is empty. It needs 'train:' and 'names:'.")
+    return node
