@@ -14,8 +14,10 @@ train:
   classes: null
   on_size_mismatch: raise
 val: &held_out
-  _target_: tvdata.sources._coco_split.optional_coco
-  images: null
+  _target_: tvdata.cli.optional.source
+  name: Coco
+  needs: annotations
+  images: ${oc.select:..train.images,null}
   annotations: null
   masks: ${oc.select:..train.masks,false}
   keypoints: ${oc.select:..train.keypoints,false}
@@ -24,4 +26,4 @@ val: &held_out
   mode: ${oc.select:..train.mode,RGB}
   on_size_mismatch: ${oc.select:..train.on_size_mismatch,raise}
 test: *held_out
-val_fraction: 0.1  # unless val.images and val.annotations are set
+val_fraction: 0.1  # unless val.annotations is set

@@ -92,7 +92,7 @@ class Yolo(Annotated):
                 objects.doubts.add("images without a label file count as having no objects.", f"'{path}'")
         if not any(files) and not (self.split or "").startswith("test"):
             raise FileNotFoundError(
-                f"{self!r} has no label files. That of '{images[0]}' is a .txt file of the same name, "
+                f"{self!r} has no label files. That of '{images[0]}' is a .txt of the same name, "
                 "beside it or with 'labels' for 'images' in the path."
             )
         for folder, labels in folders.items():
@@ -145,8 +145,8 @@ def _labels_for(folder: str) -> dict[str, str]:
     parts = Path(folder).parts
     last = max((i for i, part in enumerate(parts) if part.lower() in ("images", "jpegimages")), default=None)
     twins = [] if last is None else [Path(*parts[:last], n, *parts[last + 1 :]) for n in ("labels", "Labels")]
-    for place in filter(os.path.isdir, [*twins, folder]):
-        names = [name for name in listing(str(place), (".txt",))[1] if name not in NAME_FILES]
-        if names:
+    for place in [*map(str, twins), folder]:
+        files = listing(place, (".txt",))[1] if os.path.isdir(place) else []
+        if names := [name for name in files if name not in NAME_FILES]:
             return {name[:-4]: os.path.join(place, name) for name in names}
     return {}
