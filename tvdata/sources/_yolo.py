@@ -102,7 +102,7 @@ class Yolo(Annotated):
         return files
 
     def _row(self, line: str, classes: int, extra: int) -> tuple[int, list[float]]:
-        """Return the class and xyxy box of a row that holds a box, a polygon, or a box and `extra` numbers."""
+        """Return the class and xyxy box of a row: a box, a polygon, or a box and `extra` numbers."""
         words = line.partition("#")[0].replace(";", " ").split()
         if len(words) == 1 or (words[:1] and words[0].endswith(",")):
             words = " ".join(words).replace(",", " ").split()
