@@ -32,6 +32,7 @@ CASES = {
     "hue": (op(Opcode.HUE, -0.3), lambda x: F.adjust_hue(x, -0.3)),
     "gamma": (op(Opcode.GAMMA, 0.6, 1.1), lambda x: F.adjust_gamma(x, 0.6, 1.1).clamp(0, 1)),
     "solarize": (op(Opcode.SOLARIZE, 0.4), lambda x: F.solarize(x, 0.4)),
+    "lift": (op(Opcode.SOLARIZE, 0.4, 0.25, True), lambda x: x + 0.25 * (x < 0.4)),
     "posterize": (op(Opcode.POSTERIZE, 32), as_bytes(lambda x: F.posterize(x, 3))),
     "contrast": (op(Opcode.CONTRAST, 1.6), lambda x: F.adjust_contrast(x, 1.6)),
     "autocontrast": (op(Opcode.AUTOCONTRAST), F.autocontrast),

@@ -39,7 +39,7 @@ class Opcode(IntEnum):
     MATRIX = 2  # three rows of (red, green, blue, bias)
     HUE = 3  # turns
     GAMMA = 4  # gamma, gain
-    SOLARIZE = 5  # threshold
+    SOLARIZE = 5  # threshold, what is added below it, whether values from it up stay and are not inverted
     POSTERIZE = 6  # the distance of the levels kept, in 8-bit steps
     CONTRAST = 7  # factor
     AUTOCONTRAST = 8

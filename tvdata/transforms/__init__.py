@@ -3,35 +3,85 @@
 from tvdata.plan.plan import Plan
 from tvdata.plan.random import Rng
 from tvdata.plan.transform import Transform
+from tvdata.transforms._batched import Batched
 from tvdata.transforms._boxes import RandomIoUCrop, SanitizeBoundingBoxes
+from tvdata.transforms._channels import RGB, Grayscale, RandomChannelPermutation, RandomGrayscale
+from tvdata.transforms._containers import Compose, RandomApply, RandomChoice, RandomOrder, Schedule, Views
 from tvdata.transforms._crop import CenterCrop, Pad, PadToLargest, RandomCrop, RandomZoomOut
+from tvdata.transforms._elastic import ElasticTransform
+from tvdata.transforms._filters import GaussianBlur, RandomAdjustSharpness
 from tvdata.transforms._flip import RandomHorizontalFlip, RandomRotate90, RandomVerticalFlip
+from tvdata.transforms._jitter import ColorJitter, RandomPhotometricDistort
+from tvdata.transforms._mixing import CutMix, MixUp, Mosaic
+from tvdata.transforms._noise import GaussianNoise, RandomErasing
+from tvdata.transforms._policies import AugMix, AutoAugment, RandAugment, TrivialAugmentWide
 from tvdata.transforms._resize import RandomResizedCrop, Resize
 from tvdata.transforms._scale import Letterbox, RandomResize, RandomShortestSize, ScaleJitter
+from tvdata.transforms._timm import TimmRandAugment
+from tvdata.transforms._tone import (
+    RandomAutocontrast,
+    RandomEqualize,
+    RandomGamma,
+    RandomInvert,
+    RandomPosterize,
+    RandomSolarize,
+)
 from tvdata.transforms._warp import CropToBox, RandomAffine, RandomPerspective, RandomRotation
 
 __all__ = [
+    "RGB",
+    "AugMix",
+    "AutoAugment",
+    "Batched",
     "CenterCrop",
+    "ColorJitter",
+    "Compose",
     "CropToBox",
+    "CutMix",
+    "ElasticTransform",
+    "GaussianBlur",
+    "GaussianNoise",
+    "Grayscale",
     "Letterbox",
+    "MixUp",
+    "Mosaic",
     "Pad",
     "PadToLargest",
     "Plan",
+    "RandAugment",
+    "RandomAdjustSharpness",
     "RandomAffine",
+    "RandomApply",
+    "RandomAutocontrast",
+    "RandomChannelPermutation",
+    "RandomChoice",
     "RandomCrop",
+    "RandomEqualize",
+    "RandomErasing",
+    "RandomGamma",
+    "RandomGrayscale",
     "RandomHorizontalFlip",
+    "RandomInvert",
     "RandomIoUCrop",
+    "RandomOrder",
     "RandomPerspective",
+    "RandomPhotometricDistort",
+    "RandomPosterize",
     "RandomResize",
     "RandomResizedCrop",
     "RandomRotate90",
     "RandomRotation",
     "RandomShortestSize",
+    "RandomSolarize",
     "RandomVerticalFlip",
     "RandomZoomOut",
     "Resize",
     "Rng",
     "SanitizeBoundingBoxes",
     "ScaleJitter",
+    "Schedule",
+    "TimmRandAugment",
     "Transform",
+    "TrivialAugmentWide",
+    "Views",
 ]

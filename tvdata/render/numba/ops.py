@@ -149,7 +149,11 @@ def apply(
     elif code == _SOLARIZE:
         for i in range(0, count, 8):
             values = load(line, i)
-            store(line, i, clamp(if_less(values, first, values, 1 - values), 0, 1))
+            store(
+                line,
+                i,
+                clamp(if_less(values, first, values + second, values if numbers[2] else 1 - values), 0, 1),
+            )
     elif code == _POSTERIZE:
         for i in range(0, count, 8):
             store(line, i, floor(level(load(line, i)) / first) * first * (1 / 255))

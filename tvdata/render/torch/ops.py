@@ -27,7 +27,7 @@ def apply(image: Tensor, row: Row, slot: int, backdrop: Tensor) -> Tensor:
         case Opcode.GAMMA:
             image = image.clamp(0, 1) ** numbers[0] * numbers[1]
         case Opcode.SOLARIZE:
-            image = torch.where(image >= numbers[0], 1 - image, image)
+            image = torch.where(image >= numbers[0], image if numbers[2] else 1 - image, image + numbers[1])
         case Opcode.POSTERIZE:
             image = (_levels(image) / numbers[0]).floor() * numbers[0] * (1 / 255)
         case Opcode.CONTRAST:

@@ -76,7 +76,10 @@ def recolour(
     elif code == steps.Opcode.GAMMA:
         image = [_power(saturate(plane), first) * second for plane in image]
     elif code == steps.Opcode.SOLARIZE:
-        image = [tl.where(plane >= first, 1 - plane, plane) for plane in image]
+        stays = tl.load(entries + 2) != 0
+        image = [
+            tl.where(plane >= first, tl.where(stays, plane, 1 - plane), plane + second) for plane in image
+        ]
     elif code == steps.Opcode.POSTERIZE:
         image = [_posterize(plane, first) for plane in image]
     elif code == steps.Opcode.CONTRAST:

@@ -1,0 +1,172 @@
+"""Transforms that are made of others."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from tvdata import arguments
+from tvdata.errors import choices
+from tvdata.plan.plan import Plan
+from tvdata.plan.random import Rng
+from tvdata.plan.transform import Transform, apply, named
+
+
+class Container(Transform):
+    """A transform with a list of others, or a mapping of names to others or to `None`."""
+
+    def __init__(self, transforms: Any, p: float = 1.0) -> None:
+        super().__init__(p)
+        self._named = named(transforms)
+        self.transforms = dict(self._named) if isinstance(transforms, Mapping) else list(self._named.values())
+
+    def _children(self) -> Mapping[str, Transform]:
+        return self._named
+
+    def _choose(self, plan: Plan, rng: Rng, choice: Any) -> None:
+        """Give each sample the transform that `choice` numbers."""
+        branches = [
+            (each._mixes, choice == number, partial(apply, {name: each}, plan, rng))
+            for number, (name, each) in enumerate(self._named.items())
+        ]
+        with plan._draft.mixing():
+            plan._draft.branches([(mask, add) for mixes, mask, add in branches if mixes])
+        plan._draft.branches([(mask, add) for mixes, mask, add in branches if not mixes])
+
+
+class Compose(Container):
+    """Applies transforms in order.
+
+    Args:
+        transforms: A list, or a mapping of names to transforms or `None`.
+        p: The probability that a sample gets them.
+    """
+
+    def plan(self, plan: Plan, rng: Rng) -> None:
+        apply(self._named, plan, rng)
+
+
+class RandomApply(Compose):
+    """Gives each sample, by chance, all of some transforms or none.
+
+    Args:
+        transforms: A list, or a mapping of names to transforms or `None`.
+        p: The probability that a sample gets them.
+    """
+
+    def __init__(self, transforms: Any, p: float = 0.5) -> None:
+        super().__init__(transforms, p)
+
+
+class RandomChoice(Container):
+    """Gives each sample one of some transforms.
+
+    Args:
+        transforms: A list, or a mapping of names to transforms or `None`.
+        p: One weight for each entry; by default all are equally likely.
+    """
+
+    def __init__(self, transforms: Any, p: Sequence[float] | None = None) -> None:
+        super().__init__(transforms)
+        if not self._named:
+            raise ValueError("RandomChoice needs at least one transform to choose.")
+        self.p = None
+        if p is not None:
+            listed = transforms if arguments.is_sequence(transforms) else [transforms]
+            entries = list(transforms.values() if isinstance(transforms, Mapping) else listed)
+            weights = arguments.numbers("p", p, 0)
+            self.p = tuple(weight for weight, each in zip(weights, entries, strict=False) if each is not None)
+            if len(weights) != len(entries) or not any(self.p):
+                raise ValueError(
+                    f"p must be {len(entries)} weights, one a transform and not all 0, not {p!r}."
+                )
+
+    @property
+    def _chance(self) -> float:
+        return 1.0
+
+    def plan(self, plan: Plan, rng: Rng) -> None:
+        self._choose(plan, rng, rng.choice(self.p or [1] * len(self._named)))
+
+
+class RandomOrder(Container):
+    """Gives each sample all of some transforms, in an order of its own.
+
+    Args:
+        transforms: A list, or a mapping of names to transforms or `None`.
+        p: The probability that a sample gets them.
+    """
+
+    def plan(self, plan: Plan, rng: Rng) -> None:
+        for choice in rng.permutation(len(self._named)).T:
+            self._choose(plan, rng, choice)
+
+
+def _lists(argument: str, lists: Any, example: str) -> dict[Any, Compose]:
+    if not isinstance(lists, Mapping) or not lists:
+        raise ValueError(f"{argument} must be a mapping such as {example}, not {lists!r}.")
+    return {key: Compose(transforms) for key, transforms in lists.items()}
+
+
+class Schedule(Transform):
+    """Picks transforms by epoch. Evaluation is always epoch 0.
+
+    Args:
+        stages: The first epoch of each stage, starting with 0, and its transforms.
+    """
+
+    def __init__(self, stages: Mapping[int, Any]) -> None:
+        self._stages = {
+            arguments.integer("An epoch of stages", int(key) if str(key).isdigit() else key, 0): stage
+            for key, stage in _lists("stages", stages, "{0: [...], 90: [...]}").items()
+        }
+        if 0 not in self._stages:
+            raise ValueError(f"stages starts at epoch {min(self._stages)}. Add epoch 0, if only as 0: [].")
+        self.stages = {epoch: stage.transforms for epoch, stage in self._stages.items()}
+
+    def _children(self) -> Mapping[str, Transform]:
+        return {str(epoch): stage for epoch, stage in self._stages.items()}
+
+    def plan(self, plan: Plan, rng: Rng) -> None:
+        first = max(epoch for epoch in self._stages if epoch <= plan.epoch)
+        apply({str(first): self._stages[first]}, plan, rng)
+
+
+class Views(Transform):
+    """Makes several independently augmented views of each sample, from one decode and one transfer.
+
+    It comes last. `batch["views"][name]` is then a list of batches, and the batch itself keeps only labels,
+    kept values and `"tvdata"`.
+
+    Args:
+        views: Names, and the transforms of each.
+        counts: How many views each name has; by default 1.
+    """
+
+    _ends_the_list = True
+
+    def __init__(self, views: Mapping[str, Any], counts: Mapping[str, int] | None = None) -> None:
+        self._views = {str(name): view for name, view in _lists("views", views, "{'global': [...]}").items()}
+        self.views = {name: view.transforms for name, view in self._views.items()}
+        if counts is not None and not isinstance(counts, Mapping):
+            raise TypeError(f"counts must map the names of views to numbers, not {counts!r}.")
+        self.counts = {
+            name: arguments.integer(f"counts[{name!r}]", n, 0) for name, n in (counts or {}).items()
+        }
+        for name in set(self.counts) - set(self.views):
+            raise ValueError(f"counts names {name!r}, which is not a view. {choices(name, self.views)}")
+        if not any(self.counts.get(name, 1) for name in self.views):
+            raise ValueError("counts leaves no view. Give at least one a count above 0.")
+
+    def _children(self) -> Mapping[str, Transform]:
+        return self._views
+
+    def plan(self, plan: Plan, rng: Rng) -> None:
+        draft = plan._draft
+        for name, view in self._views.items():
+            draft.views[name] = [draft.fork() for _ in range(self.counts.get(name, 1))]
+            for number, fork in enumerate(draft.views[name]):
+                apply({name: view}, Plan(fork, plan.epoch), rng.child(str(number)))
+                if draft.conditional or fork.views:
+                    raise ValueError(
+                        "Views cannot lie inside a random transform or a view. Put it last in the list."
+                    )

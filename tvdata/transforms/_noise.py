@@ -1,0 +1,90 @@
+"""Transforms that add noise or hide part of an image."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tvdata import arguments
+from tvdata.errors import one_of
+from tvdata.plan.plan import Plan
+from tvdata.plan.random import Rng
+from tvdata.plan.steps import Opcode
+from tvdata.transforms._adjust import OnValues
+
+
+def _seeds(rng: Rng) -> np.ndarray:
+    """Return two seeds a sample, each small enough for a float32 table."""
+    return rng.integers(0, 2**24, 2).T
+
+
+class GaussianNoise(OnValues):
+    """Adds normal noise to every value.
+
+    Args:
+        mean: Of the noise, on the scale of 0..1.
+        sigma: Its standard deviation.
+        clip: Whether the result is clamped to 0..1.
+        p: The probability that a sample is transformed.
+        keys: The image fields to change; by default all.
+    """
+
+    def __init__(
+        self,
+        mean: float = 0.0,
+        sigma: float = 0.1,
+        clip: bool = True,
+        *,
+        p: float = 1.0,
+        keys: Sequence[str] | None = None,
+    ) -> None:
+        super().__init__(p, keys=keys)
+        self.mean = arguments.number("mean", mean)
+        self.sigma = arguments.number("sigma", sigma, 0)
+        self.clip = arguments.flag("clip", clip)
+
+    def plan(self, plan: Plan, rng: Rng) -> None:
+        plan._draft.op(Opcode.NOISE, *_seeds(rng), self.mean, self.sigma, self.clip, keys=self.keys)
+
+
+class RandomErasing(OnValues):
+    """Overwrites a random rectangle of the images. Targets stay as they are.
+
+    Args:
+        p: The probability that a sample is transformed.
+        scale: Bounds of the rectangle's area, as shares of the image's.
+        ratio: Bounds of its height over its width.
+        value: A value in 0..1 or one a channel; or `"mean"` or `"random"`, which come out of the
+            normalisation as 0 and as N(0, 1) noise.
+        inplace: Has no effect: samples are never written to.
+        keys: The image fields to change; by default all.
+    """
+
+    _TRIES = 10
+
+    def __init__(
+        self,
+        p: float = 0.5,
+        scale: Sequence[float] = (0.02, 0.33),
+        ratio: Sequence[float] = (0.3, 3.3),
+        value: float | Sequence[float] | str = "mean",
+        inplace: bool = False,
+        *,
+        keys: Sequence[str] | None = None,
+    ) -> None:
+        super().__init__(p, keys=keys)
+        self.scale = arguments.interval("scale", scale, 0, 1)
+        self.ratio = arguments.interval("ratio", ratio, 1e-6)
+        named = isinstance(value, str)
+        self.value = one_of("value", value, ("mean", "random")) if named else arguments.fill(value, "value")
+        self.inplace = arguments.flag("inplace", inplace)
+
+    def plan(self, plan: Plan, rng: Rng) -> None:
+        area = (plan.height * plan.width)[:, None] * rng.uniform(*self.scale, self._TRIES)
+        ratio = np.exp(rng.uniform(*np.log(self.ratio).tolist(), shape=self._TRIES))
+        heights, widths = np.rint(np.sqrt(area * ratio)), np.rint(np.sqrt(area / ratio))
+        fits = (heights < plan.height[:, None]) & (widths < plan.width[:, None])
+        height, width = (sides[np.arange(len(plan)), fits.argmax(1)] for sides in (heights, widths))
+        top, left = rng.integers(0, plan.height - height + 1), rng.integers(0, plan.width - width + 1)
+        with plan.only(fits.any(1)):
+            edges = top, left, top + height, left + width
+            plan._draft.op(Opcode.ERASE, *edges, *_seeds(rng), keys=self.keys, value=self.value)
