@@ -35,6 +35,8 @@ def to_targets(
         keys: Further instance fields to include.
     """
     one_of("box_format", box_format, BOX_FORMATS)
+    if "instance_valid" not in batch and "image_id" in batch:
+        batch = _without_objects(batch)
     if "instance_valid" not in batch:
         raise ValueError(f"The batch has no instance fields, such as boxes: its keys are {list(batch)}.")
     for key in set(keys) - set(batch):
@@ -71,7 +73,7 @@ def to_original(batch: Mapping[str, Any], predictions: Sequence[Mapping[str, Any
     record = batch["tvdata"]
     if isinstance(predictions, Mapping) or len(predictions) != len(record["index"]):
         raise ValueError(f"predictions must be a list of {len(record['index'])} dicts, one a sample.")
-    canvas = batch["image"].shape[-2:] if "image" in batch else None
+    canvas = _canvas(batch)
     results = []
     for prediction, matrix, size in zip(
         predictions, record["to_original"].cpu().double(), record["original_size"].tolist(), strict=True
@@ -88,6 +90,24 @@ def to_original(batch: Mapping[str, Any], predictions: Sequence[Mapping[str, Any
                 result[key] = _maps(value, matrix.inverse(), size, canvas or value.shape[-2:], outside)
         results.append(result)
     return results
+
+
+def _canvas(batch: Mapping[str, Any]) -> tuple[int, ...]:
+    """Return the batch's height and width, if it has pixels. Their fields come before all other tensors."""
+    values = (batch.get("image"), *batch.values())
+    return next((tuple(v.shape[-2:]) for v in values if isinstance(v, Tensor) and v.ndim > 2), ())
+
+
+def _without_objects(batch: Mapping[str, Any]) -> dict[str, Any]:
+    """Add empty instance fields. torchvision's COCO wrapper gives an image without objects only its id."""
+    none = batch["tvdata"]["index"][:, None][:, :0]
+    empty = {
+        "instance_valid": none.bool(),
+        "labels": none,
+        "boxes": none.new_zeros(*none.shape, 4, dtype=torch.float32),
+        "masks": none.new_zeros(*none.shape, *_canvas(batch), dtype=torch.bool),
+    }
+    return empty | dict(batch)
 
 
 def _project(points: Tensor, matrix: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 from tests.helpers import LEVEL, Steps, run
 from tvdata import transforms as T
@@ -60,7 +61,7 @@ def scene(rng, low=30, high=60):
     height, width = rng.integers(low, high, 2)
     count = rng.integers(0, 4)
     corners = (rng.uniform(0, 0.7, (count, 2)) * (width, height)).astype(int)
-    boxes = np.concatenate([corners, corners + (width // 4, height // 4)], 1)
+    boxes = np.concatenate([corners, corners + np.array([width, height]) // 4], 1)
     masks = np.zeros((count, height, width), bool)
     for plane, (left, top, right, bottom) in zip(masks, boxes, strict=True):
         plane[top:bottom, left:right] = True
@@ -116,6 +117,44 @@ def test_a_box_encloses_its_mask(seed):
     batch = run([Chain(seed)], [scene(rng) for _ in range(8)], "numba")
     assert batch["masks"].any()
     assert_boxes_enclose_masks(batch, 5)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_targets_stay_together_through_the_catalogue(seed):
+    catalogue = [
+        T.RandomRotation(60, expand=True),
+        T.RandomAffine(30, (0.1, 0.1), (0.8, 1.2), 10),
+        T.RandomPerspective(0.3),
+        T.RandomRotate90(),
+        T.RandomZoomOut(side_range=(1, 1.5)),
+        T.RandomIoUCrop(),
+        T.ScaleJitter((50, 50), (0.8, 1.2)),
+        T.RandomResize(40, 60),
+        T.SanitizeBoundingBoxes(min_size=9),
+    ]
+    rng = np.random.default_rng(seed)
+    samples = [scene(rng, 50, 70) for _ in range(8)]
+    for sample in samples:
+        sample["keypoints"] = sample["boxes"].reshape(-1, 2, 2).mean(1, keepdims=True)
+    transforms = [catalogue[number] for number in rng.permutation(len(catalogue))[:3]]
+    batch = run([*transforms, T.PadToLargest(8)], samples, "numba", seed=seed)
+    assert_boxes_enclose_masks(batch, 5)
+    assert set(batch["mask"].unique().tolist()) - {255} == {0, 10, 200}
+    seen = batch["keypoints"][:, :, 0, 2] > 0
+    points, boxes = batch["keypoints"][seen][:, 0, :2], batch["boxes"][seen]
+    assert len(points)
+    assert ((points >= boxes[:, :2] - 1e-3) & (points <= boxes[:, 2:] + 1e-3)).all()
+
+
+def test_a_keypoint_stays_on_its_dot_in_a_jpeg_decoded_at_reduced_scale(tmp_path):
+    point = np.array([171.3, 120.8])
+    dot = np.exp(-((grid(251, 333) - point[:, None, None]) ** 2).sum(0) / (2 * 15**2))
+    Image.fromarray((dot * 255).round().astype(np.uint8)).save(tmp_path / "dot.jpg", quality=95)
+    samples = [{"image": tmp_path / "dot.jpg", "keypoints": point[None]}] * 8
+    batch = run([T.RandomResizedCrop(24, (0.8, 1)), T.RandomHorizontalFlip()], samples, "numba")
+    mass = batch["image"][:, :1].numpy()
+    centres = (grid(24, 24) * mass).sum((2, 3)) / mass.sum((2, 3))
+    np.testing.assert_allclose(centres, batch["keypoints"][:, 0, 0, :2], atol=0.05)
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -167,6 +167,13 @@ def classify(values: dict[str, Any], declared: Mapping[str, Field], indices: np.
             f"The samples have no image: their keys are {list(values)}. Declare which one it is, "
             f"as in fields={{{next(iter(values), 'img')!r}: 'image'}}."
         )
+    if not any(column.field.kind in INSTANCE_KINDS for column in columns):
+        # Samples without objects may lack these keys, and a whole batch of them must look like any other.
+        columns += [
+            Column(key, field, [None] * len(indices), indices)
+            for key, field in declared.items()
+            if field.kind in INSTANCE_KINDS
+        ]
     if "instance_valid" not in values:
         return columns
     valid = [as_array(row).astype(bool) for row in values["instance_valid"]]
