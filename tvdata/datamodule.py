@@ -8,9 +8,9 @@ from typing import Any, Literal
 
 import torch
 from lightning.pytorch import LightningDataModule, Trainer
-from lightning_utilities.core.apply_func import apply_to_collection
 from torch.utils.data import DataLoader
 
+from tvdata import trainers
 from tvdata.arguments import flag, integer
 from tvdata.engine import Engine
 from tvdata.errors import choices
@@ -25,8 +25,6 @@ from tvdata.loading.workers import auto_workers
 from tvdata.packed import PackedBatch
 
 Loaders = DataLoader[Any] | dict[str, DataLoader[Any]]
-
-_DTYPES = {"16": torch.float16, "bf16": torch.bfloat16, "64": torch.float64}
 
 
 class DataModule(LightningDataModule):
@@ -160,7 +158,7 @@ class DataModule(LightningDataModule):
                 f"finish() takes what this data module's loaders yield, not {type(packed).__name__}. "
                 "Batches from a Trainer or from batches() are already finished."
             )
-        return self._engine(*packed.origin).finish(packed, default_dtype=_dtype(self._running))
+        return self._engine(*packed.origin).finish(packed, default_dtype=trainers.dtype(self._running))
 
     def prepare_data(self) -> None:
         """Call each dataset function, so that it can download."""
@@ -174,7 +172,7 @@ class DataModule(LightningDataModule):
         self._build()
         if stage is not None and (trainer := self._running):
             # Ranks share one order even if each has seeded itself differently.
-            self._run_seed = trainer.strategy.broadcast(_global_seed())
+            self._run_seed = trainer.strategy.broadcast(trainers.global_seed())
 
     def train_dataloader(self) -> DataLoader[Any]:
         """Return a loader of packed training batches."""
@@ -212,7 +210,7 @@ class DataModule(LightningDataModule):
         state.check_version(state_dict)
         self._run_seed = state_dict["seed"]
         if self._fitting:
-            _mend_epoch_start(self._fitting)
+            trainers.mend_epoch_start(self._fitting)
         elif self._running:
             return
         if "samples" in state_dict and "train" in self._given:
@@ -258,7 +256,7 @@ class DataModule(LightningDataModule):
         raise ValueError(f"There is no split {split!r}. {choices(split, splits.parts)}")
 
     def _current_seed(self) -> int:
-        return next(seed for seed in (self._seed, self._run_seed, _global_seed()) if seed is not None)
+        return next(seed for seed in (self._seed, self._run_seed, trainers.global_seed()) if seed is not None)
 
     def _batch_size(self, training: bool) -> int:
         if training or self.eval_batch_size is None:
@@ -270,13 +268,13 @@ class DataModule(LightningDataModule):
             return integer('num_workers, unless "auto",', self.num_workers, 0)
         if self._running:
             return auto_workers(self._running.num_devices)
-        return auto_workers(int(os.environ.get("LOCAL_WORLD_SIZE", _ranks(None)[1])))
+        return auto_workers(int(os.environ.get("LOCAL_WORLD_SIZE", trainers.ranks(None)[1])))
 
     def _training_state(self) -> dict[str, Any]:
         held = [f"{split}_fraction={fraction}" for split, fraction in self._fractions.items()]
         part = self._ready().parts["train"]
         return {
-            "global_batch": self._batch_size(True) * _ranks(self.trainer)[1],
+            "global_batch": self._batch_size(True) * trainers.ranks(self.trainer)[1],
             "samples": len(part),
             "held_out": f"{', '.join(held)} of {len(part.whole)}, split_seed={self._split_seed}"
             if held
@@ -308,7 +306,7 @@ class DataModule(LightningDataModule):
         part = self._ready().parts[key]
         overfit = getattr(trainer, "overfit_batches", 0) > 0
         order = self._sampling.order(part, seed) if training and not overfit else Order(part.dataset, seed)
-        rank, world_size = _ranks(trainer)
+        rank, world_size = trainers.ranks(trainer)
         schedule = (SequentialSchedule if order.is_sequential else Schedule)(
             order,
             part.indices,
@@ -334,51 +332,11 @@ class DataModule(LightningDataModule):
         )
 
     def _start(self, training: bool, loader: Loader, first: bool) -> tuple[int, int] | None:
-        """Note that a pass over `loader` begins, and return its epoch and first step if they are fixed.
-
-        Lightning restores its own count of consumed batches. Starting from it keeps `batch_idx`, accumulation
-        and validation in step with the data. Only the first pass over the Trainer's own loader can be the
-        resumed one: any other is a later epoch, or a user's look at the data.
-        """
+        """Note that a pass over `loader` begins, and return its epoch and first step if they are fixed."""
         self._loaders.add(loader)  # Here, to catch the copies that Lightning makes too.
         if not training or (trainer := self._fitting) is None:
             return None if training else (0, 0)
-        in_use: list[Loader] = []
-        apply_to_collection(trainer.train_dataloader, Loader, in_use.append)
-        return trainer.current_epoch, trainer.fit_loop.batch_idx + 1 if first and loader in in_use else 0
-
-
-def _mend_epoch_start(trainer: Trainer) -> None:
-    """Clear the last epoch's batch count from a checkpoint written as an epoch began, before it is restored.
-
-    Lightning would take that count for the new epoch's, and skip the whole epoch.
-    """
-    loop = trainer._checkpoint_connector._loaded_checkpoint.get("loops", {}).get("fit_loop")
-    if loop and (epochs := loop["epoch_progress"]["total"])["ready"] > epochs["started"]:
-        batches = loop["epoch_loop.batch_progress"]
-        batches.update(current=dict.fromkeys(batches["current"], 0), is_last_batch=False)
-
-
-def _ranks(trainer: Trainer | None) -> tuple[int, int]:
-    """Return this process's place among those that share the data, and their number."""
-    if trainer is not None:
-        shared = trainer.distributed_sampler_kwargs or {}
-        return shared.get("rank", 0), shared.get("num_replicas", 1)
-    if torch.distributed.is_available() and torch.distributed.is_initialized():
-        return torch.distributed.get_rank(), torch.distributed.get_world_size()
-    return 0, 1
-
-
-def _dtype(trainer: Trainer | None) -> torch.dtype:
-    if trainer is None:
-        return torch.float32
-    bits = str(trainer.precision).partition("-")[0]
-    own = trainer.lightning_module.dtype
-    return _DTYPES.get(bits, own if bits == "32" and isinstance(own, torch.dtype) else torch.float32)
-
-
-def _global_seed() -> int:
-    return int(os.environ.get("PL_GLOBAL_SEED", 0))
+        return trainers.position(trainer, loader, first)
 
 
 def _missing(split: str) -> str:
