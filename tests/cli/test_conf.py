@@ -58,6 +58,21 @@ def test_an_entry_can_be_added(augment, key):
     torch.testing.assert_close(first_images("train", f"augment={augment}", flip), plain.flip(-2))
 
 
+def test_a_preset_adds_its_policy_to_the_basic_pipeline():
+    basic = first_images("train")
+    idle = first_images("train", "augment=randaugment", "augment.train.policy=null")
+    torch.testing.assert_close(idle, basic)
+    changed = (first_images("train", "augment=randaugment") - basic).abs().amax((1, 2, 3)) > 0.1
+    assert changed.float().mean() > 0.5
+
+
+def test_an_entry_is_removed_and_another_added_in_one_line():
+    gray = "+augment.train.gray={_target_:tvdata.transforms.RandomGrayscale,p:1}"
+    images = first_images("train", "augment.train.flip=null", gray, "data.normalize=null")
+    torch.testing.assert_close(images[:, 0], images[:, 2])
+    assert images.std() > 0.05
+
+
 def test_normalize_takes_a_mapping():
     plain = first_images("val", "data.normalize=null")
     scaled = first_images("val", "data.normalize={mean:[0.5,0.5,0.5],std:[0.25,0.25,0.25]}")

@@ -6,8 +6,10 @@ import torch
 
 from tvdata.cli import main
 from tvdata.cli.models import SmallClassifier, TimmClassifier
+from tvdata.render import backend
 
 TINY = ["data.train.count=16", "data.val.count=7", "data.batch_size=4", "trainer.max_epochs=1"]
+QUICK_START = ["data.backend=torch", "trainer.enable_progress_bar=false"]
 
 
 def fit(*overrides):
@@ -33,7 +35,7 @@ def test_the_demo_learns_shows_progress_and_leaves_a_checkpoint(capsys):
     assert model.hparams.classes == ["circle", "square", "star", "triangle"]
 
 
-def test_a_relative_folder_trains_channels_last_under_chdir(photos, capsys, monkeypatch):
+def test_a_relative_folder_trains_on_numba_channels_last_under_chdir(photos, capsys, monkeypatch):
     strides = set()
     forward = SmallClassifier.forward
 
@@ -42,9 +44,12 @@ def test_a_relative_folder_trains_channels_last_under_chdir(photos, capsys, monk
         return forward(self, image)
 
     monkeypatch.setattr(SmallClassifier, "forward", spy)
+    loaded, load = [], backend.load
+    monkeypatch.setattr(backend, "load", lambda name, device: loaded.append(name) or load(name, device))
     folders = [f"data.train.root={photos}", f"data.test.root={photos}"]
     fit("data=folder", *folders, "augment.size=8", "data.batch_size=12", "hydra.job.chdir=true")
     assert accuracy(capsys.readouterr().out, "test") == 100
+    assert loaded[-1] == "numba"
     assert strides == {((192, 1, 24, 3), (27, 1, 9, 3))}
 
 
@@ -76,7 +81,7 @@ def test_a_sweep_runs_each_value():
 
 def test_a_sweep_runs_each_job_on_two_ranks(python):
     ranks = ["trainer=ddp", "trainer.devices=2", "trainer.accelerator=cpu", "hydra.job.chdir=true"]
-    output = python("-m", "tvdata", "fit", "-m", *TINY, *ranks, "data.batch_size=2,4")
+    output = python("-m", "tvdata", "fit", "-m", *TINY, *ranks, *QUICK_START, "data.batch_size=2,4")
     assert [torch.load(path)["global_step"] for path in checkpoints()] == [4, 2]
     assert [path.name for path in Path().iterdir()] == ["multirun"]
     sevenths = [float(figure) * 0.07 for figure in re.findall(r"^val/accuracy: (.+)%", output, re.MULTILINE)]

@@ -1,4 +1,8 @@
+import sys
+from pathlib import Path
+
 import pytest
+from PIL import Image
 
 from tvdata.cli import main
 from tvdata.cli.messages import explain
@@ -33,6 +37,9 @@ TYPO = "+augment.train.up={_target_:tvdata.transforms.RandomVerticalFlp}"
         ("fit model.channels=1", "Set model.channels=3"),
         ("fit trainer.precision=17", "trainer: Precision 17 is invalid"),
         ("fit ckpt_path=gone.ckpt", "ckpt_path=gone.ckpt does not exist"),
+        ("fit ckpt_path=photos/red/0.png", "0.png is not a checkpoint"),
+        ("fit seed=abc", "seed must be an integer"),
+        ("fit augment.train.geometry.p=1", "augment.train.geometry is null.*Set it whole"),
         ("fit data.batch_size=1,2", "add --multirun"),
     ],
 )
@@ -41,6 +48,21 @@ def test_a_mistake_gets_a_short_message(photos, capsys, line, message):
         main(line.split())
     assert len(stop.value.code.splitlines()) <= 5
     assert "Traceback" not in capsys.readouterr().err
+
+
+def test_a_backend_that_cannot_run_gets_a_short_message(monkeypatch):
+    monkeypatch.setitem(sys.modules, "tvdata.render.triton", None)
+    with pytest.raises(SystemExit, match="backend='triton' cannot run"):
+        main(["fit", "data.backend=triton", "trainer.accelerator=cpu"])
+
+
+def test_data_for_another_task_is_refused_with_its_keys(photos):
+    for path in Path(photos, "blue").iterdir():
+        Path("masks").mkdir(exist_ok=True)
+        Image.new("L", Image.open(path).size).save(Path("masks", path.name))
+    data = "data=masks data.train.images=photos/blue data.train.masks=masks data.train.classes=[a,b]"
+    with pytest.raises(SystemExit, match=r"needs 'image' and 'label', but the data has .*'mask'"):
+        main(["fit", *data.split(), "augment.size=8", "data.backend=torch"])
 
 
 def test_the_stack_trace_is_there_on_request(monkeypatch):

@@ -78,6 +78,12 @@ class Classifier(LightningModule):
         return logits
 
     def _step(self, stage: str, batch: dict[str, Any]) -> Tensor:
+        if not {"image", "label"} <= batch.keys():
+            keys = sorted(batch.keys() - {"tvdata", "instance_valid"})
+            raise ValueError(
+                f"A classifier needs 'image' and 'label', but the data has {keys}. "
+                "For masks, boxes or keypoints, give the data module to a LightningModule of your own."
+            )
         logits, label, filler = self(batch["image"]).float(), batch["label"], batch["tvdata"]["filler"]
         losses: Tensor = self.loss(logits, label)
         guess = logits.argmax(1)

@@ -3,6 +3,7 @@
 import logging
 import os
 import warnings
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -17,14 +18,17 @@ def run(cfg: DictConfig) -> float | None:
     logging.getLogger("lightning").handlers.clear()  # Hydra's handler already prints these messages
     # Batches are rendered outside the loader, so Lightning's advice on worker counts does not apply.
     warnings.filterwarnings("ignore", ".*does not have many workers")
-    if cfg.ckpt_path is not None and "://" not in cfg.ckpt_path and not os.path.exists(cfg.ckpt_path):
-        raise FileNotFoundError(f"ckpt_path={cfg.ckpt_path} does not exist. Name a .ckpt file of a past run.")
+    warnings.filterwarnings("ignore", ".*LeafSpec")  # Lightning's use of torch, which no user can change
+    if cfg.ckpt_path is not None and "://" not in str(cfg.ckpt_path):
+        _check_checkpoint(str(cfg.ckpt_path))
+    if not isinstance(cfg.seed, int | None):
+        raise ValueError(f"seed must be an integer or null, not {cfg.seed!r}.")
     seed_everything(cfg.seed, workers=True, verbose=cfg.seed is None)
     data = instantiate(cfg.data)
     if not data.num_classes:
         raise ValueError(
             "The training data has no classes. Give an image folder one subfolder a class, "
-            "or a dataset a `classes` attribute."
+            "or a dataset a `classes` attribute. Only data with one label an image can train a classifier."
         )
     model = instantiate(cfg.model, classes=[str(name) for name in data.classes or range(data.num_classes)])
     trainer: Trainer = instantiate(cfg.trainer)
@@ -43,6 +47,14 @@ def run(cfg: DictConfig) -> float | None:
         if checkpoint := getattr(trainer.checkpoint_callback, "best_model_path", None):
             print(f"checkpoint: {checkpoint}")
     return float(metrics["val/accuracy"]) if "val/accuracy" in metrics else None
+
+
+def _check_checkpoint(path: str) -> None:
+    remedy = "Name a .ckpt file of a past run."
+    if not os.path.exists(path):
+        raise FileNotFoundError(f"ckpt_path={path} does not exist. {remedy}")
+    if os.path.isfile(path) and not zipfile.is_zipfile(path):
+        raise ValueError(f"ckpt_path={path} is not a checkpoint, or is cut short. {remedy}")
 
 
 @contextmanager

@@ -27,7 +27,12 @@ def explain(error: BaseException) -> str | None:
         return (f"{key[1]}: " if key else "") + _failed_target(str(error), cause)
     if isinstance(cause, ConfigAttributeError | ConfigKeyError) and isinstance(cause.parent_node, DictConfig):
         keys = [key for key in cause.parent_node if not str(key).startswith("_")]
+        if not cause.parent_node:
+            slot = str(cause.full_key).rpartition(".")[0]
+            return f"{slot} is null, so it has no keys. Set it whole: '{slot}={{KEY:VALUE,...}}'."
         return f"{cause.full_key} is not a key. {choices(cause.key, keys)} A new key needs a leading +."
+    if isinstance(error, RuntimeError) and re.match(r"backend='\w+' cannot run", str(error)):
+        return str(error)
     # Lightning's own exception is matched by name, since importing it would import torch.
     if isinstance(error, _INPUT_ERRORS) or type(error).__name__ == "MisconfigurationException":
         # A loader worker sends its stack trace as the message; the last entry is the error itself.
