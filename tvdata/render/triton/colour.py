@@ -10,7 +10,7 @@ from tvdata.render.triton.tile import Tile, addresses, saturate
 
 @device_function
 def _mix(image: tl.tuple, entries: tl.tensor) -> tl.tensor:
-    mixed = image[0] * tl.load(entries) + image[1] * tl.load(entries + 1) + image[2] * tl.load(numbers + 2)
+    mixed = image[0] * tl.load(entries) + image[1] * tl.load(entries + 1) + image[2] * tl.load(entries + 2)
     return mixed + tl.load(entries + 3)
 
 
@@ -76,7 +76,7 @@ def recolour(
     elif code == steps.Opcode.GAMMA:
         image = [_power(saturate(plane), first) * second for plane in image]
     elif code == steps.Opcode.SOLARIZE:
-        stays = tl.load(entries + 2) != 0
+        stays = tl.load(numbers + 2) != 0
         image = [
             tl.where(plane >= first, tl.where(stays, plane, 1 - plane), plane + second) for plane in image
         ]
