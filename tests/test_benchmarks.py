@@ -49,8 +49,11 @@ def test_contenders_make_comparable_batches(work, name):
         for key in batch.keys() - {"tvdata"}:
             assert (batch[key].dtype, batch[key].ndim) == (ours[key].dtype, ours[key].ndim)
         assert batch["image"].shape == image.shape
-        torch.testing.assert_close(batch["image"].mean((0, 2, 3)), image.mean((0, 2, 3)), atol=0.2, rtol=0)
-        torch.testing.assert_close(batch["image"].std((0, 2, 3)), image.std((0, 2, 3)), atol=0, rtol=0.3)
+        for statistic in (torch.mean, torch.std):
+            # Each library has its own draws, so allow four standard errors.
+            a, b = statistic(image, (2, 3)), statistic(batch["image"], (2, 3))
+            error = ((a.var(0) + b.var(0)) / len(a)).sqrt()
+            assert ((a.mean(0) - b.mean(0)).abs() < 4 * error + 0.03).all()
 
 
 @pytest.mark.parametrize("name", [name for name, recipe in RECIPES.items() if recipe.targets])
