@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tvdata import sources, transforms
+    from tvdata.caching.settings import Cache
     from tvdata.callbacks import ChannelsLast
     from tvdata.datamodule import DataModule
     from tvdata.errors import SampleError
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from tvdata.targets import to_original, to_targets
 
 __all__ = [
+    "Cache",
     "ChannelsLast",
     "DataModule",
     "Pipeline",
@@ -24,6 +26,7 @@ __all__ = [
 
 # Names resolve on first use, so that `tvdata --help` does not wait for torch.
 _HOMES = {
+    "Cache": "caching.settings",
     "ChannelsLast": "callbacks",
     "DataModule": "datamodule",
     "Pipeline": "pipeline",

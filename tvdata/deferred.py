@@ -1,11 +1,12 @@
 """Pixels whose size is known before they are decoded."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
+from typing import Any
 
 import numpy as np
 
 
-class Deferred(ABC):
+class Deferred:  # Not an ABC, which would make every `isinstance` several times slower.
     """Stands in a sample for an image, a mask or instance masks until the plan says what is needed.
 
     Both members raise `SampleError` when the data cannot be read. `str()` names the file.
@@ -28,3 +29,40 @@ class Deferred(ABC):
     def reduction(self, limit: float) -> int:
         """Return the largest factor up to `limit` by which `load()` can shrink while it decodes."""
         return 1
+
+    @property
+    def original_size(self) -> tuple[int, int]:
+        """The height and width that the sample's coordinates refer to, which a cache may have shrunk."""
+        return self.size
+
+    def plain_jpeg(self) -> bytes | None:
+        """Return the bytes of a JPEG that any decoder turns into these pixels as RGB, if there is one."""
+        return None
+
+
+class Stored(Deferred):
+    """Pixels in a cache.
+
+    Attributes:
+        store: The cache's pixel file, if that is kept on the device.
+        start: The byte of that file at which they begin.
+    """
+
+    def __init__(
+        self, array: np.ndarray, size: tuple[int, int], original: tuple[int, int], store: Any, start: int
+    ) -> None:
+        self._array, self._size, self._original, self.store, self.start = array, size, original, store, start
+
+    def __str__(self) -> str:
+        return "cached"
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self._size
+
+    @property
+    def original_size(self) -> tuple[int, int]:
+        return self._original
+
+    def load(self, reduction: int = 1) -> np.ndarray:
+        return self._array

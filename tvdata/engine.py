@@ -13,7 +13,7 @@ from tvdata.errors import one_of
 from tvdata.fetch.cargo import Cargo
 from tvdata.fetch.contents import Contents
 from tvdata.fetch.packing import Packing, is_plain
-from tvdata.fetch.pictures import Settings
+from tvdata.fetch.shipping import Settings
 from tvdata.fields import parse_fields, parse_normalize
 from tvdata.packed import Manifest, PackedBatch
 from tvdata.plan.plan import Plan
@@ -76,6 +76,10 @@ class Engine:
         mixers = [each.num_classes or 0 for each in everything.values() if each._mixes]
         self._classes = (max(mixers) or num_classes or 0) if mixers else None
         self._warned: set[str] = set()
+        self._held: dict[Any, torch.Tensor] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_held": {}}
 
     def pack(
         self,
@@ -87,6 +91,7 @@ class Engine:
         filler: Any = None,
         pin: bool = False,
         in_place: bool = False,
+        encoded: bool = False,
     ) -> PackedBatch:
         """Plan a list of samples or one stacked dict, and fetch what the plan needs.
 
@@ -95,6 +100,7 @@ class Engine:
             occurrences: How often each index came earlier in the epoch.
             pin: Whether to pack into page-locked memory.
             in_place: A promise to finish the batch at once, on the CPU. Images may then stay where they are.
+            encoded: Whether JPEG files are left for the device to decode.
         """
         values, count = columns.gather(samples, self.fields)
         indices = _per_sample("indices", indices(count) if callable(indices) else indices, count, np.int64)
@@ -107,7 +113,7 @@ class Engine:
 
         plain, cargo = is_plain(draft), Cargo()
         lends = in_place and self.backend_name(torch.device("cpu"), plain) == "numba"
-        settings = Settings(cargo, self.normalize, self.planar, lends)
+        settings = Settings(cargo, self.normalize, self.planar, lends, encoded)
         tree = Packing(contents, settings, _per_sample("filler", filler, count, bool), self._classes).tree(
             draft
         )
@@ -121,7 +127,9 @@ class Engine:
                 self._warned.add(message)
                 warnings.warn(message, stacklevel=3)
         backend = backends.load(self.backend_name(packed.device, manifest.plain), packed.device)
-        finisher = Finisher(packed, backend, self.dtype or default_dtype, self.planar, self._functions)
+        finisher = Finisher(
+            packed, backend, self.dtype or default_dtype, self.planar, self._functions, self._held
+        )
         batch: dict[str, Any] = finisher.finish(manifest.tree)
         return batch
 

@@ -3,11 +3,13 @@
 import copy
 import math
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, NoReturn
 
 import numpy as np
 import torch
 
+from tvdata.deferred import Deferred
 from tvdata.fields import Field
 from tvdata.plan.program import Program
 
@@ -30,11 +32,28 @@ class Lent:
 
 
 @dataclass(frozen=True)
+class Resident:
+    """Images in a cache's pixel file, which the device holds as a whole."""
+
+    store: Any
+    dtype: torch.dtype
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """JPEG `data` for the device to decode, to follow the pixels in `slot`. `files` decode on the host."""
+
+    slot: Slot
+    data: list[bytes]
+    files: list[Deferred]
+
+
+@dataclass(frozen=True)
 class Picture:
     """A pixel field that is yet to be rendered from `pixels`."""
 
     field: Field
-    pixels: Slot | Lent | torch.Tensor
+    pixels: Slot | Lent | Resident | Encoded | torch.Tensor
     program: Program
 
 
@@ -61,6 +80,11 @@ class Manifest:
     count: int
     plain: bool
     warnings: list[str] = field(default_factory=list)
+
+
+@cache
+def _copy_stream(device: torch.device) -> torch.cuda.Stream:
+    return torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
 
 
 class PackedBatch:
@@ -94,9 +118,20 @@ class PackedBatch:
         return f"PackedBatch({len(self)} samples, {self.buffer.numel()} bytes on {self.device})"
 
     def to(self, device: torch.device | str | int, non_blocking: bool = True) -> "PackedBatch":
-        """Return the batch on `device`, by one copy that the host does not wait for if it is pinned."""
+        """Return the batch on `device`, by one copy. From pinned memory, the host does not wait for it.
+
+        A copy to a GPU runs on a stream of its own, beside whatever the previous step has left to do.
+        """
         device = torch.device(device)
-        return self._with(self.buffer.to(device, non_blocking=non_blocking and device.type == "cuda"))
+        if device.type != "cuda" or self.device.type != "cpu" or not non_blocking:
+            return self._with(self.buffer.to(device))
+        consumer = torch.cuda.current_stream(device)
+        side = _copy_stream(consumer.device)
+        with torch.cuda.stream(side):
+            buffer = self.buffer.to(consumer.device, non_blocking=True)
+        consumer.wait_stream(side)
+        buffer.record_stream(consumer)
+        return self._with(buffer)
 
     def pin_memory(self) -> "PackedBatch":
         """Return the batch in page-locked memory."""

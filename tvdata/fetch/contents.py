@@ -7,8 +7,10 @@ import numpy as np
 
 from tvdata.fetch.pictures import PixelColumn
 from tvdata.fields import INSTANCE_KINDS, PIXEL_KINDS, TARGET_KINDS, Field
+from tvdata.plan import matrices
 from tvdata.plan.draft import Draft
 from tvdata.plan.instances import Instances
+from tvdata.plan.steps import Move
 from tvdata.samples import kept, targets, tv
 from tvdata.samples.columns import Column
 
@@ -25,7 +27,7 @@ class Contents:
     Attributes:
         pixels: The pixel fields.
         flat: For boxes, keypoints and per-instance fields, the instances of all samples in a row.
-        size: (B, 2) heights and widths.
+        size, original_size: (B, 2) heights and widths, and the same before a cache shrank them.
         counts: (B,) numbers of instances, if there is an instance field.
     """
 
@@ -43,9 +45,10 @@ class Contents:
         for each in self.pixels.values():
             if each.field.kind == "instance_masks":
                 self._count(each.column, each.planes(self.counts))
-        self.size = self._size()
+        lead = self._lead()
+        self.size, self.original_size = lead.size, lead.original_size()
         for column in self.of_kind("boxes", "keypoints"):
-            column.map(tv.check_canvas, self.size.tolist())
+            column.map(tv.check_canvas, self.original_size.tolist())
 
     def _count(self, column: Column, counts: np.ndarray) -> None:
         if self.counts is None:
@@ -57,7 +60,8 @@ class Contents:
             )
             raise column.located(row, ValueError(problem))
 
-    def _size(self) -> np.ndarray:
+    def _lead(self) -> PixelColumn:
+        """Return the pixel field that sets the size, once the others are seen to agree."""
         lead, *others = sorted(self.pixels.values(), key=lambda each: PIXEL_KINDS.index(each.field.kind))
         for other in others:
             differs = (other.size != lead.size).any(1)
@@ -71,7 +75,7 @@ class Contents:
                     "for EXIF rotation, or declare the key as 'keep'."
                 )
                 raise other.column.located(row, ValueError(problem))
-        return lead.size
+        return lead
 
     def of_kind(self, *kinds: str) -> list[Column]:
         return [column for column in self.columns if column.field.kind in kinds]
@@ -80,8 +84,17 @@ class Contents:
         """Return an empty plan for these samples."""
         boxes, points = ({c.key: self.flat[c.key] for c in self.of_kind(kind)} for kind in INSTANCE_KINDS[:2])
         counts = np.zeros(len(self.size), np.int64) if self.counts is None else self.counts
-        instances = Instances.read(counts, self.size, boxes, points)
-        return Draft(self.size, instances, self.indices, bool(self.of_kind(*TARGET_KINDS)))
+        instances = Instances.read(counts, self.original_size, boxes, points)
+        shrink = Move(
+            np.ones(len(counts), bool),
+            matrices.axis_aligned(len(counts), self.size / self.original_size),
+            self.size,
+        )
+        if (self.size != self.original_size).any():
+            instances = instances.moved(shrink)
+        draft = Draft(self.size, instances, self.indices, bool(self.of_kind(*TARGET_KINDS)))
+        draft.forward = shrink.matrix
+        return draft
 
     def warnings(self, declared: Mapping[str, Field]) -> list[str]:
         """Return a warning for each undeclared value that looks as if it should move with the image."""

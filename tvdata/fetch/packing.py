@@ -7,7 +7,7 @@ import torch
 
 from tvdata.errors import choices
 from tvdata.fetch.contents import Contents
-from tvdata.fetch.pictures import Settings
+from tvdata.fetch.shipping import Settings
 from tvdata.fields import INSTANCE_KINDS
 from tvdata.packed import Picture, SoftLabel
 from tvdata.plan import polygons
@@ -113,7 +113,7 @@ class Packing:
             "index": add(contents.indices),
             "filler": add(self._filler),
             "size": add(draft.content_size),
-            "original_size": add(contents.size),
+            "original_size": add(contents.original_size),
             "to_original": add(np.linalg.inv(draft.forward).astype(np.float32)),
         }
         # Lightning's `self.log` takes the batch size from the first tensor, and warns of text after it.

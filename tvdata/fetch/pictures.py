@@ -1,6 +1,6 @@
 """Fetching a pixel field: only the regions and the resolution that the plan reads."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,7 +9,7 @@ import torch
 
 from tvdata.deferred import Deferred
 from tvdata.fetch import dense
-from tvdata.fetch.cargo import Cargo, lend
+from tvdata.fetch.shipping import Settings, jpegs, ship, ship_encoded
 from tvdata.fields import Normalization
 from tvdata.packed import Picture
 from tvdata.plan.draft import Channels
@@ -22,16 +22,6 @@ from tvdata.samples import pixels
 from tvdata.samples.columns import Column
 
 _READ_IN_PLACE = {torch.uint8: np.uint8, torch.uint16: np.uint16, torch.float32: np.float32}
-
-
-@dataclass(frozen=True)
-class Settings:
-    """How pictures are packed and rendered. With `lends`, images stay where they are."""
-
-    cargo: Cargo
-    normalize: Normalization
-    planar: bool
-    lends: bool
 
 
 class PixelColumn:
@@ -75,6 +65,14 @@ class PixelColumn:
         """Return a sample's file in brackets, if it has one, for a message."""
         return f" ({self.items[row]})" if self.items and isinstance(self.items[row], Deferred) else ""
 
+    def original_size(self) -> np.ndarray:
+        """Return the (B, 2) sizes before a cache shrank any."""
+        if not any(isinstance(item, Deferred) for item in self.items):
+            return self.size
+        return np.array(
+            [i.original_size if isinstance(i, Deferred) else i.shape[:2] for i in self.items], np.int64
+        )
+
     def planes(self, expected: np.ndarray | None) -> np.ndarray:
         """Return how many instance masks each sample has. Files are taken to hold the `expected` number."""
         if expected is None:
@@ -88,14 +86,23 @@ class PixelColumn:
         """Return the field's picture for each route. They share their pixels unless the field has vectors."""
         if self.field.vectors and len(routes) > 1:
             return [picture for route in routes for picture in self.fetch([route], settings)]
-        factors = self._reductions(routes)
+        files = jpegs(self.items) if settings.encoded and self.field.kind == "image" else {}
+        items = self.items.copy()
+        for row, (_, file) in files.items():
+            items[row] = np.broadcast_to(np.uint8(0), (*file.size, 3))
+        factors = self._reductions(items, routes)
         firsts = [route.first.reduced(factors) for route in routes]
         if self._stack is not None:
             source, storage, channels, dtypes = self._in_place(self._stack, routes)
         else:
-            regions, corner, dtypes = self._regions(routes, firsts, factors)
-            source, starts, strides = lend(regions) if settings.lends else settings.cargo.add_images(regions)
-            storage, channels = Storage(starts, strides, corner), regions[0].shape[2]
+            regions, corner, dtypes = self._regions(items, routes, firsts, factors)
+            channels = regions[0].shape[2]
+            if not files:
+                source, storage = ship(regions, corner, items, settings)
+            elif regions[0].dtype == np.uint8:
+                source, storage = ship_encoded(regions, corner, files, settings.cargo)
+            else:
+                return self.fetch(routes, replace(settings, encoded=False))
         units = {dtype: self._unit(dtype, dtypes.index(dtype)) for dtype in dict.fromkeys(dtypes)}
         unit = np.array([units[dtype] for dtype in dtypes])
         bounded = np.array([dtype.kind != "f" for dtype in dtypes]) & (unit < 1)
@@ -122,7 +129,11 @@ class PixelColumn:
     def _style(self, channels: int, bounded: np.ndarray, normalize: Normalization) -> Style:
         field = self.field
         if field.kind != "image":
-            fill = (float(field.ignore_index),) if field.kind == "mask" else dense.fill(self.key, field, channels)
+            fill = (
+                (float(field.ignore_index),)
+                if field.kind == "mask"
+                else dense.fill(self.key, field, channels)
+            )
             return Style(self.key, channels, bounded, self._kernel, fill)
         normalize = field.normalize or normalize
         if max(normalize.mean) > 1 and bounded.any():
@@ -132,11 +143,11 @@ class PixelColumn:
             )
         return Style(self.key, channels, bounded, normalize=normalize)
 
-    def _reductions(self, routes: list[Route]) -> np.ndarray:
-        if self.field.kind != "image" or not any(isinstance(item, Deferred) for item in self.items):
+    def _reductions(self, items: list[pixels.Pixels], routes: list[Route]) -> np.ndarray:
+        if self.field.kind != "image" or not any(isinstance(item, Deferred) for item in items):
             return np.ones(len(self.size), np.int64)
         limits = np.minimum.reduce([route.first.reduction_limit() for route in routes])
-        pairs = zip(self.items, limits.tolist(), strict=True)
+        pairs = zip(items, limits.tolist(), strict=True)
         return np.array([item.reduction(limit) if isinstance(item, Deferred) else 1 for item, limit in pairs])
 
     def _requests(self, routes: list[Route]) -> list[Channels]:
@@ -192,7 +203,7 @@ class PixelColumn:
             )
 
     def _regions(
-        self, routes: list[Route], firsts: list[Geometry], factors: np.ndarray
+        self, items: list[pixels.Pixels], routes: list[Route], firsts: list[Geometry], factors: np.ndarray
     ) -> tuple[list[np.ndarray], np.ndarray, list[np.dtype[Any]]]:
         """Return the HWC regions to pack, their top left pixels, and each sample's own dtype."""
         field, requests = self.field, self._requests(routes)
@@ -215,7 +226,7 @@ class PixelColumn:
             region = pixels.readable(region, field)
             return self._three_channels(region, requests, np.broadcast_to) if requests else region
 
-        column = replace(self.column, values=self.items)
+        column = replace(self.column, values=items)
         regions = column.map(cut, factors.tolist(), corner.tolist(), end.tolist(), routes[0].draft.forward)
         if field.kind == "instance_masks":
             planes = [region[..., n : n + 1] for region in regions for n in range(region.shape[2])]

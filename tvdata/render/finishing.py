@@ -8,8 +8,9 @@ from typing import Any
 import torch
 
 from tvdata import memory
-from tvdata.packed import Lent, PackedBatch, Picture, Slot, SoftLabel
+from tvdata.packed import Encoded, Lent, PackedBatch, Picture, Resident, Slot, SoftLabel
 from tvdata.plan.program import Stage
+from tvdata.render import inputs
 from tvdata.render.backend import Backend
 
 _DTYPES = {"dense": torch.float32, "mask": torch.int64, "instance_masks": torch.uint8}
@@ -23,6 +24,7 @@ class Finisher:
         dtype: Of image fields.
         planar: Whether images come out contiguous, and not channels-last.
         functions: Users' tensor functions, by their transform's path.
+        held: Keeps caches on the device from one batch to the next.
     """
 
     packed: PackedBatch
@@ -30,6 +32,7 @@ class Finisher:
     dtype: torch.dtype
     planar: bool
     functions: Mapping[str, Callable[[torch.Tensor], torch.Tensor]]
+    held: dict[Any, torch.Tensor]
 
     def finish(self, node: Any) -> Any:
         """Return a node of the manifest's tree with tensors for leaves, none of which shares the buffer."""
@@ -47,6 +50,13 @@ class Finisher:
 
     def _read(self, leaf: Slot | torch.Tensor) -> torch.Tensor:
         return self.packed.view(leaf) if isinstance(leaf, Slot) else leaf.to(self.packed.device)
+
+    def _pixels(self, pixels: Slot | Lent | Resident | Encoded | torch.Tensor) -> Any:
+        if isinstance(pixels, Resident):
+            return inputs.resident(pixels, self.packed.device, self.held)
+        if isinstance(pixels, Encoded):
+            return inputs.decoded(pixels, self._read(pixels.slot))
+        return pixels if isinstance(pixels, Lent) else self._read(pixels)
 
     def _soft_label(self, label: SoftLabel) -> torch.Tensor:
         parts, shares = self._read(label.labels)[self._read(label.partners)], self._read(label.shares)
@@ -80,9 +90,7 @@ class Finisher:
 
     def _render(self, picture: Picture, target: torch.Tensor) -> None:
         stages, grids = picture.program.stages, self._read(picture.program.grids)
-        outputs: dict[int, Any] = {
-            -1: picture.pixels if isinstance(picture.pixels, Lent) else self._read(picture.pixels)
-        }
+        outputs = {-1: self._pixels(picture.pixels)}
         for number, stage in enumerate(stages):
             last = number == len(stages) - 1
             output = (

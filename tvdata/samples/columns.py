@@ -27,10 +27,6 @@ class Column:
     values: Any
     indices: np.ndarray
 
-    @property
-    def stacked(self) -> bool:
-        return not isinstance(self.values, list)
-
     def located(self, row: int, error: Exception) -> Exception:
         """Return `error` as raised by the sample in `row`."""
         if isinstance(error, SampleError):
@@ -71,8 +67,9 @@ def first_value(values: Any) -> Any:
     return next((value for value in values if value is not None), None)
 
 
-def _as_dict(sample: Any, declared: Mapping[str, Field]) -> Mapping[str, Any]:
-    if isinstance(sample, Mapping):
+def as_dict(sample: Any, declared: Mapping[str, Field]) -> Mapping[str, Any]:
+    """Return a sample by key, whether it is a mapping or a tuple."""
+    if isinstance(sample, dict | Mapping):
         return sample
     parts = sample if isinstance(sample, tuple | list) else [sample]
     merged = {key: value for part in parts if isinstance(part, Mapping) for key, value in part.items()}
@@ -146,7 +143,7 @@ def gather(samples: Any, declared: Mapping[str, Field]) -> tuple[dict[str, Any],
     elif isinstance(samples, torch.Tensor | np.ndarray | str):
         raise TypeError("samples must be a list of samples, or a stacked dict such as {'image': images}.")
     else:
-        dicts = [_as_dict(sample, declared) for sample in samples]
+        dicts = [as_dict(sample, declared) for sample in samples]
         keys = dict.fromkeys(key for sample in dicts for key in sample)
         values, count = {key: [sample.get(key) for sample in dicts] for key in keys}, len(dicts)
     if not count:

@@ -1,0 +1,1 @@
+"""Decoding once: a store of pixels on disk, and datasets that read from it."""

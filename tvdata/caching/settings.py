@@ -1,0 +1,37 @@
+"""The `cache` argument."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from tvdata import arguments
+
+
+class Cache:
+    """Keeps decoded pixels in a folder, so that each file is decoded once and not in every epoch.
+
+    Args:
+        folder: Made if need be. Splits, ranks and runs can share it.
+        max_side: Larger samples are stored shrunk to this longer side. Transforms then see the smaller
+            sample; `original_size` and `to_original` still refer to the source.
+        on_device: Whether the store is copied to the training device once, so that only plans cross the bus.
+    """
+
+    def __init__(
+        self, folder: str | os.PathLike[str], max_side: int | None = None, on_device: bool = False
+    ) -> None:
+        if not isinstance(folder, str | os.PathLike) or not os.fspath(folder):
+            raise TypeError(f"cache must be a folder or tvdata.Cache(folder, ...), not {folder!r}.")
+        self.folder = Path(folder).expanduser().absolute()
+        self.max_side = None if max_side is None else arguments.integer("max_side", max_side, 1)
+        self.on_device = arguments.flag("on_device", on_device)
+
+    def __repr__(self) -> str:
+        return f"Cache({str(self.folder)!r}, max_side={self.max_side}, on_device={self.on_device})"
+
+
+def parse_cache(value: Any) -> Cache | None:
+    """Read the data module's `cache`: nothing, a folder, a `Cache`, or a mapping of its arguments."""
+    if value is None or isinstance(value, Cache):
+        return value
+    return Cache(**value) if hasattr(value, "keys") else Cache(value)

@@ -1,0 +1,67 @@
+"""The ways in which a field's regions get to the kernels."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tvdata.deferred import Deferred, Stored
+from tvdata.fetch.cargo import Cargo, lend
+from tvdata.fields import Normalization
+from tvdata.packed import Encoded, Resident
+from tvdata.plan.program import Storage
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How pictures are packed and rendered.
+
+    Attributes:
+        lends: Whether images stay where they are.
+        encoded: Whether JPEGs are left for the device to decode.
+    """
+
+    cargo: Cargo
+    normalize: Normalization
+    planar: bool
+    lends: bool
+    encoded: bool
+
+
+def jpegs(items: list[Any]) -> dict[int, tuple[bytes, Deferred]]:
+    """Return, by row, the files that a device can decode, and their bytes."""
+    found = {row: (item.plain_jpeg(), item) for row, item in enumerate(items) if isinstance(item, Deferred)}
+    return {row: (data, item) for row, (data, item) in found.items() if data is not None}
+
+
+def ship(
+    regions: list[np.ndarray], corner: np.ndarray, items: list[Any], settings: Settings
+) -> tuple[Any, Storage]:
+    """Return what holds the HWC `regions` of `items` for the kernels, and where they lie in it."""
+    store = items[0].store if isinstance(items[0], Stored) and len(items) == len(regions) else None
+    if store is not None and all(isinstance(item, Stored) and item.store is store for item in items):
+        lent, starts, strides = lend(regions)
+        size = regions[0].itemsize
+        inside = starts * size - [item.load().ctypes.data for item in items]
+        if ((inside >= 0) & (inside < [item.load().nbytes for item in items])).all():
+            starts = (inside + [item.start for item in items]) // size
+            return Resident(store, lent.dtype), Storage(starts, strides, corner)
+    source, starts, strides = lend(regions) if settings.lends else settings.cargo.add_images(regions)
+    return source, Storage(starts, strides, corner)
+
+
+def ship_encoded(
+    regions: list[np.ndarray], corner: np.ndarray, files: dict[int, tuple[bytes, Deferred]], cargo: Cargo
+) -> tuple[Encoded, Storage]:
+    """Do as `ship` does for uint8 RGB regions, with whole `files` in place of those in their rows."""
+    rows = list(files)
+    nothing = np.zeros((0, 0, 3), np.uint8)
+    slot, starts, strides = cargo.add_images(
+        [nothing if n in files else each for n, each in enumerate(regions)]
+    )
+    height, width = np.array([file.size for _, file in files.values()]).T
+    starts[rows] = slot.shape[0] + np.cumsum(3 * height * width) - 3 * height * width
+    strides[rows], corner = np.stack([width, np.ones_like(width), height * width], axis=1), corner.copy()
+    corner[rows] = 0
+    encoded = Encoded(slot, [data for data, _ in files.values()], [file for _, file in files.values()])
+    return encoded, Storage(starts, strides, corner)
