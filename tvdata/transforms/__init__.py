@@ -26,6 +26,7 @@ from tvdata.transforms._tone import (
     RandomPosterize,
     RandomSolarize,
 )
+from tvdata.transforms._torchvision import from_torchvision
 from tvdata.transforms._warp import CropToBox, RandomAffine, RandomPerspective, RandomRotation
 
 __all__ = [
@@ -84,4 +85,5 @@ __all__ = [
     "Transform",
     "TrivialAugmentWide",
     "Views",
+    "from_torchvision",
 ]

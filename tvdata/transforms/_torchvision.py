@@ -1,0 +1,238 @@
+"""Converts torchvision's pipelines. Steps are known by their class's name, so torchvision is not imported."""
+
+import inspect
+import math
+from collections.abc import Iterator, Mapping
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from tvdata import arguments
+from tvdata.plan.transform import Transform
+
+Normalization = dict[str, list[float]]
+
+_SEQUENCES = {"Compose", "Sequential", "ModuleList", "list"}
+_RANDOM_CONTAINERS = {"RandomApply", "RandomChoice", "RandomOrder"}
+_PRESETS = {"ImageClassification", "SemanticSegmentation", "ObjectDetection"}
+_FROM_PILLOW = {"ToTensor", "PILToTensor"}
+_CASTS = {"ToDtype", "ConvertImageDtype"}
+_FORMATS = {"ToImage", "ToPILImage", *_FROM_PILLOW, *_CASTS}
+_NEEDLESS = {"Identity", "ToPureTensor", "ClampBoundingBoxes"}
+# These select or average values, so it makes no difference whether normalisation comes before or after.
+_LINEAR = {
+    "CenterCrop", "CutMix", "ElasticTransform", "GaussianBlur", "MixUp", "Pad", "RandomAffine", "RandomCrop",
+    "RandomErasing", "RandomHorizontalFlip", "RandomIoUCrop", "RandomPerspective", "RandomResize",
+    "RandomResizedCrop", "RandomRotation", "RandomShortestSize", "RandomVerticalFlip", "RandomZoomOut",
+    "Resize", "SanitizeBoundingBoxes", "ScaleJitter",
+}  # fmt: skip
+_OWN_CODE = (
+    "Convert the other steps, and write this one as a Transform, or wrap a tensor function in Batched."
+)
+_SEVERAL = "it returns several images. Use Views for several crops of a sample."
+_REASONS = {
+    "Lambda": f"tvdata cannot tell what its function does. {_OWN_CODE}",
+    "FiveCrop": _SEVERAL,
+    "TenCrop": _SEVERAL,
+    "ConvertBoundingBoxFormat": "a batch's boxes are always xyxy. Leave it out, and use tvdata.to_targets.",
+}
+
+
+class _RefusedError(ValueError):
+    """A reason that already names its step."""
+
+
+def from_torchvision(
+    compose: Any, *, floats: bool | None = None
+) -> tuple[list[Transform], Normalization | None]:
+    """Convert a torchvision pipeline into tvdata's transforms and its `normalize` setting.
+
+    Steps that only change the image's type are dropped. Fills, thresholds and erase values are brought to
+    0..1 from the scale that the image has at that step. Of a fill given by type, only the image's is kept.
+
+    Args:
+        compose: A v1 or v2 transform, a container or list of them, or a model's `weights.transforms()`.
+        floats: Whether the pipeline was written for float images in 0..1. By default it is taken to start
+            from 8 bits, unless it normalises without converting to float first.
+
+    Returns:
+        A list of transforms, and `{"mean": ..., "std": ...}` or `None`.
+
+    Raises:
+        ValueError: If a step has no equivalent. The message names the step and the reason.
+    """
+    names = list(_names(compose))
+    first = next((name for name in names if name in {*_FORMATS - {"ToImage"}, "Normalize"}), None)
+    converter = _Converter(
+        floats=first == "Normalize" if floats is None else arguments.flag("floats", floats),
+        pillow=next((name for name in names if name in _FORMATS), None) in _FROM_PILLOW,
+        normalizes="Normalize" in names,
+    )
+    return converter.convert(compose, ""), converter.normalize
+
+
+def _name(step: Any) -> str | None:
+    """Return the name of a class of torchvision's or a plain container, and `None` for any other."""
+    kind = type(step)
+    if kind in (list, tuple):
+        return "list"
+    plain = kind.__module__.startswith("torch.nn.") and kind.__name__ in {*_SEQUENCES, "Identity"}
+    return kind.__name__ if plain or kind.__module__.startswith("torchvision.transforms") else None
+
+
+def _children(step: Any) -> list[Any]:
+    return list(getattr(step, "transforms", step))
+
+
+def _names(step: Any) -> Iterator[str | None]:
+    yield _name(step)
+    if _name(step) in _SEQUENCES | _RANDOM_CONTAINERS:
+        for child in _children(step):
+            yield from _names(child)
+
+
+def _for_images(value: Any) -> Any:
+    """Return the image's entry of an argument that may be given by type."""
+    if not isinstance(value, Mapping):
+        return value
+    by_name = {getattr(key, "__name__", key): entry for key, entry in value.items()}
+    return next((by_name[name] for name in ("Image", "Tensor", "others") if name in by_name), None)
+
+
+def _counterpart(name: str) -> Any:
+    return getattr(import_module("tvdata.transforms"), name, None)
+
+
+def _why_unknown(step: Any) -> str:
+    if isinstance(step, type):
+        return f"it is the class {step.__name__} itself. Make an instance of it."
+    if hasattr(step, "func") or hasattr(step, "get_state_dict"):
+        return "it is not a pipeline yet. For a model's preset, pass weights.transforms(), with the call."
+    for base in type(step).__mro__:
+        if base.__module__.startswith("torchvision"):
+            return f"it is a subclass of {base.__name__}, and may do something else. {_OWN_CODE}"
+    return f"it is not one of torchvision's transforms. {_OWN_CODE}"
+
+
+class _Converter:
+    """Walks a pipeline in order, and tracks what form the image has there."""
+
+    def __init__(self, *, floats: bool, pillow: bool, normalizes: bool) -> None:
+        self.floats, self.pillow, self.normalizes = floats, pillow, normalizes
+        self.normalize: Normalization | None = None
+
+    def convert(self, step: Any, place: str) -> list[Transform]:
+        try:
+            return self._convert(step, place)
+        except _RefusedError:
+            raise
+        except (TypeError, ValueError) as error:
+            label = type(step).__name__
+            where = f"step {place} ({label})" if place else label
+            raise _RefusedError(f"from_torchvision cannot convert {where}: {error}") from None
+
+    def _convert(self, step: Any, place: str) -> list[Transform]:
+        name = _name(step)
+        if name is None:
+            raise ValueError(_why_unknown(step))
+        if name in _SEQUENCES:
+            return [
+                each
+                for n, child in enumerate(_children(step))
+                for each in self.convert(child, f"{place}[{n}]")
+            ]
+        if name in _RANDOM_CONTAINERS:
+            return [self._container(name, step, place)]
+        if name in _PRESETS:
+            return self._preset(step)
+        if name in _FORMATS:
+            self._change_format(name, step)
+        elif name == "Normalize":
+            self._set_normalize(step)
+        elif name not in _NEEDLESS:
+            return [self._transform(name, step)]
+        return []
+
+    def _container(self, name: str, step: Any, place: str) -> Transform:
+        before, children = (self.floats, self.normalize), []
+        for number, child in enumerate(_children(step)):
+            steps = self.convert(child, f"{place}[{number}]")
+            children.append(steps[0] if len(steps) == 1 else _counterpart("Compose")(steps))
+            ends = name != "RandomApply" or number == len(_children(step)) - 1
+            if ends and (self.floats, self.normalize) != before:
+                raise ValueError("it changes the scale of values by chance. Move that step out of it.")
+        container: Transform = _counterpart(name)(children, *[step.p] if name != "RandomOrder" else [])
+        return container
+
+    def _preset(self, step: Any) -> list[Transform]:
+        steps = []
+        if getattr(step, "resize_size", None):
+            antialias = self.pillow or step.antialias
+            steps.append(_counterpart("Resize")(step.resize_size, step.interpolation, antialias=antialias))
+        if hasattr(step, "crop_size"):
+            steps.append(_counterpart("CenterCrop")(step.crop_size))
+        self.floats, self.pillow = True, False
+        if hasattr(step, "mean"):
+            self._set_normalize(step)
+        return steps
+
+    def _change_format(self, name: str, step: Any) -> None:
+        floats = {"ToTensor": True, "ToPILImage": False}.get(name, self.floats)
+        if name in _CASTS and (dtype := _for_images(step.dtype)) is not None:
+            floats = dtype.is_floating_point
+            if not floats and str(dtype) != "torch.uint8":
+                raise ValueError(f"tvdata puts out floats, not {dtype}. Leave it out.")
+            if floats != self.floats and not getattr(step, "scale", True):
+                raise ValueError(
+                    "it casts without scaling, and tvdata's values are in 0..1. Set scale=True and give "
+                    "Normalize its numbers on that scale, or pass floats=True for images that are floats."
+                )
+        if self.normalize and not floats:
+            raise ValueError("normalised values do not fit in 8 bits. Move Normalize to the end.")
+        self.floats, self.pillow = floats, name == "ToPILImage"
+
+    def _set_normalize(self, step: Any) -> None:
+        if self.normalize:
+            raise ValueError("the images are normalised already. Keep one Normalize.")
+        self.normalize = {key: list(arguments.numbers(key, getattr(step, key))) for key in ("mean", "std")}
+
+    def _transform(self, name: str, step: Any) -> Transform:
+        kind = _counterpart(name)
+        if kind is None or inspect.isabstract(kind):
+            raise ValueError(_REASONS.get(name, f"tvdata has no such transform. {_OWN_CODE}"))
+        if self.normalize and name not in _LINEAR:
+            raise ValueError("it follows Normalize, which in tvdata comes last. Move it before Normalize.")
+        found = vars(step) | {"sampler_options": getattr(step, "options", None)}
+        options = {key: found[key] for key in inspect.signature(kind).parameters if key in found}
+        if "antialias" in options and self.pillow:
+            options["antialias"] = True  # Pillow ignores the argument.
+        if "fill" in options:
+            options["fill"] = self._colour("fill", _for_images(options["fill"]))
+        if name == "RandomErasing":
+            options["value"] = self._erase_value(options["value"])
+        if name == "RandomSolarize":
+            # Halfway between two grey levels, so that rounding cannot move a level to the other side.
+            level = options["threshold"] if self.floats else (math.ceil(options["threshold"]) - 0.5) / 255
+            options |= {"threshold": min(max(level, 0), 1), "p": options["p"] * (level <= 1)}
+        transform: Transform = kind(**options)
+        return transform
+
+    def _colour(self, name: str, value: Any) -> list[float]:
+        """Return a colour of the image as it is at this step, in 0..1 before normalisation."""
+        colour = np.array(arguments.numbers(name, 0 if value is None else value)) / (
+            1 if self.floats else 255
+        )
+        if self.normalize:
+            colour = colour * self.normalize["std"] + self.normalize["mean"]
+        if colour.min() < -1e-6 or colour.max() > 1 + 1e-6:
+            form = "normalised" if self.normalize else "floats in 0..1" if self.floats else "8-bit"
+            raise ValueError(f"{name}={value!r} lies outside black to white, as images are {form} there.")
+        return [float(channel) for channel in colour.clip(0, 1)]
+
+    def _erase_value(self, value: Any) -> str | list[float]:
+        if value is None or isinstance(value, str):
+            if not self.floats or (self.normalizes and not self.normalize):
+                raise ValueError("tvdata's random values are N(0, 1) in the output. Move it to the end.")
+            return "random"
+        return "mean" if self.normalize and not np.any(value) else self._colour("value", value)
