@@ -1,5 +1,6 @@
+# RandAugment (Cubuk et al., 2020), at its setting for ResNet-50.
 defaults:
-  - basic
+  - shared/inception_crop@_here_
   - _self_
 
 train:
@@ -7,4 +8,6 @@ train:
     _target_: tvdata.transforms.RandAugment
     num_ops: 2
     magnitude: 9
-    interpolation: bilinear
+    interpolation: ${augment.interpolation}
+    fill: 0.5
+  colour: null

@@ -59,7 +59,7 @@ def test_an_entry_can_be_added(augment, key):
 
 
 def test_a_preset_adds_its_policy_to_the_basic_pipeline():
-    basic = first_images("train")
+    basic = first_images("train", "augment=basic", "augment.train.crop.scale=[0.08,1.0]")
     idle = first_images("train", "augment=randaugment", "augment.train.policy=null")
     torch.testing.assert_close(idle, basic)
     changed = (first_images("train", "augment=randaugment") - basic).abs().amax((1, 2, 3)) > 0.1

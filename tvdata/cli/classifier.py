@@ -78,6 +78,12 @@ class Classifier(LightningModule):
         return logits
 
     def _step(self, stage: str, batch: dict[str, Any]) -> Tensor:
+        if "views" in batch:
+            raise ValueError(
+                "This augmentation makes several views of a sample, for a self-supervised loss, and "
+                "`tvdata fit` trains a classifier on one. Choose a preset such as augment=basic, "
+                'or read batch["views"] in a LightningModule of your own.'
+            )
         if not {"image", "label"} <= batch.keys():
             keys = sorted(batch.keys() - {"tvdata", "instance_valid"})
             raise ValueError(
