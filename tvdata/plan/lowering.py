@@ -97,7 +97,8 @@ def _has_channels(op: Op, style: Style) -> bool:
     if op.code in NEEDS_RGB and style.channels not in (1, 3):
         raise ValueError(
             f"{op.origin} works on red, green and blue, but {style.key!r} has {style.channels} channels. "
-            "Leave out its saturation, hue or grey step, or give it keys= to limit it to RGB fields."
+            "Drop an alpha channel with RGB() first, leave out the saturation, hue or grey step, or limit "
+            "it to RGB fields where it takes keys=."
         )
     return op.code not in NEEDS_RGB or style.channels == 3
 

@@ -44,6 +44,9 @@ class RandomGrayscale(OnValues):
 class RGB(OnValues):
     """Gives grey images three equal channels, and drops an alpha channel.
 
+    This happens as the image is read, for all views. So noise or a `Batched` function that comes earlier in
+    the list already meets three channels.
+
     Args:
         keys: The image fields to change; by default all.
     """

@@ -8,7 +8,14 @@ from tvdata import arguments
 from tvdata.errors import choices
 from tvdata.plan.plan import Plan
 from tvdata.plan.random import Rng
-from tvdata.plan.transform import Transform, apply, named
+from tvdata.plan.transform import Transform, apply, named, walk
+
+
+def _only_mixes(transform: Transform) -> bool:
+    """Tell whether `transform` gives a sample at most one mix, and no other step."""
+    inner = transform._children().values()
+    takes_one = isinstance(transform, Container) and (len(inner) == 1 or isinstance(transform, RandomChoice))
+    return transform._mixes or (takes_one and all(map(_only_mixes, inner)))
 
 
 class Container(Transform):
@@ -25,12 +32,14 @@ class Container(Transform):
     def _choose(self, plan: Plan, rng: Rng, choice: Any) -> None:
         """Give each sample the transform that `choice` numbers."""
         branches = [
-            (each._mixes, choice == number, partial(apply, {name: each}, plan, rng))
+            (each, choice == number, partial(apply, {name: each}, plan, rng))
             for number, (name, each) in enumerate(self._named.items())
         ]
+        # Whatever mixes goes first, before another branch has changed its partners.
+        branches.sort(key=lambda branch: not any(inner._mixes for _, inner in walk({"": branch[0]})))
         with plan._draft.mixing():
-            plan._draft.branches([(mask, add) for mixes, mask, add in branches if mixes])
-        plan._draft.branches([(mask, add) for mixes, mask, add in branches if not mixes])
+            plan._draft.branches([(mask, add) for each, mask, add in branches if _only_mixes(each)])
+        plan._draft.branches([(mask, add) for each, mask, add in branches if not _only_mixes(each)])
 
 
 class Compose(Container):

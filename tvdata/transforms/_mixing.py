@@ -44,6 +44,7 @@ class Pairing(Mixing):
         still = np.zeros_like(draft.size)
         whole = np.concatenate([still, draft.size], axis=1)
         area = whole if area is None else area
+        weight = weight * (len(plan) > 1)  # Mixing a lone sample with itself would double its instances.
         share = weight * _pixels(area) / _pixels(whole)
         own = Layer(draft.mask, 0, np.arange(len(plan)), whole, still, np.ones(len(plan)), 1 - share)
         draft.mix(draft.size, (0.0,), [own, Layer(draft.mask, 1, _partners(rng), area, still, weight, share)])

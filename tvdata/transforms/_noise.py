@@ -80,7 +80,7 @@ class RandomErasing(OnValues):
 
     def plan(self, plan: Plan, rng: Rng) -> None:
         area = (plan.height * plan.width)[:, None] * rng.uniform(*self.scale, self._TRIES)
-        ratio = np.exp(rng.uniform(*np.log(self.ratio).tolist(), shape=self._TRIES))
+        ratio = np.exp(rng.uniform(np.log(self.ratio[0]), np.log(self.ratio[1]), self._TRIES))
         heights, widths = np.rint(np.sqrt(area * ratio)), np.rint(np.sqrt(area / ratio))
         fits = (heights < plan.height[:, None]) & (widths < plan.width[:, None])
         height, width = (sides[np.arange(len(plan)), fits.argmax(1)] for sides in (heights, widths))
