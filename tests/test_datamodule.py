@@ -203,7 +203,7 @@ class Stream(IterableDataset):
     ("options", "message"),
     [
         ({"train": "photos"}, r"ImageFolder\('photos'\)"),
-        ({"train": Stream()}, "iterable dataset"),
+        ({"train": iter(Stream())}, "one epoch would use up"),
         ({"train": DataLoader(DATA)}, r"Pass its `\.dataset`"),
         ({"train": {"a": DATA}}, "only val= and test= take named sets"),
         ({"val": {"a": 3}}, "val/a must be a dataset"),

@@ -11,16 +11,21 @@ from lightning.pytorch import LightningDataModule, Trainer
 from torch.utils.data import DataLoader
 
 from tvdata import trainers
-from tvdata.arguments import flag, integer
+from tvdata.arguments import flag, integer, number
 from tvdata.engine import Engine
-from tvdata.errors import choices
+from tvdata.errors import choices, one_of
+from tvdata.fetch.decode import PixelLimit
 from tvdata.loading import datasets, state
 from tvdata.loading.loader import Live, Loader
 from tvdata.loading.order import Order
 from tvdata.loading.packer import Packer
 from tvdata.loading.schedule import Schedule, SequentialSchedule
 from tvdata.loading.settings import Sampling, held_fractions
+from tvdata.loading.skipping import Tally
 from tvdata.loading.splits import Splits
+from tvdata.loading.stream_loader import StreamLoader, stream_position, useful_workers
+from tvdata.loading.stream_reader import StreamReader
+from tvdata.loading.streams import Stream
 from tvdata.loading.workers import auto_workers
 from tvdata.packed import PackedBatch
 
@@ -31,8 +36,9 @@ class DataModule(LightningDataModule):
     """Loads datasets, and augments each batch on the device that trains on it.
 
     Args:
-        train: A source, a map-style dataset, or a function without arguments that returns one. A function
-            is called once a node in `prepare_data`, where it may download, and on every rank in `setup`.
+        train: A source, a map-style or iterable dataset, or a function without arguments that returns one.
+            A function is called once a node in `prepare_data`, where it may download, and on every rank in
+            `setup`.
         val: As `train`, or a mapping of names to these.
         test: As `val`.
         predict: As `train`.
@@ -56,6 +62,8 @@ class DataModule(LightningDataModule):
         test_fraction: The same for `test`.
         split_seed: Decides which samples are held out.
         seed: Decides order and augmentation. `None` follows `seed_everything`, or else is 0.
+        on_error: `"raise"`, or `"skip"` to put a stand-in, marked as filler, in an unreadable sample's place.
+        max_skipped: The share of a split's samples that may be skipped before that is an error too.
         backend: `"auto"`, `"triton"`, `"numba"` or `"torch"`.
     """
 
@@ -84,6 +92,8 @@ class DataModule(LightningDataModule):
         test_fraction: float | None = None,
         split_seed: int = 0,
         seed: int | None = None,
+        on_error: Literal["raise", "skip"] = "raise",
+        max_skipped: float = 0.01,
         backend: str = "auto",
     ) -> None:
         super().__init__()
@@ -95,6 +105,8 @@ class DataModule(LightningDataModule):
         self._seed = None if seed is None else integer("seed", seed, 0)
         self._sampling = Sampling(shuffle, sample_weights, sampler, repeats)
         self._drop_last = flag("drop_last", drop_last)
+        self._skip = one_of("on_error", on_error, ("raise", "skip")) == "skip"
+        self._max_skipped = number("max_skipped", max_skipped, 0, 1)
         self.batch_size, self.eval_batch_size, self.num_workers = batch_size, eval_batch_size, num_workers
         self._train_transforms = () if train_transforms is None else train_transforms
         self._eval_transforms = () if eval_transforms is None else eval_transforms
@@ -115,7 +127,9 @@ class DataModule(LightningDataModule):
         self._splits: Splits | None = None
         self._run_seed: int | None = None
         self._engines: dict[tuple[str, int], Engine] = {}
-        self._loaders: Live[Loader] = Live()
+        self._loaders: Live[Loader | StreamLoader] = Live()
+        self._tallies: dict[str, Tally] = {}
+        self._pixel_limit = PixelLimit()
 
     @property
     def classes(self) -> list[Any] | None:
@@ -127,6 +141,11 @@ class DataModule(LightningDataModule):
     def num_classes(self) -> int | None:
         """The length of `classes`, or else the largest known label plus one, or else `None`."""
         return self._ready().num_classes
+
+    @property
+    def skipped(self) -> dict[str, list[str]]:
+        """For each split, a message for each sample that `on_error="skip"` has skipped on this rank."""
+        return {key: list(tally.messages.values()) for key, tally in self._tallies.items() if tally.messages}
 
     def batches(
         self, split: str, *, epoch: int = 0, device: torch.device | str = "cpu"
@@ -143,7 +162,9 @@ class DataModule(LightningDataModule):
         loaders = [self._loader(key, epoch, device, follow=False) for key in self._keys(split)]
         return self._finished(loaders, device)
 
-    def _finished(self, loaders: list[Loader], device: torch.device) -> Iterator[dict[str, Any]]:
+    def _finished(
+        self, loaders: list[Loader | StreamLoader], device: torch.device
+    ) -> Iterator[dict[str, Any]]:
         for loader in loaders:
             try:
                 for packed in loader:
@@ -238,8 +259,25 @@ class DataModule(LightningDataModule):
 
     def _build(self) -> Splits:
         if self._splits is None:
-            self._splits = Splits(datasets.build(self._given), self._fractions, self._split_seed)
+            built = datasets.build(self._given)
+            if isinstance(built.get("train"), Stream):
+                self._check_streamable()
+            self._splits = Splits(built, self._fractions, self._split_seed)
         return self._splits
+
+    def _check_streamable(self) -> None:
+        sampling = self._sampling
+        asked = {
+            **{f"{split}_fraction": True for split in self._fractions},
+            "sample_weights": sampling.weights is not None,
+            "sampler": sampling.sampler is not None,
+            "repeats": sampling.repeats > 1,
+        }
+        if names := [name for name, given in asked.items() if given]:
+            raise ValueError(
+                f"train is an iterable dataset, so it has no indices for {' and '.join(names)} to pick. "
+                "Split and sample in the stream itself, or pass a dataset with `__getitem__` and `__len__`."
+            )
 
     def _ready(self) -> Splits:
         if self._splits is None and not self._running:
@@ -275,7 +313,7 @@ class DataModule(LightningDataModule):
         part = self._ready().parts["train"]
         return {
             "global_batch": self._batch_size(True) * trainers.ranks(self.trainer)[1],
-            "samples": len(part),
+            "samples": None if isinstance(part.whole, Stream) else len(part),
             "held_out": f"{', '.join(held)} of {len(part.whole)}, split_seed={self._split_seed}"
             if held
             else None,
@@ -301,29 +339,40 @@ class DataModule(LightningDataModule):
 
     def _loader(
         self, key: str, epoch: int = 0, device: torch.device | None = None, follow: bool = True
-    ) -> Loader:
+    ) -> Loader | StreamLoader:
         trainer, training, seed = self._running, key == "train", self._current_seed()
         part = self._ready().parts[key]
-        overfit = getattr(trainer, "overfit_batches", 0) > 0
-        order = self._sampling.order(part, seed) if training and not overfit else Order(part.dataset, seed)
         rank, world_size = trainers.ranks(trainer)
-        schedule = (SequentialSchedule if order.is_sequential else Schedule)(
-            order,
-            part.indices,
-            batch_size=self._batch_size(training),
-            drop_last=training and self._drop_last,
-            rank=rank,
-            world_size=world_size,
-            epoch=epoch if training else 0,
-        )
+        share: dict[str, Any] = {
+            "batch_size": self._batch_size(training),
+            "drop_last": training and self._drop_last,
+            "rank": rank,
+            "world_size": world_size,
+            "epoch": epoch if training else 0,
+        }
         device = device or (trainer.strategy.root_device if trainer else None)
         pin = torch.cuda.is_available() if device is None else device.type == "cuda"
-        workers = self._workers()
+        packer = Packer(part, self._engine(key, seed), (key, seed), pin, self._skip)
+        tally = self._tallies.setdefault(key, Tally(key, self._max_skipped))
+        position, workers = partial(self._start, training) if follow else None, self._workers()
+        if isinstance(part.whole, Stream):
+            return StreamLoader(
+                part.whole,
+                reader=StreamReader(part.whole, packer, **share),
+                tally=tally,
+                position=position,
+                batch_size=share["batch_size"],
+                num_workers=useful_workers(part.whole, workers, world_size, self.num_workers == "auto"),
+            )
+        overfit = getattr(trainer, "overfit_batches", 0) > 0
+        order = self._sampling.order(part, seed) if training and not overfit else Order(part.dataset, seed)
+        schedule = (SequentialSchedule if order.is_sequential else Schedule)(order, part.indices, **share)
         return Loader(
             order.dataset,
             schedule=schedule,
-            packer=Packer(part.whole, self._engine(key, seed), (key, seed), pin),
-            position=partial(self._start, training) if follow else None,
+            packer=packer,
+            tally=tally,
+            position=position,
             sampler=schedule,
             batch_size=schedule.batch_size,
             drop_last=schedule.drop_last,
@@ -331,11 +380,13 @@ class DataModule(LightningDataModule):
             persistent_workers=workers > 0,
         )
 
-    def _start(self, training: bool, loader: Loader, first: bool) -> tuple[int, int] | None:
+    def _start(self, training: bool, loader: Loader | StreamLoader, first: bool) -> tuple[int, int] | None:
         """Note that a pass over `loader` begins, and return its epoch and first step if they are fixed."""
         self._loaders.add(loader)  # Here, to catch the copies that Lightning makes too.
         if not training or (trainer := self._fitting) is None:
             return None if training else (0, 0)
+        if isinstance(loader, StreamLoader):
+            return stream_position(trainer, loader, first)
         return trainers.position(trainer, loader, first)
 
 

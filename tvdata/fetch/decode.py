@@ -2,7 +2,7 @@
 
 import os
 from abc import abstractmethod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image, UnidentifiedImageError
@@ -12,9 +12,27 @@ from tvdata.errors import SampleError, one_of
 from tvdata.fetch import jpeg, npy, pil
 from tvdata.fetch.pil import pil_ids, pil_pixels
 
-__all__ = ["MODES", "ImageFile", "MaskFile", "pil_ids", "pil_pixels"]
+__all__ = ["MODES", "ImageFile", "MaskFile", "PixelLimit", "pil_ids", "pil_pixels"]
 
 MODES = ("RGB", "L", "RGBA", None)
+
+
+class PixelLimit:
+    """Takes Pillow's pixel limit along, inside a pickle, to a process that imports Pillow afresh."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _adopt_limit, (Image.MAX_IMAGE_PIXELS,)
+
+
+def _adopt_limit(limit: int | None) -> PixelLimit:
+    Image.MAX_IMAGE_PIXELS = limit
+    return PixelLimit()
+
+
+def _check_pixels(height: int, width: int) -> None:
+    limit = Image.MAX_IMAGE_PIXELS  # Pillow refuses its own formats at twice this
+    if limit is not None and height * width > 2 * limit:
+        raise Image.DecompressionBombError(f"its {width} x {height} pixels exceed the limit of {2 * limit}")
 
 
 class _Turn(NamedTuple):
@@ -55,14 +73,11 @@ def _parse(data: bytes) -> _Contents:
     if not data:
         raise ValueError("the file is empty")
     if header := jpeg.read_header(data):
-        limit = Image.MAX_IMAGE_PIXELS  # Pillow refuses other formats at twice this
-        if limit is not None and header.height * header.width > 2 * limit:
-            raise Image.DecompressionBombError(
-                f"its {header.width} x {header.height} pixels exceed the limit of {2 * limit}"
-            )
+        _check_pixels(header.height, header.width)
         return _Contents(data, header.height, header.width, _TURNS[header.orientation], header)
     if data.startswith(npy.MAGIC):
         height, width = npy.view(data).shape[:2]
+        _check_pixels(height, width)
         return _Contents(data, height, width, _TURNS[1])
     try:
         image = pil.open_image(data)

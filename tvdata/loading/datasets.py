@@ -1,13 +1,14 @@
 """What a split's argument may be: a dataset, a function that returns one, or a mapping of these."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from torch.utils.data import DataLoader, Dataset, IterableDataset
+from torch.utils.data import DataLoader, Dataset
 
 from tvdata.loading import huggingface
 from tvdata.loading.classes import Relabelled
+from tvdata.loading.streams import Stream, is_stream
 from tvdata.loading.wrappers import leaves
 from tvdata.sources._base import Source
 
@@ -35,7 +36,9 @@ def entries(split: str, given: Any) -> dict[str, Any]:
 
 def is_factory(value: Any) -> bool:
     """Return whether `value` is to be called to get a dataset."""
-    return isinstance(value, type) or (callable(value) and not hasattr(value, "__getitem__"))
+    return isinstance(value, type) or (
+        callable(value) and not hasattr(value, "__getitem__") and not is_stream(value)
+    )
 
 
 def build(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -47,7 +50,9 @@ def build(given: Mapping[str, Any]) -> dict[str, Any]:
             raise TypeError(f"The function given as {key} must return a dataset. Does it lack a `return`?")
         datasets.update(made)
     for key, dataset in datasets.items():
-        if len(dataset) == 0:
+        if is_stream(dataset):
+            datasets[key] = Stream(dataset)
+        elif len(dataset) == 0:
             raise ValueError(
                 f"The {key} dataset has no samples. Check its path and filters, or leave it out."
             )
@@ -62,21 +67,20 @@ def _check(key: str, dataset: Any) -> None:
         )
     if isinstance(dataset, DataLoader):
         raise TypeError(f"{key} is a DataLoader. Pass its `.dataset`: the data module makes the loaders.")
-    indexable = hasattr(dataset, "__getitem__") and hasattr(dataset, "__len__")
-    if isinstance(dataset, IterableDataset) or (isinstance(dataset, Iterable) and not indexable):
+    if isinstance(dataset, Iterator) and not isinstance(dataset, Dataset):
         raise TypeError(
-            f"{key} is an iterable dataset ({type(dataset).__name__}), and those are not supported. "
-            "Pass a dataset with `__getitem__` and `__len__`."
+            f"{key} is an iterator ({type(dataset).__name__}), which one epoch would use up. Pass an "
+            "iterable dataset whose `__iter__` starts afresh."
         )
-    if not indexable:
+    if not is_stream(dataset) and not (hasattr(dataset, "__getitem__") and hasattr(dataset, "__len__")):
         raise TypeError(
-            f"{key} must be a dataset with `__getitem__` and `__len__`, or a function that returns one, "
-            f"not {type(dataset).__name__}."
+            f"{key} must be a dataset with `__getitem__` and `__len__` or with `__iter__`, or a function "
+            f"that returns one, not {type(dataset).__name__}."
         )
 
 
 def _fields_of(leaf: Any) -> Mapping[str, Any]:
-    leaf = leaf.dataset if isinstance(leaf, Relabelled) else leaf
+    leaf = leaf.dataset if isinstance(leaf, Relabelled | Stream) else leaf
     return leaf.fields if isinstance(leaf, Source) else huggingface.fields(leaf)
 
 

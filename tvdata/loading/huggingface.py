@@ -1,6 +1,7 @@
 """What a Hugging Face dataset's features say, read without decoding and without importing `datasets`."""
 
 import sys
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,25 @@ def _is(value: Any, name: str) -> bool:
 
 def is_dataset_dict(value: Any) -> bool:
     """Return whether `value` is what `load_dataset` gives without `split=`."""
-    return _is(value, "DatasetDict")
+    return _is(value, "DatasetDict") or _is(value, "IterableDatasetDict")
+
+
+def is_stream(value: Any) -> bool:
+    """Return whether `value` is what `load_dataset` gives with `streaming=True`."""
+    return _is(value, "IterableDataset")
+
+
+def for_all_ranks(dataset: Any) -> Any:
+    """Return `dataset` without the effect of `split_dataset_by_node`, which would split it a second time."""
+    if is_stream(dataset) and dataset._distributed is not None:
+        dataset = copy(dataset)
+        dataset._distributed = None
+    return dataset
 
 
 def _features(dataset: Any) -> dict[str, Any]:
+    if is_stream(dataset):
+        return dict(dataset.features or {})
     if not _is(dataset, "Dataset"):
         return {}
     form = dataset.format

@@ -9,6 +9,7 @@ from torch.utils.data import BatchSampler, DataLoader
 from tvdata.loading.order import generator
 from tvdata.loading.packer import Packer
 from tvdata.loading.schedule import Schedule, Ticket
+from tvdata.loading.skipping import Delivery, Tally
 from tvdata.loading.state import VERSION, check_version
 from tvdata.loading.workers import Processes, on_threads
 from tvdata.packed import PackedBatch
@@ -37,15 +38,23 @@ class Loader(DataLoader[Any]):
         dataset: The samples of this split.
         schedule: Which samples make up each batch.
         packer: Reads and packs them.
+        tally: Counts those that were skipped.
         position: Asked where a pass starts, when its first batch is wanted.
         options: Further `DataLoader` arguments.
     """
 
     def __init__(
-        self, dataset: Any, *, schedule: Schedule, packer: Packer, position: Position | None, **options: Any
+        self,
+        dataset: Any,
+        *,
+        schedule: Schedule,
+        packer: Packer,
+        tally: Tally,
+        position: Position | None,
+        **options: Any,
     ) -> None:
         super().__init__(dataset, **options)
-        self.schedule, self.packer, self.position = schedule, packer, position
+        self.schedule, self.packer, self.tally, self.position = schedule, packer, tally, position
         self._used = False
         self._reached = (schedule.epoch, 0)
         self._restored: dict[int, int] = {}
@@ -75,13 +84,14 @@ class Loader(DataLoader[Any]):
             return
         batches = self._pack(self.schedule.tickets(epoch, start), epoch)
         try:
-            for step, packed in enumerate(batches, start + 1):
+            for step, (packed, failures) in enumerate(batches, start + 1):
+                self.tally.add(failures, len(self.packer.part))
                 self._reached = (epoch, step) if step < len(self) else (epoch + 1, 0)
                 yield packed
         finally:
             batches.close()
 
-    def _pack(self, tickets: Iterator[Ticket], epoch: int) -> Generator[PackedBatch, None, None]:
+    def _pack(self, tickets: Iterator[Ticket], epoch: int) -> Generator[Delivery, None, None]:
         if self.num_workers == 0:
             yield from map(self.packer.__getitem__, tickets)
         elif self.packer.threaded:
@@ -89,7 +99,7 @@ class Loader(DataLoader[Any]):
         else:
             yield from self._in_processes(tickets, epoch)
 
-    def _in_processes(self, tickets: Iterator[Ticket], epoch: int) -> Iterator[PackedBatch]:
+    def _in_processes(self, tickets: Iterator[Ticket], epoch: int) -> Iterator[Delivery]:
         # A pass owns its workers, so a second pass in the middle of it starts others and disturbs nothing.
         workers = self._idle or Processes(
             self.packer,

@@ -15,7 +15,7 @@ from torch.utils.data import DataLoader
 
 from tvdata.loading.packer import Packer
 from tvdata.loading.schedule import Ticket
-from tvdata.packed import PackedBatch
+from tvdata.loading.skipping import Delivery
 
 # Each worker holds whole batches in memory, so "auto" stops here on very large machines.
 MAX_AUTO_WORKERS = 32
@@ -31,7 +31,7 @@ def auto_workers(local_ranks: int) -> int:
     return max(1, min(cpus // local_ranks, MAX_AUTO_WORKERS))
 
 
-def on_threads(packer: Packer, tickets: Iterator[Ticket], count: int) -> Iterator[PackedBatch]:
+def on_threads(packer: Packer, tickets: Iterator[Ticket], count: int) -> Iterator[Delivery]:
     """Yield the tickets' batches, with at most `count + 1` under way. The threads end with the generator."""
     # Pinning from a new thread would otherwise open a context on the first GPU in every rank.
     device = torch.cuda.current_device() if packer.pin else None
@@ -64,8 +64,13 @@ class _Tickets:
         return iter(self.pending)
 
 
-def _unchanged(packed: Any) -> Any:
+def unchanged(packed: Any) -> Any:
     return packed
+
+
+def shut_down(running: Any) -> None:
+    """End a `DataLoader` iterator's workers. Left to torch, they live as long as any traceback holds it."""
+    running._shutdown_workers()
 
 
 class Processes:
@@ -83,21 +88,21 @@ class Processes:
             packer,
             batch_size=None,
             sampler=self._tickets,
-            collate_fn=_unchanged,
+            collate_fn=unchanged,
             persistent_workers=True,
             pin_memory=packer.pin,
             generator=torch.Generator().manual_seed(seed),
             **options,
         )
 
-    def run(self, tickets: Iterator[Ticket]) -> Iterator[PackedBatch]:
+    def run(self, tickets: Iterator[Ticket]) -> Iterator[Delivery]:
         """Return an iterator over the tickets' batches."""
         self._tickets.pending = tickets
         return iter(self._loader)
 
     def close(self) -> None:
-        """End the workers now. Left to torch, they live as long as any traceback holds their iterator."""
+        """End the workers now."""
         running: Any = self._loader._iterator
         self._loader._iterator = None
         if running is not None:
-            running._shutdown_workers()
+            shut_down(running)

@@ -23,4 +23,6 @@ val_fraction: null
 test_fraction: null
 split_seed: 0
 seed: null
+on_error: raise
+max_skipped: 0.01
 backend: auto

@@ -1,0 +1,66 @@
+"""Samples that cannot be read: packing a batch around them, and keeping count."""
+
+import math
+import warnings
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, NamedTuple
+
+from tvdata.errors import SampleError
+from tvdata.packed import PackedBatch
+
+Failures = dict[Hashable, str]
+
+
+class Delivery(NamedTuple):
+    """A worker's batch, and a message for each sample that it had to skip. Users do not hear workers."""
+
+    packed: PackedBatch
+    failures: Failures
+
+
+def unreadable(error: Exception, name: str) -> SampleError:
+    """Return `error` as one that names its sample."""
+    if isinstance(error, SampleError):
+        return error
+    named = SampleError(f"Cannot read {name}: {type(error).__name__}: {str(error).rstrip('.')}.")
+    named.__cause__ = error
+    return named
+
+
+def culprit(error: OSError, samples: list[Any], pack: Callable[[list[int]], object]) -> int | None:
+    """Return the row that made packing fail, trying each alone by `pack(rows)` if `error` does not say."""
+    if isinstance(error, SampleError) and error.row is not None:
+        return error.row
+    for row in range(len(samples)):  # A Pillow image that was only opened fails as late as this.
+        try:
+            pack([row])
+        except OSError:
+            return row
+    return None
+
+
+class Tally:
+    """The samples of one split that this rank has skipped, over all epochs.
+
+    Args:
+        split: Names it in messages.
+        share: Of the samples, how many may be skipped.
+    """
+
+    def __init__(self, split: str, share: float) -> None:
+        self.split, self.share = split, share
+        self.messages: Failures = {}
+
+    def add(self, failures: Mapping[Hashable, str], samples: int) -> None:
+        """Report each new failure, and raise once there are too many among `samples`."""
+        allowed = math.ceil(round(self.share * samples, 6))
+        for sample, message in failures.items():
+            if sample not in self.messages:
+                self.messages[sample] = message
+                warnings.warn(f"Skipped a sample of {self.split}. {message}", stacklevel=2)
+            if len(self.messages) > allowed:
+                raise SampleError(
+                    f"{len(self.messages)} samples of {self.split} could not be read, and max_skipped="
+                    f"{self.share:g} allows {allowed} of {samples}. Repair or remove them, or raise "
+                    f"max_skipped. The latest: {message}"
+                )

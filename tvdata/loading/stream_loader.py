@@ -1,0 +1,138 @@
+"""The `DataLoader` that a data module hands out for an iterable dataset."""
+
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+import torch
+from torch.utils.data import DataLoader
+
+from tvdata.loading import lockstep
+from tvdata.loading.loader import Live
+from tvdata.loading.skipping import Tally
+from tvdata.loading.stream_reader import StreamReader
+from tvdata.loading.streams import Stream
+from tvdata.loading.workers import shut_down, unchanged
+from tvdata.packed import PackedBatch
+
+# A stream's length is unknown, so the share that may be skipped is of the samples so far, or of this many.
+MIN_SAMPLES = 1000
+
+
+def useful_workers(stream: Stream, workers: int, world_size: int, auto: bool) -> int:
+    """Return `workers`, or fewer where more would only read the same data again."""
+    if stream.shards is None or (stream.shards == 1 and not auto):
+        return workers
+    return min(workers, max(1, stream.shards // world_size))
+
+
+def stream_position(trainer: Any, loader: "StreamLoader", first: bool) -> tuple[int, int]:
+    """Return the epoch and the step at which a pass over a fitting Trainer's stream begins.
+
+    Lightning fetches an unsized loader's first batch at once: before it has tidied its restored counts, and
+    if `estimated_stepping_batches` was read, even before it has restored them.
+    """
+    if not first or loader is not trainer.train_dataloader:
+        return trainer.current_epoch, 0
+    if loop := trainer._checkpoint_connector._loaded_checkpoint.get("loops", {}).get("fit_loop"):
+        epochs, batches = loop["epoch_progress"], loop["epoch_loop.batch_progress"]
+    else:
+        epochs = trainer.fit_loop.epoch_progress.state_dict()
+        batches = trainer.fit_loop.epoch_loop.batch_progress.state_dict()
+    epoch = epochs["current"]["processed"]
+    return epoch, batches["current"]["processed"] if epochs["current"]["started"] > epoch else 0
+
+
+class StreamLoader(DataLoader[Any]):
+    """Yields packed batches, equally many on all ranks. It has no length. See `Loader` for the arguments."""
+
+    def __init__(
+        self,
+        dataset: Stream,
+        *,
+        reader: StreamReader,
+        tally: Tally,
+        position: Callable[["StreamLoader", bool], tuple[int, int] | None] | None,
+        **options: Any,
+    ) -> None:
+        super().__init__(dataset, **options)
+        self.reader, self.tally, self.position = reader, tally, position
+        self._epoch, self._used, self._longest = reader.epoch, False, MIN_SAMPLES
+        self._passes: Live[Generator[PackedBatch, None, None]] = Live()
+
+    def __len__(self) -> int:
+        raise TypeError("A loader of an iterable dataset has no length.")
+
+    def __iter__(self) -> Iterator[PackedBatch]:  # type: ignore[override]
+        batches = self._pass(first=not self._used)
+        self._used = True
+        self._passes.add(batches)
+        return batches
+
+    def _pass(self, first: bool) -> Generator[PackedBatch, None, None]:
+        epoch, start = (self.position(self, first) if self.position else None) or (self._epoch, 0)
+        self._epoch = epoch + 1
+        with closing(self._read(replace(self.reader, epoch=epoch))) as own:
+            batches = lockstep.in_step(own, self.reader.drop_last) if self.reader.world_size > 1 else own
+            packed = None
+            for step, packed in enumerate(batches):
+                if step >= start:
+                    yield packed
+        if packed is None:
+            raise ValueError(
+                f"The {self.tally.split} stream gave no batch in epoch {epoch}. Check its paths and filters, "
+                "that it starts afresh at each `iter()`, and with drop_last=True that every worker's share "
+                "fills a batch."
+            )
+
+    def _read(self, reader: StreamReader) -> Generator[PackedBatch, None, None]:
+        items: Iterator[Any] = iter(self._in_processes(reader) if self.num_workers else reader)
+        try:
+            self._compare(set(islice(items, max(1, self.num_workers))))
+            seen = 0
+            for packed, failures in items:
+                seen += len(packed)
+                self._longest = max(self._longest, seen)
+                self.tally.add(failures, self._longest)
+                yield packed
+        finally:
+            if isinstance(items, Generator):
+                items.close()
+            else:
+                shut_down(items)
+
+    def _in_processes(self, reader: StreamReader) -> DataLoader[Any]:
+        return DataLoader(
+            reader,
+            batch_size=None,
+            collate_fn=unchanged,
+            pin_memory=reader.packer.pin,
+            generator=torch.Generator().manual_seed(0),  # Spares this process's own generator a draw.
+            num_workers=self.num_workers,
+            prefetch_factor=self.prefetch_factor,
+            timeout=self.timeout,
+            worker_init_fn=self.worker_init_fn,
+            multiprocessing_context=self.multiprocessing_context,
+        )
+
+    def _compare(self, checksums: set[int]) -> None:
+        if self.reader.world_size > 1:
+            checksums = set().union(*lockstep.gather(checksums))
+        if len(checksums) > 1:
+            raise ValueError(
+                f"The {self.tally.split} stream starts with different samples in different workers or ranks, "
+                "so taking turns at it would repeat some samples and lose others. Seed its shuffling and "
+                "leave the splitting to tvdata, give it at least one shard a rank, or give it a method "
+                "shard(num_shards, index) that returns one reader's part."
+            )
+
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the epoch of the next pass. A Trainer's own epoch takes precedence."""
+        self._epoch = epoch
+
+    def close(self) -> None:
+        """End every pass and process. The loader can be used again afterwards."""
+        for batches in list(self._passes):
+            batches.close()

@@ -1,0 +1,140 @@
+"""One worker's share of a stream, cut into batches and packed."""
+
+import random
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain, count, islice
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch.utils.data import IterableDataset, get_worker_info
+from torch.utils.data._utils import worker as torch_worker
+
+from tvdata.errors import SampleError
+from tvdata.loading.order import generator
+from tvdata.loading.packer import Packer
+from tvdata.loading.schedule import Ticket
+from tvdata.loading.skipping import Delivery, Failures, unreadable
+from tvdata.loading.streams import Stream
+from tvdata.samples.columns import as_array
+
+COMPARED_SAMPLES = 16
+
+
+def _checksum(value: Any, start: int = 0) -> int:
+    if isinstance(value, Mapping | list | tuple):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            start = _checksum(item, start)
+        return start
+    if isinstance(value, Image.Image):  # A file that was only opened is not decoded for this.
+        value = getattr(value, "filename", "") or value.tobytes()
+    if isinstance(value, torch.Tensor | np.ndarray | np.generic):
+        array = as_array(value)
+        value = b"" if array.dtype.hasobject else array.tobytes()
+    if not isinstance(value, bytes):
+        described = type(value).__repr__ is not object.__repr__  # The default holds an address.
+        value = repr(value).encode() if described else b""
+    return zlib.crc32(value, start)
+
+
+class _Solitude:
+    """What a stream sees while it runs: no worker to split by, and global generators of its own."""
+
+    def __init__(self, seed: int) -> None:
+        self._states: tuple[Any, ...] = (
+            random.Random(seed).getstate(),
+            np.random.RandomState(seed).get_state(),
+            torch.Generator().manual_seed(seed).get_state(),
+        )
+
+    def _swap(self) -> None:
+        (python, numpy, tensors), self._states = (
+            self._states,
+            (random.getstate(), np.random.get_state(), torch.get_rng_state()),
+        )
+        random.setstate(python)
+        np.random.set_state(numpy)
+        torch.set_rng_state(tensors)
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        info, torch_worker._worker_info = torch_worker._worker_info, None
+        self._swap()
+        try:
+            yield
+        finally:
+            self._swap()
+            torch_worker._worker_info = info
+
+
+@dataclass
+class StreamReader(IterableDataset[Any]):
+    """Yields a checksum, and then this worker's batches as `Delivery`s.
+
+    Readers that share one unsplit stream each go through all of it and keep their turns. Their checksums, of
+    its first samples, must then agree. Readers with shards of their own yield 0.
+    """
+
+    stream: Stream
+    packer: Packer
+    batch_size: int
+    drop_last: bool
+    rank: int
+    world_size: int
+    epoch: int = 0
+
+    def __iter__(self) -> Iterator[Any]:
+        info = get_worker_info()
+        worker, workers = (info.id, info.num_workers) if info else (0, 1)
+        readers, reader = workers * self.world_size, worker * self.world_size + self.rank
+        apart = self.stream.covers(readers)
+        seed = generator(self.packer.engine.seed, self.epoch, reader if apart else 0).randint(2**31)
+        alone, checksum = _Solitude(int(seed)), 0
+        mine: Iterator[tuple[int, Any]]
+        with alone():
+            if apart:
+                mine = zip(count(reader, readers), self.stream.open(self.epoch, readers, reader))
+            else:
+                samples = self.stream.open(self.epoch)
+                head = list(islice(samples, COMPARED_SAMPLES))
+                checksum, step = _checksum(head), self.batch_size * self.world_size
+                mine = (
+                    (place, sample)
+                    for place, sample in enumerate(chain(head, samples))
+                    if place // step % workers == worker and place % self.world_size == self.rank
+                )
+        yield checksum
+        spare: list[tuple[int, Any]] = []
+        while True:
+            with alone():
+                rows = list(islice(mine, self.batch_size))
+            if len(rows) < (self.batch_size if self.drop_last else 1):
+                return
+            yield self._pack(rows, spare)
+
+    def _pack(self, rows: list[tuple[int, Any]], spare: list[tuple[int, Any]]) -> Delivery:
+        """Pack `rows`. A stand-in is another of them, or else `spare`, which is kept at the last good one."""
+        indices, samples = np.array([index for index, _ in rows]), [sample for _, sample in rows]
+        ticket = Ticket(self.epoch, indices, np.zeros_like(indices), np.zeros(len(rows), bool))
+        failures: Failures = {}
+        bad: set[int] = set()
+
+        def stand_in(row: int, error: Exception) -> Any:
+            named = unreadable(error, f"sample {indices[row]} of the stream")
+            if not self.packer.skip:
+                raise named
+            failures[str(named)] = str(named)  # A file comes at another place in each epoch.
+            bad.add(int(indices[row]))
+            for index, sample in chain(rows[row:], rows[:row], spare):
+                if index not in bad:
+                    indices[row], ticket.filler[row] = index, True
+                    return sample
+            raise SampleError(f"{named} The stream has yielded no readable sample to stand in for it.")
+
+        packed = self.packer.pack(samples, ticket, stand_in)
+        spare[:] = [(int(indices[0]), samples[0])]
+        return Delivery(packed, failures)
