@@ -31,7 +31,7 @@ def _stamp(path: str) -> tuple[object, ...]:
 
 
 def of_file(file: Any, kind: str) -> bytes:
-    """Return the digest of a file that is yet to be decoded: which it is, as it is now, and how it is read."""
+    """Return the digest of an undecoded file: which it is, as it is now, and how it is read."""
     settings = [value for name, value in sorted(vars(file).items()) if name not in ("path", "_contents")]
     return digest(os.path.abspath(file.path), _stamp(file.path), kind, settings)
 

@@ -60,7 +60,7 @@ class Store:
         self._load()
 
     def _load(self) -> None:
-        """Read the index. A store that is missing or damaged starts again, with a pixel file of a new name."""
+        """Read the index. A store that is missing or damaged starts again, in a new pixel file."""
         try:
             with np.load(self.folder / "index.npz") as index:
                 version = int(index["version"])
@@ -96,8 +96,8 @@ class Store:
         free = shutil.disk_usage(self.folder).free
         if size > free:
             raise OSError(
-                f"The cache '{self.folder}' needs about {size / 1e9:.2f} GB more, and {free / 1e9:.2f} GB are "
-                "free. Free some space, choose another folder, or shrink it with Cache(folder, max_side=...)."
+                f"The cache '{self.folder}' needs about {size / 1e9:.2f} GB more, and {free / 1e9:.2f} GB "
+                "are free. Free some space, choose another folder, or shrink it with Cache(max_side=...)."
             )
 
     @contextmanager

@@ -229,13 +229,16 @@ class Draft:
         self.seal()
 
     def op(self, code: Opcode, *parameters: Any, keys: Keys = None, value: str | Fill = "mean") -> None:
-        """Add a step on pixel values. Each parameter is a number or a (B,) array."""
+        """Add a step on pixel values. Its parameters are numbers or (B,) arrays, or one (B, n) array."""
         if code in NEEDS_STATISTICS:
             self.start_pass(finished_pixels=True)
-        table = np.empty((self.count, len(parameters)), np.float32)
-        for column, parameter in enumerate(parameters):
-            table[:, column] = parameter
-        if not np.isfinite(table[self.mask]).all():
+        if parameters and np.ndim(parameters[0]) == 2:
+            table = parameters[0]
+        else:
+            table = np.empty((self.count, len(parameters)), np.float32)
+            for column, parameter in enumerate(parameters):
+                table[:, column] = parameter
+        if not np.isfinite(table.sum()) and not np.isfinite(table[self.mask]).all():
             raise ValueError(f"{self.path} gave a colour step a value that is not finite.")
         self._pass.ops.append(Op(self.mask, keys, self._cursor.slots, code, table, self.path, value))
         self._cursor = replace(self._cursor, slots=self._cursor.slots + 1)

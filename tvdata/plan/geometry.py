@@ -14,6 +14,8 @@ from tvdata.plan.table import WIDEN_ABOVE
 # position EDGE + STEP * u, and real pixels fill [LOW, HIGH) of it. Output position o is position
 # START + DIRECTION * o of the resized image, of length RESIZED, and shows it in [SHOWN_LOW, SHOWN_HIGH).
 EDGE, STEP, LOW, HIGH, LENGTH, START, DIRECTION, SHOWN_LOW, SHOWN_HIGH, RESIZED = range(10)
+# An untouched axis is its length times the first, plus the second.
+_PER_PIXEL, _CONSTANT = np.array([[0, 0, 0, 1, 1] * 2, [0, 1, 0, 0, 0] * 2])
 _RADIUS = np.array([0.5, 1.0, 2.0, 2.0])
 
 
@@ -28,11 +30,6 @@ class Clip:
     warped: bool
 
 
-def _whole(size: np.ndarray) -> np.ndarray:
-    """Return the five columns of either half of `Geometry.axes` for an untouched image."""
-    return np.asarray(size[..., None] * np.array([0, 0, 0, 1, 1]) + np.array([0, 1, 0, 0, 0]))
-
-
 class Geometry:
     """Where each output pixel of a pass comes from.
 
@@ -42,7 +39,7 @@ class Geometry:
     def __init__(self, size: np.ndarray, moves: list[Move]) -> None:
         count = len(size)
         self.source_size = self.size = size
-        untouched = np.tile(_whole(size), 2)
+        untouched = size[..., None] * _PER_PIXEL + _CONSTANT
         self.axes = untouched.copy()
         self.moved, self.transposed, self.resized, self.warped, self.antialias = np.zeros((5, count), bool)
         self.kernel, self.border = np.zeros((2, count), np.int64)
@@ -50,9 +47,12 @@ class Geometry:
         self.warps = [move for move in moves if isinstance(move, Warp)]
         self.forward = matrices.identity(count)
         self.clips: list[Clip] = []
+        self._reach: np.ndarray | None = None if moves else untouched[..., LOW : HIGH + 1]
         for move in moves:
             self._add(move)
-        self.axes[self.warped], self.transposed[self.warped] = untouched[self.warped], False
+        if self.warps:
+            self.axes[self.warped], self.transposed[self.warped] = untouched[self.warped], False
+            self.inverse = np.linalg.inv(self.forward)
         self.scale = self.axes[..., LENGTH] / self.axes[..., RESIZED]
         self.shift = np.zeros((count, 2))
         self.resamples = self.warped | (self.scale != 1).any(1)
@@ -77,7 +77,11 @@ class Geometry:
             axes[rows] = axes[rows, ::-1]
             self.transposed ^= rows
         elif isinstance(move, Resize):
-            given = [axes[..., START:RESIZED], self.size[..., None], _whole(move.size)]
+            given = [
+                axes[..., START:RESIZED],
+                self.size[..., None],
+                move.size[..., None] * _PER_PIXEL[START:] + _CONSTANT[START:],
+            ]
             axes[rows] = np.concatenate(given, axis=2)[rows]
             self.border[rows] = move.border
             self.resized |= rows
@@ -92,11 +96,16 @@ class Geometry:
         self.moved |= rows
         self.size = np.where(rows[:, None], move.size, self.size)
 
+    def _variant(self) -> "Geometry":
+        other = copy.copy(self)
+        other._reach = None
+        return other
+
     def with_kernel(self, kernel: Kernel | None) -> "Geometry":
         """Return this geometry for a field that has an interpolation of its own."""
         if kernel is None:
             return self
-        other = copy.copy(self)
+        other = self._variant()
         other.kernel, other.antialias = (
             kernel * self.resamples,
             self.antialias | (self.kernel == Kernel.NEAREST),
@@ -118,7 +127,7 @@ class Geometry:
         """Return this geometry for inputs that were decoded `factor` times smaller."""
         if (factor == 1).all():
             return self
-        other, factor = copy.copy(self), factor[:, None]
+        other, factor = self._variant(), factor[:, None]
         other.axes = axes = self.axes.copy()
         edge = axes[..., STEP] * axes[..., EDGE] / factor
         other.shift, other.scale = edge - np.floor(edge), self.scale / factor
@@ -130,6 +139,11 @@ class Geometry:
 
     def reach(self) -> np.ndarray:
         """Return the (B, output axis, 2) range of canvas pixels that the output depends on."""
+        if self._reach is None:
+            self._reach = self._find_reach()
+        return self._reach
+
+    def _find_reach(self) -> np.ndarray:
         axes = self.axes
         shown = axes[..., SHOWN_LOW:RESIZED] + np.array([0.5, -0.5])
         ends = (axes[..., START, None] + axes[..., DIRECTION, None] * shown) * self.scale[..., None]
@@ -138,7 +152,7 @@ class Geometry:
         high = np.ceil(np.maximum(ends[..., 0], ends[..., 1]) + self.shift + radius)
         whole = self.border != 0
         if self.warps:
-            rows, inverse = self.warped, np.linalg.inv(self.forward)
+            rows, inverse = self.warped, self.inverse
             outline = matrices.project(inverse, matrices.corners(matrices.canvas(self.size)))[..., ::-1]
             margin = 2 * np.maximum(np.linalg.norm(inverse[:, 1::-1, :2], axis=2), WIDEN_ABOVE) + 1
             low[rows] = np.minimum(np.floor(outline.min(1) - margin), self.source_size - 1)[rows]

@@ -129,7 +129,7 @@ def _write_resize(launch: Launch, geometry: Geometry, style: Style) -> None:
 
 
 def _write_warp(launch: Launch, geometry: Geometry, style: Style) -> None:
-    floats, inverse = launch.floats, np.linalg.inv(geometry.forward)
+    floats, inverse = launch.floats, geometry.inverse
     smooth = geometry.kernel != Kernel.NEAREST
     floats[geometry.warped, t.MODE] = t.WARP
     floats[:, t.MATRIX : t.WIDEN], floats[:, t.WIDEN] = inverse.reshape(-1, 9), geometry.antialias & smooth

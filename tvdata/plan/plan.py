@@ -168,7 +168,7 @@ class Plan:
         """
         rows = np.empty((len(self), 3, 4))
         rows[..., :3], rows[..., 3] = matrix, bias
-        self._draft.op(Opcode.MATRIX, *rows.reshape(-1, 12).T, keys=arguments.keys(keys))
+        self._draft.op(Opcode.MATRIX, rows.reshape(-1, 12), keys=arguments.keys(keys))
 
     def convolve(self, taps_y: ArrayLike, taps_x: ArrayLike, *, keys: Keys = None) -> None:
         """Filter images along each axis by `(k,)` or `(B, k)` taps, k being odd, with reflected edges."""

@@ -1,5 +1,6 @@
 """Keyed randomness: every draw is a hash of who asks, so there is no generator to seed or save."""
 
+import math
 import zlib
 from functools import cache
 from statistics import NormalDist
@@ -9,14 +10,19 @@ from numpy.typing import ArrayLike
 
 _GOLDEN = 0x9E3779B97F4A7C15
 _MASK = 2**64 - 1
+_SHIFTS = [np.array(shift, np.uint64) for shift in (30, 27, 31, 11)]
+_FACTORS = [np.array(factor, np.uint64) for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB)]
 NOISE_BITS = 14
 
 
 def _mix(x: np.ndarray) -> np.ndarray:
-    """SplitMix64's finaliser, on uint64."""
-    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return x ^ (x >> np.uint64(31))  # type: ignore[no-any-return]
+    """SplitMix64's finaliser, in place on uint64."""
+    x ^= x >> _SHIFTS[0]
+    x *= _FACTORS[0]
+    x ^= x >> _SHIFTS[1]
+    x *= _FACTORS[1]
+    x ^= x >> _SHIFTS[2]
+    return x
 
 
 def _absorb(keys: np.ndarray, value: int) -> np.ndarray:
@@ -63,9 +69,10 @@ class Rng:
         bits = _absorb(self._keys, self._calls)
         self._calls += 1
         if shape != ():
-            places = np.arange(1, np.prod(shape) + 1, dtype=np.uint64).reshape(shape) * np.uint64(_GOLDEN)
+            count = math.prod(shape) if isinstance(shape, tuple) else shape
+            places = np.arange(1, count + 1, dtype=np.uint64).reshape(shape) * np.uint64(_GOLDEN)
             bits = _mix(np.add.outer(bits, places))
-        return np.asarray((bits >> np.uint64(11)) * 2.0**-53)
+        return np.asarray((bits >> _SHIFTS[3]) * 2.0**-53)
 
     def uniform(self, low: ArrayLike, high: ArrayLike, shape: int | tuple[int, ...] = ()) -> np.ndarray:
         """Draw floats in [low, high)."""

@@ -59,7 +59,7 @@ def _decode_each(data: torch.Tensor, file: Deferred, device: torch.device) -> to
 
 
 def decoded(pixels: Encoded, ahead: torch.Tensor) -> torch.Tensor:
-    """Return the JPEGs as CHW images after the pixels `ahead`. What the device cannot decode, the host does."""
+    """Return the pixels `ahead`, then the JPEGs as CHW. What the device cannot decode, the host does."""
     from torchcodec.decoders import decode_jpeg
 
     data = [_read_only(np.frombuffer(each, np.uint8)) for each in pixels.data]

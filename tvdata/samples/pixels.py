@@ -72,9 +72,17 @@ def _planes(value: Any) -> np.ndarray:
     return array.transpose(1, 2, 0) if array.size else np.zeros((1, 1, 0), bool)
 
 
+def _is_plain_photo(array: np.ndarray, field: Field) -> bool:
+    """Tell the commonest input, which needs no further look."""
+    plain = field.kind == "image" and field.layout is None and array.dtype.char == "B"
+    return plain and array.shape[2:] == (3,) and array.size > 0
+
+
 def read_pixels(value: Any, field: Field) -> Pixels:
     """Return `value` as an HWC array, instances being channels, or as a file that is yet to be decoded."""
     if isinstance(value, Deferred):
+        return value
+    if type(value) is np.ndarray and _is_plain_photo(value, field):
         return value
     if field.kind == "instance_masks":
         return _planes(value)
@@ -119,6 +127,8 @@ def unit(dtype: np.dtype[Any], field: Field) -> float:
 
 def readable(array: np.ndarray, field: Field) -> np.ndarray:
     """Return `array` in a dtype that kernels read: uint8, uint16 or float32."""
+    if array.dtype.char == "B" and field.kind != "instance_masks":
+        return array
     if field.kind == "instance_masks" and array.dtype != bool:
         array = array > 0.5 if array.dtype.kind == "f" else array != 0
     if array.dtype == bool:

@@ -9,6 +9,9 @@ from tvdata.plan.plan import Plan
 from tvdata.plan.steps import LUMA, Filter, Keys, Opcode
 from tvdata.plan.transform import Transform
 
+_GREY = np.array([LUMA] * 3)
+_AWAY_FROM_GREY = np.eye(3) - _GREY
+
 
 class OnValues(Transform):
     """A transform that moves no pixel, and so can be limited to some image fields."""
@@ -28,7 +31,7 @@ def contrast(plan: Plan, factor: Any, keys: Keys = None) -> None:
 
 def saturation(plan: Plan, factor: Any, keys: Keys = None) -> None:
     factor = np.reshape(factor, (-1, 1, 1))
-    plan.mix_channels(factor * np.eye(3) + (1 - factor) * np.array(LUMA), keys=keys)
+    plan.mix_channels(_GREY + factor * _AWAY_FROM_GREY, keys=keys)
 
 
 def hue(plan: Plan, turns: Any, keys: Keys = None) -> None:

@@ -38,7 +38,7 @@ def _scratch(launches: Sequence[Launch]) -> tuple[int, int, list[int]]:
         max(max(each.height, each.width) for each in launches),
         int(max(window_y.max(), window_x.max())),
     )
-    filter_taps, clips = max(each.taps for each in launches), max(each.clips for each in launches)
+    filter_taps = max(each.taps for each in launches)
     resize_taps = math.ceil(4 * floats[:, [t.AXIS_Y + t.SPREAD, t.AXIS_X + t.SPREAD]].max())
     # An odd multiple of a cache line, so that lines do not compete for the same sets.
     pitch, axis_pitch = (
@@ -49,7 +49,7 @@ def _scratch(launches: Sequence[Launch]) -> tuple[int, int, list[int]]:
     taps = max(resize_taps, filter_taps)
     image = max((each.height * each.width * channels for each in launches[:-1]), default=0)
     staged = int((window_y * window_x)[:rows].max()) * channels if launches[0].warps else 0
-    columns = max(at.BLOCK * pitch, (2 + clips) * axis_pitch)
+    columns = max(at.BLOCK * pitch, 2 * axis_pitch)
     parts = [at.BLOCK * pitch, columns, pitch, 2 * pitch, axis, axis, 2 * taps, taps, 256 * channels]
     return pitch, axis_pitch, [*parts, image, image, staged]
 

@@ -9,6 +9,7 @@ from tvdata.render.numba import layout as at
 from tvdata.render.numba.jit import inline, part
 from tvdata.render.numba.layout import Pointer, Vector
 from tvdata.render.numba.simd import (
+    absolute,
     ahead,
     clamp,
     exponent,
@@ -17,7 +18,6 @@ from tvdata.render.numba.simd import (
     fma,
     if_equal,
     if_less,
-    ints_at,
     least,
     load,
     load_rgb,
@@ -26,7 +26,7 @@ from tvdata.render.numba.simd import (
     store_rgb,
     two_to,
 )
-from tvdata.render.numba.statistics import AUTOCONTRAST, CONTRAST, EQUALIZE, level
+from tvdata.render.numba.statistics import AUTOCONTRAST, CONTRAST, EQUALIZE, bins, level
 
 _SCALE, _MATRIX, _HUE, _GAMMA = map(int, (Opcode.SCALE, Opcode.MATRIX, Opcode.HUE, Opcode.GAMMA))
 _SOLARIZE, _POSTERIZE = int(Opcode.SOLARIZE), int(Opcode.POSTERIZE)
@@ -45,26 +45,27 @@ def _dot(row: Pointer, red: Vector, green: Vector, blue: Vector) -> Vector:
     return clamp(fma(red, row[0], fma(green, row[1], fma(blue, row[2], row[3]))), 0, 1)
 
 
-@inline
-def _hue_channel(sixths: Vector, value: Vector, chroma: Vector) -> Vector:
-    k = if_less(sixths, 6, sixths, sixths - 6)
-    return value - chroma * clamp(least(k, 4 - k), 0, 1)
-
-
 @part
-def _turn_hue(line: Pointer, count: int, turns: float) -> None:
+def _turn_hue(line: Pointer, count: int, turns: float, job: Pointer) -> None:
+    # Short loops overlap their iterations, where one long one would wait for each result.
+    planes = floats_at(job[at.PLANES])
     for i in range(0, count, 24):
         red, green, blue = load_rgb(line, i)
         red, green, blue = clamp(red, 0, 1), clamp(green, 0, 1), clamp(blue, 0, 1)
-        value = most(most(red, green), blue)
-        chroma = value - least(least(red, green), blue)
-        side = if_equal(value, red, green - blue, if_equal(value, green, blue - red, red - green))
-        sixths = side / most(chroma, 1e-20) + (
-            if_equal(value, red, 0, if_equal(value, green, 2, 4)) + 6 * turns
-        )
-        sixths = fma(floor(sixths * (1 / 6)), -6, sixths)
-        red, green = _hue_channel(sixths + 5, value, chroma), _hue_channel(sixths + 3, value, chroma)
-        store_rgb(line, i, red, green, _hue_channel(sixths + 1, value, chroma))
+        value, low = most(most(red, green), blue), least(least(red, green), blue)
+        chroma = value - low
+        side = if_equal(value, green, fma(chroma, 2, blue - red), fma(chroma, 4, red - green))
+        store(planes, i, if_equal(value, red, green - blue, side))
+        store(planes, i + 8, chroma)
+        store(planes, i + 16, low)
+    for i in range(0, count, 24):
+        turn = load(planes, i) / most(load(planes, i + 8) * 6, 1e-20) + turns
+        store(planes, i, turn - floor(turn))
+    for i in range(0, count, 24):
+        turn, chroma, low = load(planes, i), load(planes, i + 8), load(planes, i + 16)
+        red = fma(clamp(absolute(fma(turn, 6, -3)) - 1, 0, 1), chroma, low)
+        green = fma(clamp(2 - absolute(fma(turn, 6, -2)), 0, 1), chroma, low)
+        store_rgb(line, i, red, green, fma(clamp(2 - absolute(fma(turn, 6, -4)), 0, 1), chroma, low))
 
 
 @inline
@@ -142,7 +143,7 @@ def apply(
                 _dot(ahead(numbers, 8), r, g, b),
             )
     elif code == _HUE:
-        _turn_hue(line, count, first)
+        _turn_hue(line, count, first, job)
     elif code == _GAMMA:
         for i in range(0, count, 8):
             store(line, i, clamp(_power(least(load(line, i), 1), first) * second, 0, 1))
@@ -163,12 +164,9 @@ def apply(
             for i in range(j, count, 8 * channels):
                 store(line, i, clamp((load(line, i) - low) * gain, 0, 1))
     elif code == EQUALIZE:
-        levels = ints_at(job[at.PLANES])
-        for i in range(0, count, 8):
-            store(levels, i, level(load(line, i)))
-        for c in range(channels):
-            for i in range(c, count, channels):
-                line[i] = statistics[256 * c + levels[i]]
+        levels = bins(line, count, channels, job)
+        for i in range(count):
+            line[i] = statistics[levels[i]]
     elif code == _NOISE:
         quantiles, mean, sigma = floats_at(job[at.QUANTILES]), numbers[2], numbers[3]
         for i in range(count):

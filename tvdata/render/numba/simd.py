@@ -255,13 +255,40 @@ def store_places(pointer: Any, index: Any, y: Any, stride_y: Any, x: Any, stride
 
 
 @_instruction
+def pixel_pair(vector: Any) -> Any:
+    """Split a vector that starts with two RGB pixels into them."""
+
+    def emit(builder: Any, values: Any) -> Any:
+        return cgutils.pack_array(
+            builder, [_shuffle(builder, values, values, range(n, n + 4)) for n in (0, 3)]
+        )
+
+    return types.UniTuple(_NARROW, 2), emit
+
+
+def _opaque(builder: Any, values: Any) -> Any:
+    """Keep LLVM from merging the shuffles before and after into longer sequences."""
+    return _llvm("arithmetic.fence")(builder, values)
+
+
+# Eight RGB pixels are three vectors. Lane n of vector k holds channel (8 * k + n) % 3, so each channel has
+# exactly one vector for each lane, and two blends gather it, in an order of the pixels that one turn mends.
+def _blend(builder: Any, vectors: Any, choice: Callable[[int], int]) -> Any:
+    mixed = _shuffle(builder, vectors[0], vectors[1], [n + 8 * (choice(n) == 1) for n in range(8)])
+    return _shuffle(builder, mixed, vectors[2], [n + 8 * (choice(n) == 2) for n in range(8)])
+
+
+@_instruction
 def load_rgb(pointer: Any, index: Any) -> Any:
     """Read eight pixels as vectors of red, green and blue."""
 
     def emit(builder: Any, p: Any, i: Any) -> Any:
-        values = builder.load(_place(builder, p, i, ir.VectorType(_FLOAT, 24)), align=1)
+        start = _place(builder, p, i, _FLOATS)
+        parts = [builder.load(builder.gep(start, [_INT(k)]), align=1) for k in range(3)]
+        mixed = [_opaque(builder, _blend(builder, parts, lambda n, c=c: (n - c) % 3)) for c in range(3)]
         return cgutils.pack_array(
-            builder, [_shuffle(builder, values, values, range(c, 24, 3)) for c in range(3)]
+            builder,
+            [_shuffle(builder, mixed[c], mixed[c], [(3 * x + c) % 8 for x in range(8)]) for c in range(3)],
         )
 
     return types.UniTuple(_WIDE, 3), emit
@@ -269,9 +296,14 @@ def load_rgb(pointer: Any, index: Any) -> Any:
 
 @_instruction
 def store_rgb(pointer: Any, index: Any, red: Any, green: Any, blue: Any) -> Any:
-    def emit(builder: Any, p: Any, i: Any, r: Any, g: Any, b: Any) -> None:
-        halves = _shuffle(builder, r, g, range(16)), _shuffle(builder, b, b, range(16))
-        values = _shuffle(builder, *halves, [n // 3 + 8 * (n % 3) for n in range(24)])
-        builder.store(values, _place(builder, p, i, values.type), align=1)
+    def emit(builder: Any, p: Any, i: Any, *planes: Any) -> None:
+        turned = [
+            _opaque(builder, _shuffle(builder, plane, plane, [3 * (n - c) % 8 for n in range(8)]))
+            for c, plane in enumerate(planes)
+        ]
+        start = _place(builder, p, i, _FLOATS)
+        for k in range(3):
+            part = _blend(builder, turned, lambda n, k=k: (8 * k + n) % 3)
+            builder.store(part, builder.gep(start, [_INT(k)]), align=1)
 
     return types.void, emit

@@ -6,7 +6,19 @@ from tvdata.plan.steps import LUMA, Opcode
 from tvdata.render.numba import layout as at
 from tvdata.render.numba.jit import inline, part
 from tvdata.render.numba.layout import Pointer, Vector
-from tvdata.render.numba.simd import ahead, clamp, floats_at, floor, ints_at, least, load, most, store
+from tvdata.render.numba.simd import (
+    ahead,
+    clamp,
+    counting,
+    floats_at,
+    floor,
+    fma,
+    ints_at,
+    least,
+    load,
+    most,
+    store,
+)
 
 CONTRAST, AUTOCONTRAST, EQUALIZE = int(Opcode.CONTRAST), int(Opcode.AUTOCONTRAST), int(Opcode.EQUALIZE)
 
@@ -14,7 +26,7 @@ CONTRAST, AUTOCONTRAST, EQUALIZE = int(Opcode.CONTRAST), int(Opcode.AUTOCONTRAST
 @inline
 def level(value: Vector) -> Vector:
     """Round to 8 bits, on a scale of 0 to 255."""
-    return floor(clamp(value, 0, 1) * 255 + 0.5)
+    return floor(fma(clamp(value, 0, 1), 255, 0.5))
 
 
 @part
@@ -48,21 +60,27 @@ def _summarise(image: Pointer, count: int, channels: int, out: Pointer, lanes: P
 
 
 @part
+def bins(line: Pointer, count: int, channels: int, job: Pointer) -> Pointer:
+    """Return each value's place among 256 levels a channel. It reads no more than `count` values."""
+    places, whole = ints_at(job[at.PLANES]), count - count % 8
+    for j in range(0, 8 * channels, 8):
+        first = (counting(j) - floor((counting(j) + 0.5) / channels) * channels) * 256
+        for i in range(j, whole, 8 * channels):
+            store(places, i, level(load(line, i)) + first)
+    for i in range(whole, count):
+        places[i] = level(line[i]) + i % channels * 256
+    return places
+
+
+@part
 def _set_curves(image: Pointer, height: int, width: int, channels: int, job: Pointer) -> None:
-    curves, counts, levels = (
-        floats_at(job[at.STATISTICS]),
-        ints_at(job[at.STATISTICS]),
-        ints_at(job[at.PLANES]),
-    )
+    curves, counts = floats_at(job[at.STATISTICS]), ints_at(job[at.STATISTICS])
     for i in range(256 * channels):
         counts[i] = 0
     for y in range(height):
-        line = ahead(image, y * width * channels)
+        places = bins(ahead(image, y * width * channels), width * channels, channels, job)
         for i in range(width * channels):
-            levels[i] = level(line[i])
-        for x in range(width):
-            for c in range(channels):
-                counts[256 * c + levels[x * channels + c]] += 1
+            counts[places[i]] += 1
     for c in range(0, 256 * channels, 256):
         top = 255
         while not counts[c + top]:

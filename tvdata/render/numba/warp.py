@@ -21,10 +21,13 @@ from tvdata.render.numba.simd import (
     least,
     load,
     load_pixel,
+    load_rgb,
     most,
+    pixel_pair,
     sqrt,
     store,
     store_places,
+    store_rgb,
 )
 
 
@@ -74,9 +77,11 @@ def _coverage(clip: Pointer, x: Vector, y: Vector) -> Vector:
 def _set_positions(xs: Pointer, ys: Pointer, y: int, row: Pointer, ints: Pointer, job: Pointer) -> None:
     """Write the positions of a line's pixels, displaced if the row has a grid."""
     width, rows, columns = int(row[t.WIDTH]), int(row[t.GRID_HEIGHT]), int(row[t.GRID_WIDTH])
+    across, down = counting(0) + 0.5, counting(0) * 0 + (y + 0.5)
     for x in range(0, width, 8):
-        store(xs, x, counting(x) + 0.5)
-        store(ys, x, counting(0) * 0 + (y + 0.5))
+        store(xs, x, across)
+        store(ys, x, down)
+        across += 8
     if not rows:
         return
     grid, spacing = floats_at(job[at.GRIDS] + 4 * ints[t.GRID]), int(row[t.GRID_SPACING])
@@ -139,54 +144,103 @@ def _read_filtered(
 
 @part
 def _read_plain(
-    out: Pointer,
-    image: Pointer,
-    pitch: int,
-    xs: Pointer,
-    ys: Pointer,
-    row: Pointer,
-    channels: int,
-    job: Pointer,
+    out: Pointer, y: int, image: Pointer, pitch: int, row: Pointer, channels: int, job: Pointer
 ) -> None:
-    """Read a line of positions by the nearest pixel or bilinearly, with no widening."""
+    """Read a line by the nearest pixel or bilinearly, with no widening."""
     width, places, nearest = int(row[t.WIDTH]), ints_at(job[at.PLANES]), row[t.KERNEL] == NEAREST
+    xs, ys, matrix = (
+        floats_at(job[at.COLUMNS]),
+        floats_at(job[at.COLUMNS] + 4 * job[at.AXIS_PITCH]),
+        ahead(row, t.MATRIX),
+    )
+    across, down = floats_at(job[at.ACROSS]), floats_at(job[at.DOWN])
     left, right = row[t.AXIS_X + t.LOW], row[t.AXIS_X + t.HIGH] - 1
     top, bottom = row[t.AXIS_Y + t.LOW], row[t.AXIS_Y + t.HIGH] - 1
+    straight, half = not (matrix[6] or matrix[7] or row[t.GRID_HEIGHT]), 0.0 if nearest else 0.5
+    slope_u, slope_v = matrix[0] / matrix[8], matrix[3] / matrix[8]
+    start_u, start_v, _ = _project(matrix, counting(0) * 0, counting(0) * 0 + (y + 0.5))
+    start_u, start_v = start_u - half, start_v - half
+    last_column, last_line = most(right - 2 * half, left), most(bottom - 2 * half, top)
     for x in range(0, width, 8):
-        u, v = load(xs, x), load(ys, x)
-        if nearest:
-            store_places(places, x, clamp(v, top, bottom), pitch, clamp(u, left, right), channels)
+        if straight:
+            u, v = fma(load(xs, x), slope_u, start_u), fma(load(xs, x), slope_v, start_v)
         else:
-            u, v = clamp(u - 0.5, left, right), clamp(v - 0.5, top, bottom)
-            column, line = most(least(floor(u), right - 1), left), most(least(floor(v), bottom - 1), top)
-            store_places(places, x, line, pitch, column, channels)
-            store(xs, x, u - column)
-            store(ys, x, v - line)
+            u, v, _ = _project(matrix, load(xs, x), load(ys, x))
+            u, v = u - half, v - half
+        u, v = clamp(u, left, right), clamp(v, top, bottom)
+        column, line = least(floor(u), last_column), least(floor(v), last_line)
+        store_places(places, x, line, pitch, column, channels)
+        store(across, x, u - column)
+        store(down, x, v - line)
     beside, below = channels if right > left else 0, pitch if bottom > top else 0
     for c in range((channels - 1) // 4 * 4, -1, -4):
+        first = ahead(image, c)
         if nearest:
             for x in range(width):
-                store(out, x * channels + c, load_pixel(image, places[x] + c))
-            continue
-        for x in range(width):
-            p = ahead(image, places[x] + c)
-            upper, lower = load_pixel(p, 0), load_pixel(p, below)
-            upper = fma(load_pixel(p, beside) - upper, xs[x], upper)
-            lower = fma(load_pixel(p, below + beside) - lower, xs[x], lower)
-            store(out, x * channels + c, fma(lower - upper, ys[x], upper))
+                store(out, x * channels + c, load_pixel(first, places[x]))
+        elif beside == 3:  # One vector holds both neighbours.
+            for x in range(width):
+                upper = load(first, places[x])
+                near, far = pixel_pair(fma(load(first, places[x] + below) - upper, down[x], upper))
+                store(out, 3 * x, fma(far - near, across[x], near))
+        else:
+            for x in range(width):
+                p = ahead(first, places[x])
+                near, far = load_pixel(p, 0), load_pixel(p, beside)
+                near = fma(load_pixel(p, below) - near, down[x], near)
+                far = fma(load_pixel(p, below + beside) - far, down[x], far)
+                store(out, x * channels + c, fma(far - near, across[x], near))
 
 
 @part
-def _show_fill(out: Pointer, coverage: Pointer, clip: Pointer, width: int, channels: int) -> None:
-    for group in range(0, width, 8):
-        if not any_less(load(coverage, group), 1):
-            continue
-        for x in range(group, group + 8):
-            covered, pixel = coverage[x], ahead(out, x * channels)
-            kept = covered * (1 - clip[t.CLIP_RIM] * (1 - covered))
-            for c in range(channels):
-                fill = clip[t.CLIP_FILL + c]
-                pixel[c] = pixel[c] * kept + (1 - covered) * fill if covered > 0 else fill
+def _read_wide(out: Pointer, image: Pointer, pitch: int, row: Pointer, launch: Pointer, job: Pointer) -> None:
+    """Read a line through a filter of any kind and width."""
+    width, channels, matrix = int(row[t.WIDTH]), launch[at.CHANNELS], ahead(row, t.MATRIX)
+    xs, ys = floats_at(job[at.COLUMNS]), floats_at(job[at.COLUMNS] + 4 * job[at.AXIS_PITCH])
+    down, across = floats_at(job[at.DOWN]), floats_at(job[at.ACROSS])
+    for x in range(0, width, 8):
+        seen = if_less(counting(x), width, 1, 0)
+        for number in range(launch[at.CLIPS]):
+            clip = ahead(row, launch[at.CLIPS_AT] + number * launch[at.CLIP_COLUMNS])
+            if clip[t.CLIP_WIDTH]:
+                seen = least(seen, _coverage(clip, load(xs, x), load(ys, x)))
+        if any_less(0, seen):
+            u, v, depth = _project(matrix, load(xs, x), load(ys, x))
+            seen *= row[t.WIDEN]
+            store(across, 0, clamp(u, row[t.AXIS_X + t.LOW] + 0.5, row[t.AXIS_X + t.HIGH] - 0.5))
+            store(down, 0, clamp(v, row[t.AXIS_Y + t.LOW] + 0.5, row[t.AXIS_Y + t.HIGH] - 0.5))
+            store(across, 8, _spread(matrix, u, ahead(matrix, 6), depth, seen))
+            store(down, 8, _spread(ahead(matrix, 3), v, ahead(matrix, 6), depth, seen))
+            _read_filtered(ahead(out, x * channels), image, pitch, row, channels, job)
+
+
+@inline
+def _over_fill(value: Vector, covered: Vector, rim: float, fill: float) -> Vector:
+    kept = covered * fma(fma(covered, 1, -1), rim, 1)
+    return if_less(0, covered, fma(value, kept, fma(covered, -fill, fill)), fill)
+
+
+@part
+def _show_fill(out: Pointer, x: int, clip: Pointer, channels: int, job: Pointer) -> bool:
+    """Show a clip's fill in eight pixels from `x` on, and tell whether any of them has some."""
+    xs, lanes = floats_at(job[at.COLUMNS]), floats_at(job[at.DOWN])
+    covered, rim = _coverage(clip, load(xs, x), load(xs, job[at.AXIS_PITCH] + x)), clip[t.CLIP_RIM]
+    if not any_less(covered, 1):
+        return False
+    if channels == 3:
+        red, green, blue = load_rgb(out, 3 * x)
+        red, green = (
+            _over_fill(red, covered, rim, clip[t.CLIP_FILL]),
+            _over_fill(green, covered, rim, clip[t.CLIP_FILL + 1]),
+        )
+        store_rgb(out, 3 * x, red, green, _over_fill(blue, covered, rim, clip[t.CLIP_FILL + 2]))
+        return True
+    store(lanes, 0, covered)
+    for lane in range(8):
+        pixel = ahead(out, (x + lane) * channels)
+        for c in range(channels):
+            pixel[c] = _over_fill(pixel[c], lanes[lane], rim, clip[t.CLIP_FILL + c])
+    return True
 
 
 @part
@@ -194,44 +248,21 @@ def read_line(
     out: Pointer, y: int, address: int, pitch: int, row: Pointer, ints: Pointer, launch: Pointer, job: Pointer
 ) -> None:
     """Warp output line `y` from the float32 image whose pixel (0, 0) would lie at `address`."""
-    image, channels, width, stride = (
-        floats_at(address),
-        launch[at.CHANNELS],
-        int(row[t.WIDTH]),
-        job[at.AXIS_PITCH],
-    )
-    xs, matrix = floats_at(job[at.COLUMNS]), ahead(row, t.MATRIX)
-    ys, coverages = ahead(xs, stride), ahead(xs, 2 * stride)
-    _set_positions(xs, ys, y, row, ints, job)
-    for number in range(launch[at.CLIPS]):
-        clip = ahead(row, launch[at.CLIPS_AT] + number * launch[at.CLIP_COLUMNS])
-        for x in range(0, width, 8):
-            covered = _coverage(clip, load(xs, x), load(ys, x)) if clip[t.CLIP_WIDTH] else counting(0) * 0 + 1
-            store(coverages, number * stride + x, covered)
-
+    channels, width, matrix = launch[at.CHANNELS], int(row[t.WIDTH]), ahead(row, t.MATRIX)
+    xs = floats_at(job[at.COLUMNS])
+    _set_positions(xs, ahead(xs, job[at.AXIS_PITCH]), y, row, ints, job)
     stretch = max(matrix[0] ** 2 + matrix[1] ** 2, matrix[3] ** 2 + matrix[4] ** 2)
     widens = row[t.WIDEN] and (matrix[6] or matrix[7] or stretch > (t.WIDEN_ABOVE * matrix[8]) ** 2)
     if widens or row[t.KERNEL] > LINEAR:
-        down, across = floats_at(job[at.DOWN]), floats_at(job[at.ACROSS])
-        for x in range(0, width, 8):
-            u, v, depth = _project(matrix, load(xs, x), load(ys, x))
-            seen = load(coverages, x)
-            for number in range(1, launch[at.CLIPS]):
-                seen = least(seen, load(coverages, number * stride + x))
-            if any_less(0, seen):
-                seen = if_less(counting(x), width, seen * row[t.WIDEN], 0)
-                store(across, 0, clamp(u, row[t.AXIS_X + t.LOW] + 0.5, row[t.AXIS_X + t.HIGH] - 0.5))
-                store(down, 0, clamp(v, row[t.AXIS_Y + t.LOW] + 0.5, row[t.AXIS_Y + t.HIGH] - 0.5))
-                store(across, 8, _spread(matrix, u, ahead(matrix, 6), depth, seen))
-                store(down, 8, _spread(ahead(matrix, 3), v, ahead(matrix, 6), depth, seen))
-                _read_filtered(ahead(out, x * channels), image, pitch, row, channels, job)
+        _read_wide(out, floats_at(address), pitch, row, launch, job)
     else:
-        for x in range(0, width, 8):
-            u, v, _ = _project(matrix, load(xs, x), load(ys, x))
-            store(xs, x, u)
-            store(ys, x, v)
-        _read_plain(out, image, pitch, xs, ys, row, channels, job)
+        _read_plain(out, y, floats_at(address), pitch, row, channels, job)
 
     for number in range(launch[at.CLIPS]):
         clip = ahead(row, launch[at.CLIPS_AT] + number * launch[at.CLIP_COLUMNS])
-        _show_fill(out, ahead(coverages, number * stride), clip, width, channels)
+        # A canvas is convex, so a line that is not displaced shows fill at its ends only.
+        left, right = 0, (width - 1) // 8 * 8 if clip[t.CLIP_WIDTH] else -1
+        while left <= right and (_show_fill(out, left, clip, channels, job) or row[t.GRID_HEIGHT]):
+            left += 8
+        while left < right and _show_fill(out, right, clip, channels, job):
+            right -= 8
