@@ -12,17 +12,20 @@ from torch.utils.data import DataLoader
 
 from tvdata import trainers
 from tvdata.arguments import flag, integer, number
+from tvdata.caching.settings import Cache, parse_cache
 from tvdata.engine import Engine
 from tvdata.errors import choices, one_of
 from tvdata.fetch.decode import PixelLimit
+from tvdata.fetch.shipping import decodes_on_device
 from tvdata.loading import datasets, state
+from tvdata.loading.caching import cached
 from tvdata.loading.loader import Live, Loader
 from tvdata.loading.order import Order
 from tvdata.loading.packer import Packer
 from tvdata.loading.schedule import Schedule, SequentialSchedule
 from tvdata.loading.settings import Sampling, held_fractions
 from tvdata.loading.skipping import Tally
-from tvdata.loading.splits import Splits
+from tvdata.loading.splits import Part, Splits
 from tvdata.loading.stream_loader import StreamLoader, stream_position, useful_workers
 from tvdata.loading.stream_reader import StreamReader
 from tvdata.loading.streams import Stream
@@ -62,6 +65,8 @@ class DataModule(LightningDataModule):
         test_fraction: The same for `test`.
         split_seed: Decides which samples are held out.
         seed: Decides order and augmentation. `None` follows `seed_everything`, or else is 0.
+        cache: A folder, or a `Cache`, that keeps decoded pixels. It is filled when the first loader is made.
+        decode: `"host"`, or `"device"` to decode JPEG files on the GPU where there is one.
         on_error: `"raise"`, or `"skip"` to put a stand-in, marked as filler, in an unreadable sample's place.
         max_skipped: The share of a split's samples that may be skipped before that is an error too.
         backend: `"auto"`, `"triton"`, `"numba"` or `"torch"`.
@@ -92,6 +97,8 @@ class DataModule(LightningDataModule):
         test_fraction: float | None = None,
         split_seed: int = 0,
         seed: int | None = None,
+        cache: str | os.PathLike[str] | Cache | None = None,
+        decode: Literal["host", "device"] = "host",
         on_error: Literal["raise", "skip"] = "raise",
         max_skipped: float = 0.01,
         backend: str = "auto",
@@ -105,6 +112,8 @@ class DataModule(LightningDataModule):
         self._seed = None if seed is None else integer("seed", seed, 0)
         self._sampling = Sampling(shuffle, sample_weights, sampler, repeats)
         self._drop_last = flag("drop_last", drop_last)
+        self._cache, self._fields = parse_cache(cache), fields
+        self._encoded = decodes_on_device(decode)
         self._skip = one_of("on_error", on_error, ("raise", "skip")) == "skip"
         self._max_skipped = number("max_skipped", max_skipped, 0, 1)
         self.batch_size, self.eval_batch_size, self.num_workers = batch_size, eval_batch_size, num_workers
@@ -125,6 +134,7 @@ class DataModule(LightningDataModule):
 
         self._prepared = False
         self._splits: Splits | None = None
+        self._parts: dict[str, Part] = {}
         self._run_seed: int | None = None
         self._engines: dict[tuple[str, int], Engine] = {}
         self._loaders: Live[Loader | StreamLoader] = Live()
@@ -231,7 +241,7 @@ class DataModule(LightningDataModule):
         state.check_version(state_dict)
         self._run_seed = state_dict["seed"]
         if self._fitting:
-            trainers.mend_epoch_start(self._fitting)
+            trainers.mend_progress(self._fitting)
         elif self._running:
             return
         if "samples" in state_dict and "train" in self._given:
@@ -281,7 +291,8 @@ class DataModule(LightningDataModule):
 
     def _ready(self) -> Splits:
         if self._splits is None and not self._running:
-            self.prepare_data()
+            with trainers.in_turn():  # No Trainer has picked one rank to download.
+                self.prepare_data()
             self.setup()
         return self._build()
 
@@ -320,12 +331,19 @@ class DataModule(LightningDataModule):
             "order": f"{self._sampling}, drop_last={self._drop_last}",
         }
 
+    def _read_from(self, key: str) -> Part:
+        """Return the part whose samples a loader reads: the split itself, or the same from the cache."""
+        if not self._parts:
+            parts = self._ready().parts
+            self._parts = cached(parts, self._cache, self._fields, self._workers()) if self._cache else parts
+        return self._parts[key]
+
     def _engine(self, key: str, seed: int) -> Engine:
         if (key, seed) not in self._engines:
             splits = self._ready()
             self._engines[key, seed] = self._new_engine(
                 self._train_transforms if key == "train" else self._eval_transforms,
-                declared=datasets.declared_fields(key, splits.parts[key].whole),
+                declared=datasets.declared_fields(key, self._read_from(key).whole),
                 seed=seed,
                 num_classes=splits.num_classes,
             )
@@ -352,7 +370,9 @@ class DataModule(LightningDataModule):
         }
         device = device or (trainer.strategy.root_device if trainer else None)
         pin = torch.cuda.is_available() if device is None else device.type == "cuda"
-        packer = Packer(part, self._engine(key, seed), (key, seed), pin, self._skip)
+        packer = Packer(
+            self._read_from(key), self._engine(key, seed), (key, seed), pin, self._skip, self._encoded and pin
+        )
         tally = self._tallies.setdefault(key, Tally(key, self._max_skipped))
         position, workers = partial(self._start, training) if follow else None, self._workers()
         if isinstance(part.whole, Stream):

@@ -23,7 +23,7 @@ from tvdata.fields import PIXEL_KINDS, Field
 from tvdata.samples import columns, pixels
 from tvdata.sources._base import Source
 
-Decoded = dict[str, tuple[np.ndarray, tuple[int, int]]]  # By key: pixels, and the size before shrinking.
+Decoded = dict[str, tuple[np.ndarray, tuple[int, int]]]  # By key: pixels, and their original size.
 _PROBES = 8
 _ESTIMATE_AFTER = 16
 _CHUNK = 64

@@ -8,6 +8,7 @@ from tvdata.errors import choices
 # A command is the function `run(cfg)` in the module of its name.
 COMMANDS = {
     "fit": "train a classifier; with no arguments, on generated shapes",
+    "cache": "decode the data once, into the folder data.cache",
 }
 
 _USAGE = """\

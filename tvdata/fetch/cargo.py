@@ -1,6 +1,9 @@
 """Laying arrays out in one buffer."""
 
+import os
+import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,10 +20,24 @@ def torch_dtype(dtype: np.dtype[Any]) -> torch.dtype:
     return torch.from_numpy(np.empty(0, dtype)).dtype
 
 
+def _shared(size: int) -> torch.Tensor:
+    """Return bytes in shared memory, as the default collation does to save a copy."""
+    try:
+        storage = torch.UntypedStorage._new_shared(size)  # type: ignore[no-untyped-call]
+    except RuntimeError as error:
+        for name in re.findall(rf"</(torch_{os.getpid()}_\w+)>", str(error)):  # torch may leave it behind
+            Path("/dev/shm", name).unlink(missing_ok=True)
+        raise RuntimeError(
+            f"A loader worker could not get {size / 2**20:.1f} MiB of shared memory for a batch, and each "
+            "worker holds about two. Enlarge /dev/shm (Docker: --shm-size=8g), lower num_workers or "
+            f"batch_size, or set num_workers=0. The cause: {error}"
+        ) from error
+    return torch.empty(0, dtype=torch.uint8).set_(storage)
+
+
 def _allocate(size: int, pin: bool) -> torch.Tensor:
     if get_worker_info() is not None:
-        # What the default collation does, to save the copy into shared memory.
-        return torch.empty(0, dtype=torch.uint8).set_(torch.UntypedStorage._new_shared(size))  # type: ignore[no-untyped-call]
+        return _shared(size)
     if pin:
         # torch's pinned allocator reuses a block, and only once the copies from it have ended.
         return torch.empty(size, dtype=torch.uint8, pin_memory=True)

@@ -147,6 +147,12 @@ class ImageFile(_File):
         super().__init__(path)
         self.mode: str | None = one_of("mode", mode, MODES)
 
+    def plain_jpeg(self) -> bytes | None:
+        data, _, _, turn, header = self._read()
+        usual = header is not None and self.mode == "RGB" and jpeg.can_decode(header, self.mode)
+        # A file that is cut short stays on the host, where that is reported.
+        return data if usual and not any(turn) and data.endswith(b"\xff\xd9") else None
+
     def reduction(self, limit: float) -> int:
         _, height, width, turn, header = self._read()
         # Under 8 pixels, several of libjpeg's scales give the same size, and simplejpeg picks by size.

@@ -1,11 +1,13 @@
 """The ways in which a field's regions get to the kernels."""
 
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
 from tvdata.deferred import Deferred, Stored
+from tvdata.errors import one_of
 from tvdata.fetch.cargo import Cargo, lend
 from tvdata.fields import Normalization
 from tvdata.packed import Encoded, Resident
@@ -26,6 +28,14 @@ class Settings:
     planar: bool
     lends: bool
     encoded: bool
+
+
+def decodes_on_device(decode: Any) -> bool:
+    """Read the data module's `decode`."""
+    on_device = bool(one_of("decode", decode, ("host", "device")) == "device")
+    if on_device and find_spec("torchcodec") is None:
+        raise ImportError("decode='device' needs torchcodec 1.0 or later. Install it, or use decode='host'.")
+    return on_device
 
 
 def jpegs(items: list[Any]) -> dict[int, tuple[bytes, Deferred]]:

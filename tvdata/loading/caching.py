@@ -8,13 +8,14 @@ from tvdata.caching.settings import Cache
 from tvdata.caching.store import Store
 from tvdata.fields import parse_fields
 from tvdata.loading.datasets import declared_fields
+from tvdata.loading.splits import Part
 from tvdata.loading.streams import Stream
 from tvdata.loading.wrappers import map_leaves, reads_like
 from tvdata.sources._base import Source
 
 
-def cached(wholes: dict[str, Any], cache: Cache, fields: Any, workers: int) -> dict[str, Any]:
-    """Return each split's dataset reading from `cache`, once that holds what they need."""
+def cached(parts: dict[str, Part], cache: Cache, fields: Any, workers: int) -> dict[str, Part]:
+    """Return each part reading from `cache`, once that holds what they need."""
     store = Store(cache.folder / (f"max-side-{cache.max_side}" if cache.max_side else "full-size"))
     opened: dict[int, Any] = {}  # Held-out splits share their dataset with `train`.
 
@@ -29,4 +30,7 @@ def cached(wholes: dict[str, Any], cache: Cache, fields: Any, workers: int) -> d
             )
         return opened[id(leaf)]
 
-    return {key: map_leaves(whole, partial(open_leaf, key)) for key, whole in wholes.items()}
+    return {
+        key: Part(map_leaves(part.whole, partial(open_leaf, key)), part.indices)
+        for key, part in parts.items()
+    }

@@ -57,15 +57,18 @@ class Packer(Dataset[Delivery]):
         origin: Stamped on each batch, to find the engine that finishes it.
         pin: Whether batches should end up in pinned memory.
         skip: Whether a sample that cannot be read gets a stand-in.
+        encoded: Whether JPEG files are left for the device to decode.
     """
 
-    def __init__(self, part: Part, engine: Engine, origin: Any, pin: bool, skip: bool = False) -> None:
+    def __init__(
+        self, part: Part, engine: Engine, origin: Any, pin: bool, skip: bool = False, encoded: bool = False
+    ) -> None:
         self.threaded = all(isinstance(leaf, Source) for leaf in leaves(part.whole))
         self.dataset = map_leaves(
             part.whole, lambda leaf: _Records(leaf) if reads_like(leaf, Source) else leaf
         )
         self.part, self.engine, self.origin, self.pin, self.skip = part, engine, origin, pin, skip
-        self._pixel_limit = PixelLimit()
+        self._encoded, self._pixel_limit = encoded, PixelLimit()
 
     def __getitem__(self, ticket: Ticket) -> Delivery:
         ticket = ticket._replace(indices=ticket.indices.copy(), filler=ticket.filler.copy())
@@ -104,6 +107,7 @@ class Packer(Dataset[Delivery]):
                 occurrences=ticket.occurrences[rows],
                 filler=ticket.filler[rows],
                 pin=self.pin and get_worker_info() is None,
+                encoded=self._encoded,
             )
 
         while True:
