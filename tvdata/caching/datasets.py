@@ -23,14 +23,14 @@ from tvdata.fields import PIXEL_KINDS, Field
 from tvdata.samples import columns, pixels
 from tvdata.sources._base import Source
 
-Decoded = dict[str, tuple[np.ndarray, tuple[int, int]]]  # By key: pixels, and their original size.
+Decoded = dict[str, tuple[np.ndarray, tuple[int, int]]]  # Pixels and their original size.
 _PROBES = 8
 _ESTIMATE_AFTER = 16
 _CHUNK = 64
 
 
 class _Cached(Source):
-    """Stands in for `dataset`. A sample that could not be read stays out of the store, and fails when used."""
+    """Stands in for `dataset`. A sample that cannot be read is not stored, and fails when it is used."""
 
     def __init__(
         self, dataset: Any, cache: Cache, fields: Mapping[str, Field], declared: dict[str, Any]
