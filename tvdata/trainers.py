@@ -1,11 +1,17 @@
 """What the data module reads from a Lightning Trainer."""
 
 import os
+import tempfile
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Any
 
 import torch
+from filelock import FileLock
 from lightning.pytorch import Trainer
 from lightning_utilities.core.apply_func import apply_to_collection
 
+from tvdata import progress
 from tvdata.loading.loader import Loader
 
 _DTYPES = {"16": torch.float16, "bf16": torch.bfloat16, "64": torch.float64}
@@ -23,15 +29,10 @@ def position(trainer: Trainer, loader: Loader, first: bool) -> tuple[int, int]:
     return trainer.current_epoch, trainer.fit_loop.batch_idx + 1 if first and loader in in_use else 0
 
 
-def mend_epoch_start(trainer: Trainer) -> None:
-    """Clear the last epoch's batch count from a checkpoint written as an epoch began, before it is restored.
-
-    Lightning would take that count for the new epoch's, and skip the whole epoch.
-    """
-    loop = trainer._checkpoint_connector._loaded_checkpoint.get("loops", {}).get("fit_loop")
-    if loop and (epochs := loop["epoch_progress"]["total"])["ready"] > epochs["started"]:
-        batches = loop["epoch_loop.batch_progress"]
-        batches.update(current=dict.fromkeys(batches["current"], 0), is_last_batch=False)
+def mend_progress(trainer: Trainer) -> None:
+    """Mend the loop counters of the checkpoint that is being loaded, before Lightning restores them."""
+    if loop := trainer._checkpoint_connector._loaded_checkpoint.get("loops", {}).get("fit_loop"):
+        progress.mend(loop)
 
 
 def ranks(trainer: Trainer | None) -> tuple[int, int]:
@@ -42,6 +43,15 @@ def ranks(trainer: Trainer | None) -> tuple[int, int]:
     if torch.distributed.is_available() and torch.distributed.is_initialized():
         return torch.distributed.get_rank(), torch.distributed.get_world_size()
     return 0, 1
+
+
+def in_turn() -> AbstractContextManager[Any]:
+    """Return a lock that the ranks of a launched job take in turn on each node, with no process group."""
+    if "LOCAL_RANK" not in os.environ and "SLURM_LOCALID" not in os.environ:
+        return nullcontext()
+    job = os.environ.get("SLURM_JOB_ID") or os.environ.get("MASTER_PORT", "")
+    user = os.getuid() if hasattr(os, "getuid") else ""
+    return FileLock(Path(tempfile.gettempdir(), f"tvdata-prepare-{user}-{job}.lock"), is_singleton=True)
 
 
 def dtype(trainer: Trainer | None) -> torch.dtype:
