@@ -126,7 +126,7 @@ class Loader(DataLoader[Any]):
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the epoch of the next pass. A Trainer's own epoch takes precedence."""
-        self.schedule.set_epoch(epoch)
+        self.schedule.move_to(epoch)
 
     def state_dict(self) -> dict[str, int]:
         """Return the place after the last batch handed out, for loops without a Trainer."""
@@ -137,7 +137,7 @@ class Loader(DataLoader[Any]):
         check_version(state)
         self._reached = (state["epoch"], state["step"])
         self._restored = {state["epoch"]: state["step"]}
-        self.set_epoch(state["epoch"])
+        self.schedule.move_to(state["epoch"], restored=True)
 
     def close(self) -> None:
         """End every pass, thread and process. The loader can be used again afterwards."""

@@ -48,6 +48,8 @@ class Schedule(DistributedSampler[int]):
     ) -> None:
         super().__init__(order.dataset, world_size, rank, not order.is_sequential, order.seed, drop_last)
         self.order, self.indices, self.batch_size, self.epoch = order, indices, batch_size, epoch
+        self._restored = False
+        self._first_epoch = 0
         length = order.length(epoch)
         self.num_samples = self._share(length)
         self.total_size = self.num_samples * world_size
@@ -62,6 +64,16 @@ class Schedule(DistributedSampler[int]):
         if self.drop_last:
             return length // (self.batch_size * self.num_replicas) * self.batch_size
         return -(-length // self.num_replicas)
+
+    def move_to(self, epoch: int, *, restored: bool = False) -> None:
+        """Make `epoch` the next one. `restored` says that it comes from a saved state."""
+        self.epoch, self._restored = epoch, restored
+
+    def set_epoch(self, epoch: int) -> None:
+        """Follow a loop's count of epochs. Fabric's starts at 0 again after a restore, so it is shifted."""
+        if self._restored:
+            self._first_epoch = self.epoch if epoch == 0 else 0
+        self.move_to(self._first_epoch + epoch)
 
     def tickets(self, epoch: int, start: int = 0) -> Iterator[Ticket]:
         """Yield this rank's batches of `epoch`, from step `start` on."""
