@@ -8,6 +8,7 @@ import sys
 import lightning as L
 import torch
 from torch import nn
+from torchmetrics import MeanMetric
 
 import tvdata
 from tvdata import sources
@@ -22,13 +23,17 @@ class Model(L.LightningModule):
             *(nn.Conv2d(32, 64, 3, stride=2), nn.ReLU()),
             *(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(64, num_classes)),
         )
+        self.accuracy = MeanMetric()
 
     def training_step(self, batch: dict) -> torch.Tensor:
-        return nn.functional.cross_entropy(self.network(batch["image"]), batch["label"])
+        real = ~batch["tvdata"]["filler"]  # Filler rows only even out the devices' shares.
+        losses = nn.functional.cross_entropy(self.network(batch["image"]), batch["label"], reduction="none")
+        return (losses * real).sum() / real.sum().clamp(min=1)
 
     def validation_step(self, batch: dict) -> None:
         hits = self.network(batch["image"]).argmax(1) == batch["label"]
-        self.log("accuracy", hits.float().mean(), batch_size=len(hits), prog_bar=True)
+        self.accuracy.update(hits, weight=~batch["tvdata"]["filler"])
+        self.log("accuracy", self.accuracy, batch_size=len(hits), prog_bar=True)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return torch.optim.AdamW(self.parameters(), lr=3e-3)
