@@ -32,7 +32,7 @@ Batches = Callable[[str, int], Iterable[tuple[Tensor, Tensor]]]
 
 @dataclass(frozen=True)
 class Experiment:
-    """What both libraries share. `steps` takes a module of transforms and returns the train and eval lists."""
+    """What both libraries share. `steps` makes the train and eval lists from a module of transforms."""
 
     train: Any
     val: Any
@@ -120,7 +120,7 @@ def through_torchvision(experiment: Experiment, seed: int) -> Batches:
 
 
 def accuracy(experiment: Experiment, batches: Batches, seed: int) -> float:
-    """Train with AdamW and a one-cycle schedule, and return the share of validation samples that are right."""
+    """Train with AdamW and a one-cycle schedule, and return the validation accuracy."""
     torch.manual_seed(seed)
     model = experiment.model().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     optimizer = torch.optim.AdamW(model.parameters())
