@@ -14,7 +14,7 @@ from tvdata.loading.loader import Live
 from tvdata.loading.skipping import Tally
 from tvdata.loading.stream_reader import StreamReader
 from tvdata.loading.streams import Stream
-from tvdata.loading.workers import shut_down, unchanged
+from tvdata.loading.workers import received, shut_down, unchanged
 from tvdata.packed import PackedBatch
 
 # A stream's length is unknown, so the share that may be skipped is of the samples so far, or of this many.
@@ -88,7 +88,8 @@ class StreamLoader(DataLoader[Any]):
             )
 
     def _read(self, reader: StreamReader) -> Generator[PackedBatch, None, None]:
-        items: Iterator[Any] = iter(self._in_processes(reader) if self.num_workers else reader)
+        running = iter(self._in_processes(reader)) if self.num_workers else None
+        items = iter(reader) if running is None else received(running)
         try:
             self._compare(set(islice(items, max(1, self.num_workers))))
             seen = 0
@@ -98,10 +99,8 @@ class StreamLoader(DataLoader[Any]):
                 self.tally.add(failures, self._longest)
                 yield packed
         finally:
-            if isinstance(items, Generator):
-                items.close()
-            else:
-                shut_down(items)
+            if running is not None:
+                shut_down(running)
 
     def _in_processes(self, reader: StreamReader) -> DataLoader[Any]:
         return DataLoader(

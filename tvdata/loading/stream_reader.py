@@ -31,7 +31,10 @@ def _checksum(value: Any, start: int = 0) -> int:
             start = _checksum(item, start)
         return start
     if isinstance(value, Image.Image):  # A file that was only opened is not decoded for this.
-        value = getattr(value, "filename", "") or value.tobytes()
+        try:
+            value = getattr(value, "filename", "") or value.tobytes()
+        except OSError:  # Packing will name it, or skip it.
+            value = b""
     if isinstance(value, torch.Tensor | np.ndarray | np.generic):
         array = as_array(value)
         value = b"" if array.dtype.hasobject else array.tobytes()

@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 from torch.utils.data import DataLoader
+from torch.utils.data._utils import signal_handling
 
 from tvdata.loading.packer import Packer
 from tvdata.loading.schedule import Ticket
@@ -70,7 +71,26 @@ def unchanged(packed: Any) -> Any:
 
 def shut_down(running: Any) -> None:
     """End a `DataLoader` iterator's workers. Left to torch, they live as long as any traceback holds it."""
+    if running._worker_pids_set:  # Else the news of a dead worker could raise halfway through.
+        signal_handling._remove_worker_pids(id(running))
+        running._worker_pids_set = False
     running._shutdown_workers()
+
+
+def received(running: Any) -> Iterator[Any]:
+    """Yield from a `DataLoader` iterator, and say so if a worker dies while it hands over a batch."""
+    try:
+        while (item := next(running, None)) is not None:
+            yield item
+    except (ConnectionError, EOFError, FileNotFoundError) as error:
+        for worker in running._workers:
+            worker.join(timeout=0.5)
+            if worker.exitcode:
+                raise RuntimeError(
+                    f"DataLoader worker (pid {worker.pid}) exited unexpectedly, with code {worker.exitcode}. "
+                    "If the system ran out of memory, lower num_workers or batch_size."
+                ) from error
+        raise
 
 
 class Processes:
@@ -98,7 +118,7 @@ class Processes:
     def run(self, tickets: Iterator[Ticket]) -> Iterator[Delivery]:
         """Return an iterator over the tickets' batches."""
         self._tickets.pending = tickets
-        return iter(self._loader)
+        return received(iter(self._loader))
 
     def close(self) -> None:
         """End the workers now."""
