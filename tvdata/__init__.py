@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tvdata import sources, transforms
+    from tvdata import frames, sources, transforms
     from tvdata.caching.settings import Cache
     from tvdata.callbacks import ChannelsLast
     from tvdata.datamodule import DataModule
@@ -18,6 +18,7 @@ __all__ = [
     "DataModule",
     "Pipeline",
     "SampleError",
+    "frames",
     "sources",
     "to_original",
     "to_targets",

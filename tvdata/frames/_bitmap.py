@@ -1,0 +1,92 @@
+"""Bitmaps, whatever the order of their channels."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from PIL import Image
+
+from tvdata.errors import one_of
+from tvdata.fetch.pil import pil_pixels
+from tvdata.fields import Field
+from tvdata.frames._launches import on_host
+from tvdata.frames._output import Output
+from tvdata.samples import pixels
+
+# Where each order keeps grey, or red, green and blue. The first of each length is the default.
+_COLOURS = {
+    "L": slice(1),
+    "LA": slice(1),
+    "RGB": slice(3),
+    "BGR": slice(2, None, -1),
+    "RGBA": slice(3),
+    "BGRA": slice(2, None, -1),
+    "ARGB": slice(1, None),
+    "ABGR": slice(3, 0, -1),
+}
+_MOST_CHANNELS = 4
+_IMAGE = Field("image")
+
+
+def _interleaved(image: object) -> np.ndarray:
+    """Return an HWC view. A shape that cannot be its type's usual layout is read as the other."""
+    if isinstance(image, Image.Image):
+        return pil_pixels(image)
+    array = on_host("image", image)
+    if array.ndim == 2:
+        return array[..., None]
+    if array.ndim != 3 or min(array.shape[0], array.shape[2]) > _MOST_CHANNELS:
+        raise ValueError(
+            f"image must be one HW, HWC or CHW bitmap of 1 to 4 channels, not shape {array.shape}. "
+            "To fill a batch, call once a frame with out= and offset=."
+        )
+    if isinstance(image, torch.Tensor):
+        return array.transpose(1, 2, 0) if array.shape[0] <= _MOST_CHANNELS else array
+    return array if array.shape[2] <= _MOST_CHANNELS else array.transpose(1, 2, 0)
+
+
+def _colours(array: np.ndarray, order: str | None) -> np.ndarray:
+    fitting = [name for name in _COLOURS if len(name) == array.shape[2]]
+    if order is not None and one_of("order", order, _COLOURS) not in fitting:
+        raise ValueError(
+            f"order={order!r} does not fit an image of {array.shape[2]} channel(s). "
+            f"Choose from: {', '.join(fitting)}."
+        )
+    return array[..., _COLOURS[order or fitting[0]]]
+
+
+def to_tensor(
+    image: Image.Image | np.ndarray | torch.Tensor,
+    *,
+    order: str | None = None,
+    mean: float | Sequence[float] | None = None,
+    std: float | Sequence[float] | None = None,
+    memory_format: str | torch.memory_format = "channels_last",
+    out: torch.Tensor | None = None,
+    offset: int = 0,
+) -> torch.Tensor:
+    """Turn a bitmap into a normalised batch of one, at its own size. Alpha is dropped.
+
+    Args:
+        image: A PIL image, an HWC array, a CHW tensor or HW, with any strides. uint8 and uint16 are
+            scaled to 0..1, and floats are taken as they are.
+        order: The image's channels: `"RGB"`, `"BGR"`, `"RGBA"`, `"BGRA"`, `"ARGB"`, `"ABGR"`, or `"L"` and
+            `"LA"` for grey. By default red comes first and alpha last.
+        mean: Subtracted from the scaled values: one value, or one for each of red, green and blue.
+        std: What they are then divided by, likewise.
+        memory_format: `"channels_last"` or `"contiguous"`. `out` keeps its own.
+        out: An `(N, C, H, W)` floating-point tensor to write into.
+        offset: Which of `out`'s frames is written.
+
+    Returns:
+        A `(1, C, H, W)` tensor, RGB or of one grey channel: float32, or the view `out[offset:offset + 1]`.
+    """
+    array = _interleaved(image)
+    if not array.size:
+        raise ValueError(f"image is empty: as HWC, its shape is {array.shape}.")
+    if array.dtype.kind != "f" and (array.dtype.kind != "u" or array.itemsize > 2):
+        raise TypeError(f"image must be uint8, uint16 or float, not {array.dtype}. Convert it first.")
+    array = _colours(array, order)
+    height, width, channels = array.shape
+    output = Output((channels, height, width), mean, std, memory_format, out, offset)
+    return output.write(pixels.readable(array, _IMAGE), pixels.unit(array.dtype, _IMAGE))

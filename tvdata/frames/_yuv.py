@@ -1,0 +1,135 @@
+"""YUV 4:2:0 frames. Planes shrink as they are stored, so only the small image is turned and converted."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+import torch
+from numpy.lib.stride_tricks import as_strided
+
+from tvdata import arguments, memory
+from tvdata.frames import _launches
+from tvdata.frames._launches import Window
+from tvdata.frames._output import Output
+from tvdata.plan.steps import Kernel
+
+_RED, _BLUE = 0.299, 0.114  # Their shares of luma in BT.601.
+
+
+def _plane(name: str, value: object) -> np.ndarray:
+    plane = _launches.on_host(name, value)
+    if plane.dtype != np.uint8:
+        raise TypeError(f"{name} must be uint8, not {plane.dtype}. Only 8-bit frames are supported.")
+    if plane.ndim != 2 or not plane.size:
+        raise ValueError(f"{name} must be a 2-D plane with pixels, not shape {plane.shape}.")
+    return plane
+
+
+def _planes(y: object, u: object, v: object) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    luma, blue, red = _plane("y", y), _plane("u", u), _plane("v", v)
+    half = tuple((side + 1) // 2 for side in luma.shape)
+    if not blue.shape == red.shape == half:
+        raise ValueError(
+            f"y has shape {luma.shape}, so u and v must be {half}, not {blue.shape} and {red.shape}. "
+            "Slice off the padding of rows, and pass interleaved chroma as uv[:, 0::2] and uv[:, 1::2]."
+        )
+    return luma, blue, red
+
+
+def _quarter_turns(rotation: int) -> int:
+    if arguments.number("rotation", rotation) % 90:
+        raise ValueError(f"rotation must be a multiple of 90 degrees, clockwise, not {rotation!r}.")
+    return int(rotation) // 90 % 4
+
+
+def _windows(
+    shape: tuple[int, ...], size: tuple[int, int], turns: int, fraction: float
+) -> tuple[Window, Window]:
+    """Return the crop in the luma plane and in a chroma plane, whose samples sit amid 2x2 luma pixels."""
+    size = size[::-1] if turns % 2 else size
+    scale = min(shape[0] / size[0], shape[1] / size[1]) * fraction
+    top, left = ((length - count * scale) / 2 for length, count in zip(shape, size, strict=True))
+    kernel = Kernel.LINEAR
+    if abs(scale - 1) < 1e-9:
+        # A mere crop stays sharp. It takes the whole pixels that CenterCrop would in the upright frame.
+        scale, kernel = 1, Kernel.NEAREST
+        rooms, mirrored = (shape[0] - size[0], shape[1] - size[1]), (turns in (1, 2), turns in (2, 3))
+        top, left = (n - round(n / 2) if m else round(n / 2) for n, m in zip(rooms, mirrored, strict=True))
+    return Window((top, left), scale, size, kernel), Window((top / 2, left / 2), scale / 2, size, kernel)
+
+
+@cache
+def _matrix(full_range: bool, swapped: bool) -> tuple[float, ...]:
+    """Return the rows that make red, green and blue of (Y, U, V, 1), or of (Y, V, U, 1) if `swapped`."""
+    red, blue = np.array([1, 0, 2 - 2 * _RED]), np.array([1, 2 - 2 * _BLUE, 0])
+    green = (np.array([1, 0, 0]) - _RED * red - _BLUE * blue) / (1 - _RED - _BLUE)
+    black, spans = (0, [255, 255, 255]) if full_range else (16, [219, 224, 224])
+    gains = np.stack([red, green, blue]) * 255 / np.array(spans)
+    biases = -gains @ np.array([black, 128, 128]) / 255
+    return tuple(np.column_stack([gains[:, [0, 2, 1]] if swapped else gains, biases]).ravel().tolist())
+
+
+def _chroma_images(u: np.ndarray, v: np.ndarray) -> tuple[list[np.ndarray], bool]:
+    """Return chroma as HWC images, and whether V comes first.
+
+    Planes of like strides become two channels of one image, so NV12 and NV21 are read as unbroken lines.
+    """
+    if u.strides != v.strides:
+        return [u[..., None], v[..., None]], False
+    gap = v.ctypes.data - u.ctypes.data
+    return [as_strided(v if gap < 0 else u, (*u.shape, 2), (*u.strides, abs(gap)), writeable=False)], gap < 0
+
+
+def yuv420_to_tensor(
+    y: np.ndarray | torch.Tensor,
+    u: np.ndarray | torch.Tensor,
+    v: np.ndarray | torch.Tensor,
+    *,
+    size: int | Sequence[int],
+    rotation: int = 0,
+    crop_fraction: float = 1.0,
+    full_range: bool = False,
+    mean: float | Sequence[float] | None = None,
+    std: float | Sequence[float] | None = None,
+    memory_format: str | torch.memory_format = "channels_last",
+    out: torch.Tensor | None = None,
+    offset: int = 0,
+) -> torch.Tensor:
+    """Turn a BT.601 camera frame upright, and resize its middle into a normalised RGB batch of one.
+
+    The resize is bilinear and antialiased, as `Resize`'s is by default.
+
+    Args:
+        y: The `(H, W)` uint8 luma plane. All planes may have any strides, and none is copied.
+        u: The blue-difference plane, of half that height and width, rounded up.
+        v: The red-difference plane, likewise.
+        size: Of the result: `(height, width)`, or the side of a square.
+        rotation: Degrees by which the frame is first turned clockwise, a multiple of 90.
+        crop_fraction: The crop's sides, as a share of the largest centred crop that has `size`'s shape.
+            `224 / 256` stands for `Resize(256)` and `CenterCrop(224)`.
+        full_range: Whether luma spans 0..255, as in JPEG, and not 16..235, as in video.
+        mean: Subtracted from values in 0..1: one value, or one for each of red, green and blue.
+        std: What they are then divided by, likewise.
+        memory_format: `"channels_last"` or `"contiguous"`. `out` keeps its own.
+        out: An `(N, 3, height, width)` floating-point tensor to write into.
+        offset: Which of `out`'s frames is written.
+
+    Returns:
+        A `(1, 3, height, width)` tensor: float32, or the view `out[offset:offset + 1]`.
+    """
+    y, u, v = _planes(y, u, v)
+    sides, turns = arguments.height_width("size", size), _quarter_turns(rotation)
+    fraction = arguments.number("crop_fraction", arguments.positive("crop_fraction", crop_fraction), high=1)
+    full_range = arguments.flag("full_range", full_range)
+    output = Output((3, *sides), mean, std, memory_format, out, offset)
+
+    luma, chroma = _windows(y.shape, sides, turns, fraction)
+    images, swapped = _chroma_images(u, v)
+    small, done = memory.empty((3, *luma.size), torch.float32), 0
+    for image, window in [(y[..., None], luma), *((image, chroma) for image in images)]:
+        height, width, channels = image.shape
+        launch = _launches.resizing((height, width), channels, window)
+        _launches.run(launch, image, small[done : done + channels].view(-1))
+        done += channels
+    upright = np.rot90(small.numpy().transpose(1, 2, 0), -turns)
+    return output.write(upright, matrix=_matrix(full_range, swapped))
