@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from tvdata import arguments, probe
+from tvdata import arguments, memory, probe
 from tvdata.errors import one_of
 from tvdata.fetch.cargo import Cargo
 from tvdata.fetch.contents import Contents
@@ -114,9 +114,9 @@ class Engine:
         plain, cargo = is_plain(draft), Cargo()
         lends = in_place and self.backend_name(torch.device("cpu"), plain) == "numba"
         settings = Settings(cargo, self.normalize, self.planar, lends, encoded)
-        tree = Packing(contents, settings, _per_sample("filler", filler, count, bool), self._classes).tree(
-            draft
-        )
+        packing = Packing(contents, settings, _per_sample("filler", filler, count, bool), self._classes)
+        with memory.arena():
+            tree = packing.tree(draft)
         return PackedBatch(Manifest(tree, count, plain, contents.warnings(self.fields)), cargo.seal(pin))
 
     def finish(self, packed: PackedBatch, *, default_dtype: torch.dtype = torch.float32) -> dict[str, Any]:

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import simplejpeg
 
+from tvdata import memory
+
 MAGIC = b"\xff\xd8\xff"
 ORIENTATION_TAG = 0x0112
 
@@ -71,12 +73,15 @@ def can_decode(header: Header, mode: str | None) -> bool:
 
 def decode(data: bytes, header: Header, mode: str | None, reduction: int) -> np.ndarray | None:
     """Return HWC pixels as stored, or `None` for an irregular file that Pillow should judge."""
+    space = _COLOUR_SPACES[header.channels, mode]
+    height, width = -(-header.height // reduction), -(-header.width // reduction)
     try:
         pixels: np.ndarray = simplejpeg.decode_jpeg(
             data,
-            colorspace=_COLOUR_SPACES[header.channels, mode],
-            min_height=-(-header.height // reduction) if reduction > 1 else 0,
-            min_width=-(-header.width // reduction) if reduction > 1 else 0,
+            colorspace=space,
+            min_height=height if reduction > 1 else 0,
+            min_width=width if reduction > 1 else 0,
+            buffer=memory.scratch(height * width * (1 if space == "GRAY" else len(space))),
         )
     except ValueError as error:
         if "premature end of data segment" in str(error):  # Pillow would paint the missing part grey
