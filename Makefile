@@ -27,7 +27,7 @@ bench: $(DEV)
 gpu-check: $(DEV)
 	@$(PYTHON) -c 'import sys, torch; torch.cuda.is_available() or sys.exit( \
 	f"gpu-check FAILED: torch {torch.__version__} in {sys.executable} sees no CUDA GPU. Nothing was checked.")'
-	TVDATA_TEST_DEVICE=cuda $(PYTHON) -m pytest tests/render
+	TVDATA_TEST_DEVICE=cuda $(PYTHON) -m pytest tests/render tests/fields tests/transforms
 	$(PYTHON) -m benchmarks --device cuda
 
 .venv/bin/pip:

@@ -1,7 +1,7 @@
 """tvdata timed beside its peers: `python -m benchmarks --help`.
 
 A new pipeline is an entry in `recipes.RECIPES`. Any other measurement is a function in `suites.SUITES`
-that yields `harness.Case`s.
+that yields `harness.Case`s, each with its `goals.Goal`s.
 """
 
 import os

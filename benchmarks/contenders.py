@@ -60,14 +60,21 @@ def _collate(samples: list[Sample], device: torch.device) -> Sample:
     return batch | {key: batch[key].long() for key in ("mask", "labels") if key in batch}
 
 
+def torchvision_ending(pil: bool, normalize: bool = True) -> list[Any]:
+    """Return torchvision's steps from an augmented image to a float32 tensor."""
+    from torchvision.transforms import v2
+
+    steps = [*([v2.PILToTensor()] if pil else []), v2.ToDtype(torch.float32, scale=True)]
+    return [*steps, v2.Normalize(_IMAGENET.mean, _IMAGENET.std, inplace=True)] if normalize else steps
+
+
 def _torchvision(steps: Steps, work: Workload, *, pil: bool) -> Run:
     """Transform each sample on its own, for its own draws, and keep to uint8 until the end."""
     from torchvision import tv_tensors
     from torchvision.transforms import v2
 
     transform = v2.Compose(steps(v2, work.size))
-    ending = [v2.ToDtype(torch.float32, scale=True), v2.Normalize(_IMAGENET.mean, _IMAGENET.std, True)]
-    finish = v2.Compose([*([v2.PILToTensor()] if pil else []), *ending])
+    finish = v2.Compose(torchvision_ending(pil))
     samples = work.samples(work.pil_images() if pil else work.tensors())
     for sample, photo in zip(samples, work.photos, strict=True):
         if "mask" in sample:

@@ -4,11 +4,14 @@ import gc
 import math
 import statistics
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import torch
+
+from benchmarks.goals import Goal, Verdict
 
 Run = Callable[[], Any]
 Clock = Callable[[Run], float]
@@ -46,6 +49,14 @@ def self_timed(run: Run) -> float:
 
 
 @dataclass(frozen=True)
+class Section:
+    """Cases that are published as the rows of one table, and what a reader must know of them."""
+
+    title: str = "Other measurements"
+    note: str = ""
+
+
+@dataclass(frozen=True)
 class Case:
     """One table: the same work, done in several ways.
 
@@ -61,6 +72,8 @@ class Case:
     images: int = 0
     clock: Clock = wall_clock
     remark: Callable[[Mapping[str, float]], str] | None = None
+    section: Section = Section()
+    goals: Sequence[Goal] = ()
 
     def prepare(self) -> tuple[dict[str, Run], dict[str, str]]:
         """Return the contenders' work, and the reasons why the others are left out."""
@@ -82,10 +95,21 @@ class Result:
     seconds: dict[str, list[float]]
     left_out: dict[str, str] = field(default_factory=dict)
     remark: str = ""
+    section: Section = Section()
+    verdicts: list[Verdict] = field(default_factory=list)
 
     @property
     def medians(self) -> dict[str, float]:
         return {name: statistics.median(times) for name, times in self.seconds.items()}
+
+    @property
+    def unit(self) -> tuple[float, str]:
+        """What to multiply a call's seconds by for display, and the name of the outcome."""
+        return (1e6 / self.images, "µs an image") if self.images else (1e3, "ms")
+
+    def quartiles(self, name: str) -> tuple[float, float]:
+        low, high = np.percentile(self.seconds[name], [25, 75])
+        return float(low), float(high)
 
 
 def _turn(clock: Clock, run: Run, seconds: float) -> float:
@@ -106,7 +130,7 @@ def measure(case: Case, rounds: int, seconds: float, budget: float = math.inf) -
     runs, left_out = case.prepare()
     for run in runs.values():
         case.clock(run)
-    result = Result(case.title, case.images, {name: [] for name in runs}, left_out)
+    result = Result(case.title, case.images, {name: [] for name in runs}, left_out, section=case.section)
     for number in range(rounds):
         for name, run in runs.items():
             times = result.seconds[name]
@@ -114,4 +138,6 @@ def measure(case: Case, rounds: int, seconds: float, budget: float = math.inf) -
                 times.append(_turn(case.clock, run, seconds))
     if case.remark:
         result.remark = case.remark(result.medians)
+    first = next(iter(case.contenders))
+    result.verdicts = [goal.judge(first, result.medians, case.images) for goal in case.goals]
     return result

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from benchmarks.goals import Goal
+
 Steps = Callable[[Any, int], list[Any]]
 
 
@@ -17,6 +19,8 @@ class Recipe:
         albumentations: Likewise left out if it cannot.
         size: The output side.
         targets: The keys that a sample has beside its image.
+        goals: On the CPU, from decoded photos.
+        rendering_goals: On a GPU, for rendering alone.
     """
 
     title: str
@@ -25,6 +29,8 @@ class Recipe:
     albumentations: Steps | None = None
     size: int = 224
     targets: tuple[str, ...] = ()
+    goals: tuple[Goal, ...] = ()
+    rendering_goals: tuple[Goal, ...] = ()
 
 
 def _basic(T: Any, size: int) -> list[Any]:
@@ -43,7 +49,14 @@ _JITTER = (0.4, 0.4, 0.4, 0.1)
 _BOXES = ("boxes", "labels")
 
 RECIPES = {
-    "basic": Recipe("Crop, flip and normalise", _basic, _basic, _basic_albumentations),
+    "basic": Recipe(
+        "Crop, flip and normalise",
+        _basic,
+        _basic,
+        _basic_albumentations,
+        goals=(Goal(5, "torchvision"), Goal(5, "Kornia"), Goal(3, "Albumentations")),
+        rendering_goals=(Goal(1_000_000, kind="rate"),),
+    ),
     "jitter": Recipe(
         "Crop, flip, affine and colour jitter",
         tvdata=lambda T, size: [
@@ -61,11 +74,14 @@ RECIPES = {
             A.Affine(rotate=(-15, 15), translate_percent=(-0.1, 0.1), scale=(0.9, 1.1), keep_ratio=True, p=1),
             A.ColorJitter(*_JITTER, p=1),
         ],
+        goals=(Goal(6, "torchvision"), Goal(6, "Kornia"), Goal(2, "Albumentations")),
     ),
     # Albumentations has no RandAugment, and Kornia's draws its operations once for the whole batch.
     "randaugment": Recipe(
         "Crop, flip and RandAugment",
         tvdata=lambda T, size: [*_basic(T, size), T.RandAugment(interpolation="bilinear")],
+        kornia=lambda K, size: [*_basic(K, size), K.auto.RandAugment(n=2, m=9)],
+        goals=(Goal(4, "torchvision"), Goal(4, "Kornia")),
     ),
     "simclr": Recipe(
         "One SimCLR view: crop, flip, colour jitter, grey and blur",

@@ -1,20 +1,20 @@
 """Results as Markdown, and the machine and versions that they came from."""
 
+import os
 import platform
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from benchmarks.harness import Result
 
 _PACKAGES = (
-    "tvdata-lightning torch numpy numba triton pillow simplejpeg torchvision kornia albumentations "
-    "opencv-python-headless opencv-python"
+    "tvdata-lightning torch numpy numba triton pillow simplejpeg torchcodec torchvision kornia "
+    "albumentations opencv-python-headless opencv-python"
 )
 
 
@@ -32,7 +32,7 @@ def environment(device: torch.device) -> dict[str, object]:
         with suppress(metadata.PackageNotFoundError):
             versions.append(f"{package} {metadata.version(package)}")
     return {
-        "CPU": f"{_cpu()} ({torch.backends.cpu.get_cpu_capability()})",
+        "CPU": f"{_cpu()} ({torch.backends.cpu.get_cpu_capability()}), {os.cpu_count()} logical cores",
         "Threads": torch.get_num_threads(),
         "Device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
         "System": platform.platform(),
@@ -40,21 +40,40 @@ def environment(device: torch.device) -> dict[str, object]:
     }
 
 
-def heading(setup: Mapping[str, object]) -> str:
-    return "\n".join(["# Benchmarks", "", *(f"- {name}: {value}" for name, value in setup.items()), ""])
+def listing(setup: Mapping[str, object]) -> str:
+    return "\n".join(f"- {name}: {value}" for name, value in setup.items())
+
+
+def markdown(header: Sequence[str], rows: Iterable[Sequence[str]], words: int = 1) -> str:
+    """Return a table whose columns after the first `words` are aligned to the right."""
+    rule = ["---"] * words + ["---:"] * (len(header) - words)
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
+
+
+def notes(result: Result) -> list[str]:
+    missing = [f"Left out: {name}, as {why}." for name, why in result.left_out.items()]
+    return [result.remark, *missing] if result.remark else missing
+
+
+def targets(results: Iterable[Result]) -> str:
+    """Return the table of the results' targets, or nothing if they have none."""
+    rows = [
+        [result.title, each.against, each.wanted, each.measured, each.outcome.replace("missed", "**missed**")]
+        for result in results
+        for each in result.verdicts
+    ]
+    return markdown(["Work", "Against", "Target", "Measured", "Outcome"], rows, words=2) if rows else ""
 
 
 def table(result: Result) -> str:
     """Return a case's table: medians and quartiles over the rounds, and times as multiples of the first."""
     rates = ["µs an image", "Images/s"] if result.images else []
     header = ["", "Median, ms", "Quartiles, ms", *rates, "Relative time", "Rounds"]
-    rows, medians = [header, ["---", *["---:"] * (len(header) - 1)]], result.medians
+    rows, medians = [], result.medians
     for name, median in medians.items():
-        low, high = 1000 * np.percentile(result.seconds[name], [25, 75])
+        low, high = (1000 * each for each in result.quartiles(name))
         rates = [f"{1e6 * median / result.images:,.1f}", f"{result.images / median:,.0f}"] if rates else []
         relative = median / next(iter(medians.values()))
         times = [f"{1000 * median:,.3f}", f"{low:,.3f} to {high:,.3f}"]
         rows.append([name, *times, *rates, f"{relative:.2f}x", str(len(result.seconds[name]))])
-    notes = [result.remark, *(f"Left out: {name}, as {why}." for name, why in result.left_out.items())]
-    lines = "\n".join(f"| {' | '.join(row)} |" for row in rows)
-    return "\n\n".join([f"## {result.title}", lines, *filter(None, notes)]) + "\n"
+    return "\n\n".join([f"## {result.title}", markdown(header, rows), *notes(result)]) + "\n"

@@ -5,30 +5,44 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from benchmarks import gpu, loading
 from benchmarks.contenders import everyone, tvdata_batch, tvdata_name, tvdata_rendering
-from benchmarks.harness import Case, cuda_events, self_timed
+from benchmarks.harness import Case, Section, cuda_events, self_timed
+from benchmarks.operations import operations
 from benchmarks.recipes import RECIPES, Recipe
 from benchmarks.startup import in_fresh_process
 from benchmarks.workload import Workload
+
+Suite = Callable[[Workload], Iterator[Case]]
+
+_PIPELINES = Section(
+    "Decoded photos to a normalised batch",
+    "Masks and boxes are generated. A cell is empty where the library lacks a step. Kornia's RandAugment "
+    "has its own list of operations, and picks from it once a batch, not once a sample.",
+)
+_RENDERING = Section("Rendering alone", "The packed batch is on the device already. Timed by CUDA events.")
 
 
 def pipeline(recipe: Recipe, work: Workload) -> Iterator[Case]:
     """Time `recipe` in every library on photos as they come, and on a GPU tvdata's rendering alone."""
     work = replace(work, size=recipe.size, targets=recipe.targets)
     title, count = f"{recipe.title}, {work.size} px", len(work.photos)
-    given = "decoded photos and generated targets" if recipe.targets else "decoded photos"
-    yield Case(f"{title}: {given} on the host", everyone(recipe, work), count)
-    if work.device.type == "cuda":
+    on_cpu = work.device.type == "cpu"
+    yield Case(title, everyone(recipe, work), count, section=_PIPELINES, goals=recipe.goals if on_cpu else ())
+    if not on_cpu:
         rendering = {tvdata_name(work.device): partial(tvdata_rendering, recipe.tvdata, work)}
-        yield Case(f"{title}: rendering alone, by CUDA events", rendering, count, cuda_events)
+        goals = recipe.rendering_goals
+        yield Case(
+            f"{title}: rendering alone", rendering, count, cuda_events, section=_RENDERING, goals=goals
+        )
 
 
 def stacked(recipe: Recipe, work: Workload) -> Iterator[Case]:
     """Time `recipe` on a stack of one size, the best case for libraries of batch operations."""
     even = replace(work, size=recipe.size).of_one_size()
     height, width, _ = even.photos[0].shape
-    title = f"{recipe.title}, {even.size} px: {height}x{width} photos, tensors already stacked on the device"
-    yield Case(title, everyone(recipe, even), len(even.photos))
+    title = f"{recipe.title}, {even.size} px: from a stack of {height}x{width} photos"
+    yield Case(title, everyone(recipe, even), len(even.photos), section=_PIPELINES)
 
 
 def _layout_spread(medians: Mapping[str, float]) -> str:
@@ -46,19 +60,36 @@ def layouts(work: Workload) -> Iterator[Case]:
     }
     steps = RECIPES["basic"].tvdata
     contenders = {name: partial(tvdata_batch, steps, work, images) for name, images in forms.items()}
-    title = f"Input layouts: {tvdata_name(work.device)}"
-    yield Case(title, contenders, len(work.photos), remark=_layout_spread)
+    title, section = f"Crop, flip and normalise in {tvdata_name(work.device)}", Section("Input layouts")
+    yield Case(title, contenders, len(work.photos), remark=_layout_spread, section=section)
 
 
 def startup(work: Workload) -> Iterator[Case]:
     """Time a second start. The warm-up is the first, and leaves the compiled kernels on disk."""
     contenders = {tvdata_name(work.device): lambda: partial(in_fresh_process, work.device)}
-    yield Case("Second start: extra time of a fresh process's first batch", contenders, clock=self_timed)
+    section = Section("Second start", "The compiled kernels are on disk already.")
+    yield Case("Extra time of a fresh process's first batch", contenders, clock=self_timed, section=section)
 
 
-SUITES: dict[str, Callable[[Workload], Iterator[Case]]] = {
-    **{name: partial(pipeline, recipe) for name, recipe in RECIPES.items()},
-    "stacked": partial(stacked, RECIPES["basic"]),
-    "layouts": layouts,
-    "startup": startup,
+_RECIPES = {name: partial(pipeline, recipe) for name, recipe in RECIPES.items()}
+
+SUITES: dict[str, dict[str, Suite]] = {
+    "cpu": {
+        **_RECIPES,
+        "stacked": partial(stacked, RECIPES["basic"]),
+        "operations": operations,
+        "jpeg": loading.jpeg,
+        "cache": loading.cache,
+        "threads": loading.threads,
+        "layouts": layouts,
+        "startup": startup,
+    },
+    "cuda": {
+        **_RECIPES,
+        "on-device": gpu.on_device,
+        "decoding": gpu.decoding,
+        "training": gpu.training,
+        "layouts": layouts,
+        "startup": startup,
+    },
 }

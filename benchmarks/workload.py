@@ -1,11 +1,15 @@
 """The images that every contender is given."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+import simplejpeg
 import torch
 from PIL import Image
 
@@ -44,6 +48,7 @@ class Workload:
         size: The side of an output image.
         stacked: The same pixels as one (B, C, H, W) tensor on the device, if they are of one size.
         targets: The keys of `generated_targets` that a sample has beside its image.
+        files: Where the photos came from, unless they are generated.
     """
 
     photos: list[np.ndarray]
@@ -52,6 +57,7 @@ class Workload:
     size: int = 224
     stacked: torch.Tensor | None = None
     targets: tuple[str, ...] = ()
+    files: tuple[Path, ...] = ()
 
     @classmethod
     def load(cls, count: int, device: torch.device) -> "Workload":
@@ -65,8 +71,24 @@ class Workload:
             raise FileNotFoundError(
                 f"No .jpg file under '{folder}'. Correct TVDATA_TEST_DATA, or unset it for generated images."
             )
-        photos = [np.array(Image.open(files[n * len(files) // count]).convert("RGB")) for n in range(count)]
-        return cls(photos, "photos from $TVDATA_TEST_DATA/flowers", device)
+        chosen = tuple(files[n * len(files) // count] for n in range(count))
+        photos = [np.array(Image.open(file).convert("RGB")) for file in chosen]
+        return cls(photos, "photos from $TVDATA_TEST_DATA/flowers", device, files=chosen)
+
+    @contextmanager
+    def on_disk(self, batches: int) -> Iterator[tuple[Path, int]]:
+        """Yield an image folder with `batches` copies of each photo, and its number of files.
+
+        The folder's parent is temporary too, and has room for a cache.
+        """
+        jpegs = [file.read_bytes() for file in self.files] or list(map(simplejpeg.encode_jpeg, self.photos))
+        with TemporaryDirectory(prefix="tvdata-bench-") as parent:
+            folder = Path(parent, "photos")
+            for number, data in enumerate(jpegs * batches):
+                file = folder / f"class-{number % 2}" / f"{number}.jpg"
+                file.parent.mkdir(parents=True, exist_ok=True)
+                file.write_bytes(data)
+            yield folder, batches * len(jpegs)
 
     def of_one_size(self) -> "Workload":
         """Return the photos at their median size, stacked, as libraries of batch operations want them."""

@@ -1,0 +1,35 @@
+"""A bar chart of the results."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from benchmarks.harness import Result
+
+_COLUMNS = 2
+_OURS, _OTHERS = "#1f6fb4", "#b4b8bd"
+
+
+def draw(results: Sequence[Result], file: Path) -> None:
+    """Draw a panel for each result that has a target against a peer, or for all if none has."""
+    shown = [each for each in results if any(verdict.against for verdict in each.verdicts)] or results
+    rows = -(-len(shown) // _COLUMNS)
+    figure = Figure(figsize=(6 * _COLUMNS, 0.3 + 1.9 * rows), layout="constrained")
+    figure.suptitle("Median time, with quartiles. Shorter is better; each panel has its own scale.", size=10)
+    for number, result in enumerate(shown, 1):
+        axes = figure.add_subplot(rows, _COLUMNS, number)
+        names, (scale, unit) = list(result.seconds), result.unit
+        times = [scale * median for median in result.medians.values()]
+        colours = [_OURS if name == names[0] or name.startswith("tvdata") else _OTHERS for name in names]
+        axes.barh(names, times, color=colours, height=0.7)
+        for row, name in enumerate(names):
+            low, high = (scale * each for each in result.quartiles(name))
+            axes.plot([low, high], [row, row], color="black", linewidth=1)
+            axes.text(high, row, f"  {times[row]:,.0f}", verticalalignment="center", size=9)
+        axes.set_title(f"{result.title}\n{unit}", loc="left", size=9, weight="bold")
+        axes.set(xticks=[], xlim=(0, 1.15 * axes.get_xlim()[1]), ylim=(len(names) - 0.5, -0.5))
+        axes.tick_params(length=0, labelsize=9)
+        axes.spines[["top", "right", "bottom"]].set_visible(False)
+    file.parent.mkdir(exist_ok=True)
+    figure.savefig(file, dpi=110)

@@ -1,0 +1,101 @@
+"""Single operations, beside torchvision's PIL and tensor paths."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+
+import tvdata
+from benchmarks.contenders import torchvision_ending, tvdata_name
+from benchmarks.harness import Case, Run, Section, wall_clock
+from benchmarks.workload import Workload
+from tvdata import transforms as T
+
+SECTION = Section(
+    "Single operations",
+    "tvdata always puts out a stacked float32 batch. *Bare* is torchvision's operation alone, on one image "
+    "after another, in the input's dtype and with nothing kept, so it does less. *Same work* also converts "
+    "to float32 and stacks. Tensors are given in the faster of the channels-last and contiguous layouts. The "
+    "ImageNet pipeline is crop, flip, TrivialAugmentWide, normalisation and erasing, and ends in float32 "
+    "even when bare.",
+)
+
+
+@dataclass(frozen=True)
+class Operation:
+    """Steps from square images of `side` to `size`. `erasing` adds normalisation and erasing with that p."""
+
+    title: str
+    side: int
+    size: int
+    steps: Callable[[Any, int], list[Any]]
+    erasing: float = 0
+
+
+def _imagenet(T: Any, size: int) -> list[Any]:
+    policy = T.TrivialAugmentWide(interpolation="bilinear")
+    return [T.RandomResizedCrop(size), T.RandomHorizontalFlip(), policy]
+
+
+OPERATIONS = (
+    Operation("Resize 500 to 256", 500, 256, lambda T, size: [T.Resize(size)]),
+    Operation("Horizontal flip at 256", 256, 256, lambda T, size: [T.RandomHorizontalFlip(p=1)]),
+    Operation("RandomResizedCrop 500 to 224", 500, 224, lambda T, size: [T.RandomResizedCrop(size)]),
+    Operation("RandAugment at 224", 224, 224, lambda T, size: [T.RandAugment(interpolation="bilinear")]),
+    Operation("ImageNet pipeline 500 to 224", 500, 224, _imagenet, erasing=0.1),
+)
+
+
+def _tvdata(operation: Operation, images: list[np.ndarray]) -> Run:
+    erasing = [T.RandomErasing(p=operation.erasing)] if operation.erasing else []
+    steps = [*operation.steps(T, operation.size), *erasing]
+    pipeline = tvdata.Pipeline(steps, normalize="imagenet" if erasing else None)
+    samples = [{"image": image} for image in images]
+    return lambda: pipeline(samples)["image"]
+
+
+def _torchvision(operation: Operation, images: list[np.ndarray], *, pil: bool, bare: bool) -> Run:
+    from torchvision.transforms import v2
+
+    steps = operation.steps(v2, operation.size)
+    if operation.erasing:
+        steps += [*torchvision_ending(pil), v2.RandomErasing(p=operation.erasing)]
+    elif not bare:
+        steps += torchvision_ending(pil, normalize=False)
+    transform = v2.Compose(steps) if len(steps) > 1 else steps[0]
+
+    def run(inputs: list[Any]) -> Any:
+        done = map(transform, inputs)
+        return deque(done, maxlen=1)[0] if bare else torch.stack(list(done))
+
+    def trial(inputs: list[Any]) -> float:
+        torch.manual_seed(0)  # Both layouts get the same draws.
+        return min(wall_clock(partial(run, inputs[:8])) for _ in range(3))
+
+    if pil:
+        return partial(run, [Image.fromarray(image) for image in images])
+    views = [torch.from_numpy(image).permute(2, 0, 1) for image in images]
+    return partial(run, min(views, [view.contiguous() for view in views], key=trial))
+
+
+def single(operation: Operation, work: Workload) -> Iterator[Case]:
+    """Time `operation` on uint8 input, and on float32, which PIL cannot hold in colour."""
+    squares = [np.array(image.resize((operation.side,) * 2)) for image in work.pil_images()]
+    for dtype, paths in (("uint8", ("PIL", "tensor")), ("float32", ("tensor",))):
+        images = squares if dtype == "uint8" else [square / np.float32(255) for square in squares]
+        contenders = {tvdata_name(work.device): partial(_tvdata, operation, images)}
+        for form in ("same work", "bare"):
+            for path in paths:
+                peer = partial(_torchvision, operation, images, pil=path == "PIL", bare=form == "bare")
+                contenders[f"torchvision, {path}, {form}"] = peer
+        yield Case(f"{operation.title}, {dtype}", contenders, len(images), section=SECTION)
+
+
+def operations(work: Workload) -> Iterator[Case]:
+    for operation in OPERATIONS:
+        yield from single(operation, work)
