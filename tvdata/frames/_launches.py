@@ -1,25 +1,22 @@
-"""Launches of one row, lowered once for a geometry and shared. Each call brings its own addresses."""
+"""What the kernels do to a frame, lowered once for each geometry."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import torch
 
-from tvdata.fetch.cargo import lend
 from tvdata.fields import Normalization
+from tvdata.frames._job import Job
 from tvdata.plan import table as t
 from tvdata.plan.geometry import Geometry
 from tvdata.plan.lowering import Style, lower
 from tvdata.plan.steps import Kernel, Op, Opcode, Pass
 from tvdata.plan.table import Launch
-from tvdata.render import numba as backend
 from tvdata.samples.columns import as_array
 
-_CPU = torch.device("cpu")
-_UNUSED = torch.zeros(1, dtype=torch.float32, device=_CPU)
 _ALL = np.ones(1, bool)
 
 
@@ -53,40 +50,29 @@ def _lowered(size: tuple[int, int], channels: int, ops: list[Op]) -> Launch:
     return lower(Pass(ops=ops), Geometry(np.array([size]), []), Style("frame", channels, _ALL))
 
 
-@lru_cache(maxsize=64)
-def resizing(shape: tuple[int, int], channels: int, window: Window) -> Launch:
-    """Return the launch that resizes a window of an 8-bit plane. Its filter reads past the window's edge."""
-    launch, spread = _lowered(window.size, channels, []), max(window.scale, 1)
+@lru_cache(maxsize=32)
+def resizing(shape: tuple[int, int, int], window: Window) -> Job:
+    """Return the job that resizes a window of an 8-bit plane. Its filter reads past the window's edge."""
+    launch, spread, sides = _lowered(window.size, shape[2], []), max(window.scale, 1), shape[:2]
     row = launch.floats[0]
     row[[t.MODE, t.KERNEL, t.UNIT]] = t.RESIZE, window.kernel, 1 / 255
-    row[[t.SOURCE_HEIGHT, t.SOURCE_WIDTH]] = shape
-    for at, start, count, length in zip((t.AXIS_Y, t.AXIS_X), window.corner, window.size, shape, strict=True):
+    row[[t.SOURCE_HEIGHT, t.SOURCE_WIDTH]] = sides
+    for at, start, count, length in zip((t.AXIS_Y, t.AXIS_X), window.corner, window.size, sides, strict=True):
         axis = row[at : at + t.AXIS_COLUMNS]
         axis[[t.SCALE, t.SHIFT, t.SPREAD, t.LENGTH]] = window.scale, start, spread, length
         axis[t.LOW] = max(math.floor(start - spread), 0)
         axis[t.HIGH] = min(math.ceil(start + count * window.scale + spread), length)
-    return launch
+    return Job(launch)
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=32)
 def normalising(
     shape: tuple[int, int, int], unit: float, normalize: Normalization, matrix: tuple[float, ...] = ()
-) -> Launch:
-    """Return the launch that normalises an HWC image, after the colour `matrix` if there is one."""
+) -> Job:
+    """Return the job that normalises an HWC image, after the colour `matrix` if there is one."""
     ops = [Op(_ALL, None, 0, Opcode.MATRIX, np.array([matrix]), "frame")] if matrix else []
     launch, mean, std = _lowered(shape[:2], shape[2], ops), np.array(normalize.mean), np.array(normalize.std)
     row = launch.floats[0]
     row[t.UNIT] = unit
     row[launch.gain_at : launch.bias_at], row[launch.bias_at : launch.clips_at] = 1 / std, -mean / std
-    return launch
-
-
-def run(launch: Launch, image: np.ndarray, target: torch.Tensor, planar: bool = True) -> None:
-    """Run `launch` on an HWC `image` where it lies, and fill the flat `target` as CHW or as HWC."""
-    backend.check(_CPU)
-    source, starts, strides = lend([image])
-    height, width, depth = launch.height, launch.width, launch.channels
-    ints = launch.ints.copy()
-    ints[:, t.SOURCE], ints[:, t.STRIDE_Y : t.STRIDE_C + 1] = starts, strides
-    ints[:, t.TARGET_Y : t.TARGET_C + 1] = (width, 1, height * width) if planar else (width * depth, depth, 1)
-    backend.run([replace(launch, ints=ints)], source, _UNUSED, _UNUSED, target)
+    return Job(launch)

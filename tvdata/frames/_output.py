@@ -9,6 +9,7 @@ from tvdata import arguments, memory
 from tvdata.errors import one_of
 from tvdata.fields import Normalization
 from tvdata.frames import _launches
+from tvdata.frames._job import WRITTEN
 from tvdata.plan.lowering import per_channel
 
 _FORMATS = {torch.channels_last: "channels_last", torch.contiguous_format: "contiguous"}
@@ -55,15 +56,15 @@ class Output:
 
     def write(self, image: np.ndarray, unit: float = 1.0, matrix: tuple[float, ...] = ()) -> torch.Tensor:
         """Return the (1, C, H, W) tensor of an HWC `image`, scaled by `unit`, converted and normalised."""
-        launch, slot = _launches.normalising(image.shape, unit, self.normalize, matrix), self.slot
-        if slot is not None and slot.is_cpu:
-            for planar, stored in ((True, slot), (False, slot.permute(0, 2, 3, 1))):
-                if stored.is_contiguous():
-                    _launches.run(launch, image, stored.view(-1), planar)
-                    torch.autograd.graph.increment_version(slot)
-                    return slot
+        job, slot = _launches.normalising(image.shape, unit, self.normalize, matrix), self.slot
+        if slot is not None and slot.is_cpu and slot.dtype in WRITTEN:
+            planar = slot.is_contiguous()
+            if planar or slot.is_contiguous(memory_format=torch.channels_last):
+                job.run(image, slot.data_ptr(), slot.itemsize, planar)
+                torch.autograd.graph.increment_version(slot)
+                return slot
         channels, height, width = self.shape
         fresh = memory.empty((1, *self.shape) if self.planar else (1, height, width, channels), torch.float32)
-        _launches.run(launch, image, fresh.view(-1), self.planar)
+        job.run(image, fresh.data_ptr(), planar=self.planar)
         fresh = fresh if self.planar else fresh.permute(0, 3, 1, 2)
         return fresh if slot is None else slot.copy_(fresh)

@@ -1,7 +1,7 @@
 """YUV 4:2:0 frames. Planes shrink as they are stored, so only the small image is turned and converted."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 import torch
@@ -14,6 +14,8 @@ from tvdata.frames._output import Output
 from tvdata.plan.steps import Kernel
 
 _RED, _BLUE = 0.299, 0.114  # Their shares of luma in BT.601.
+# For each number of quarter turns, whether it reverses the stored rows, and the columns.
+_MIRRORED = ((False, False), (True, False), (True, True), (False, True))
 
 
 def _plane(name: str, value: object) -> np.ndarray:
@@ -42,6 +44,7 @@ def _quarter_turns(rotation: int) -> int:
     return int(rotation) // 90 % 4
 
 
+@lru_cache(maxsize=32)
 def _windows(
     shape: tuple[int, ...], size: tuple[int, int], turns: int, fraction: float
 ) -> tuple[Window, Window]:
@@ -53,7 +56,7 @@ def _windows(
     if abs(scale - 1) < 1e-9:
         # A mere crop stays sharp. It takes the whole pixels that CenterCrop would in the upright frame.
         scale, kernel = 1, Kernel.NEAREST
-        rooms, mirrored = (shape[0] - size[0], shape[1] - size[1]), (turns in (1, 2), turns in (2, 3))
+        rooms, mirrored = (shape[0] - size[0], shape[1] - size[1]), _MIRRORED[turns]
         top, left = (n - round(n / 2) if m else round(n / 2) for n, m in zip(rooms, mirrored, strict=True))
     return Window((top, left), scale, size, kernel), Window((top / 2, left / 2), scale / 2, size, kernel)
 
@@ -72,12 +75,18 @@ def _matrix(full_range: bool, swapped: bool) -> tuple[float, ...]:
 def _chroma_images(u: np.ndarray, v: np.ndarray) -> tuple[list[np.ndarray], bool]:
     """Return chroma as HWC images, and whether V comes first.
 
-    Planes of like strides become two channels of one image, so NV12 and NV21 are read as unbroken lines.
+    Interleaved planes become two channels of one image, so that its lines are read without gaps.
     """
-    if u.strides != v.strides:
-        return [u[..., None], v[..., None]], False
     gap = v.ctypes.data - u.ctypes.data
-    return [as_strided(v if gap < 0 else u, (*u.shape, 2), (*u.strides, abs(gap)), writeable=False)], gap < 0
+    if abs(gap) != 1 or u.strides != v.strides:
+        return [u[..., None], v[..., None]], False
+    return [as_strided(v if gap < 0 else u, (*u.shape, 2), (*u.strides, 1), writeable=False)], gap < 0
+
+
+def _turned(planes: np.ndarray, turns: int) -> np.ndarray:
+    """Return an HWC view of CHW `planes`, turned clockwise."""
+    down, across = (-1 if mirrored else 1 for mirrored in _MIRRORED[turns])
+    return planes[:, ::down, ::across].transpose((2, 1, 0) if turns % 2 else (1, 2, 0))
 
 
 def yuv420_to_tensor(
@@ -125,11 +134,9 @@ def yuv420_to_tensor(
 
     luma, chroma = _windows(y.shape, sides, turns, fraction)
     images, swapped = _chroma_images(u, v)
-    small, done = memory.empty((3, *luma.size), torch.float32), 0
+    small = memory.empty((3, *luma.size), torch.float32).numpy()
+    target = small.ctypes.data
     for image, window in [(y[..., None], luma), *((image, chroma) for image in images)]:
-        height, width, channels = image.shape
-        launch = _launches.resizing((height, width), channels, window)
-        _launches.run(launch, image, small[done : done + channels].view(-1))
-        done += channels
-    upright = np.rot90(small.numpy().transpose(1, 2, 0), -turns)
-    return output.write(upright, matrix=_matrix(full_range, swapped))
+        _launches.resizing(image.shape, window).run(image, target)
+        target += image.shape[2] * small.strides[0]
+    return output.write(_turned(small, turns), matrix=_matrix(full_range, swapped))
