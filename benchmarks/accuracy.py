@@ -122,7 +122,7 @@ def through_torchvision(experiment: Experiment, seed: int) -> Batches:
 def accuracy(experiment: Experiment, batches: Batches, seed: int) -> float:
     """Train with AdamW and a one-cycle schedule, and return the validation accuracy."""
     torch.manual_seed(seed)
-    model = experiment.model().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    model = experiment.model().to(memory_format=torch.channels_last)
     optimizer = torch.optim.AdamW(model.parameters())
     steps = experiment.epochs * -(-len(experiment.train) // experiment.batch_size)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, experiment.learning_rate, steps)
