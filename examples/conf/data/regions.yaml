@@ -1,0 +1,8 @@
+defaults:
+  - shared/module@_here_
+  - _self_
+
+train: {_target_: generated.Regions, count: 512, size: 32, seed: 0}
+val: {_target_: generated.Regions, count: 128, size: "${..train.size}", seed: 1}
+batch_size: 16
+num_workers: 0
