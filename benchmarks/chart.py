@@ -6,6 +6,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from benchmarks.harness import Result
+from benchmarks.report import rounded
 
 _COLUMNS = 2
 _OURS, _OTHERS = "#1f6fb4", "#b4b8bd"
@@ -26,7 +27,7 @@ def draw(results: Sequence[Result], file: Path) -> None:
         for row, name in enumerate(names):
             low, high = (scale * each for each in result.quartiles(name))
             axes.plot([low, high], [row, row], color="black", linewidth=1)
-            axes.text(high, row, f"  {times[row]:,.0f}", verticalalignment="center", size=9)
+            axes.text(high, row, f"  {rounded(times[row])}", verticalalignment="center", size=9)
         axes.set_title(f"{result.title}\n{unit}", loc="left", size=9, weight="bold")
         axes.set(xticks=[], xlim=(0, 1.15 * axes.get_xlim()[1]), ylim=(len(names) - 0.5, -0.5))
         axes.tick_params(length=0, labelsize=9)

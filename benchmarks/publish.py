@@ -22,7 +22,7 @@ def _cell(result: Result, name: str) -> str:
     median, (low, high) = result.medians[name], result.quartiles(name)
     first = next(iter(result.seconds))
     value, relative = result.unit[0] * median, median / result.medians[first]
-    text = f"{value:,.{0 if value >= 100 else 1}f} ±{(high - low) / 2 / median:.0%}"
+    text = f"{report.rounded(value)} ±{(high - low) / 2 / median:.0%}"
     if name == first:
         return text
     return f"{text} (**{relative:.2f}x**)" if relative < 1 else f"{text} ({relative:.2f}x)"

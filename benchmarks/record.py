@@ -13,7 +13,8 @@ _VERSION = 2
 
 def _result(saved: dict[str, Any]) -> Result:
     verdicts = [Verdict(**verdict) for verdict in saved["verdicts"]]
-    return Result(**saved | {"section": Section(**saved["section"]), "verdicts": verdicts})
+    nested: dict[str, Any] = {"section": Section(**saved["section"]), "verdicts": verdicts}
+    return Result(**saved | nested)
 
 
 @dataclass

@@ -40,6 +40,10 @@ def environment(device: torch.device) -> dict[str, object]:
     }
 
 
+def rounded(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.1f}"
+
+
 def listing(setup: Mapping[str, object]) -> str:
     return "\n".join(f"- {name}: {value}" for name, value in setup.items())
 
