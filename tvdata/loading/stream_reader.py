@@ -1,6 +1,7 @@
 """One worker's share of a stream, cut into batches and packed."""
 
 import random
+import re
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -39,8 +40,7 @@ def _checksum(value: Any, start: int = 0) -> int:
         array = as_array(value)
         value = b"" if array.dtype.hasobject else array.tobytes()
     if not isinstance(value, bytes):
-        described = type(value).__repr__ is not object.__repr__  # The default holds an address.
-        value = repr(value).encode() if described else b""
+        value = re.sub(r"0x[0-9a-fA-F]+", "", repr(value)).encode()  # Addresses differ between processes.
     return zlib.crc32(value, start)
 
 

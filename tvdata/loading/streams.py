@@ -27,7 +27,8 @@ def _is_webdataset_own(stage: Any) -> bool:
 
 def _shard_urls(dataset: Any) -> list[str] | None:
     """Return a WebDataset's shards, unless a stage of the user's comes next, which may split them itself."""
-    if not isinstance(dataset, getattr(sys.modules.get("webdataset"), "DataPipeline", ())):
+    pipeline: Any = getattr(sys.modules.get("webdataset"), "DataPipeline", ())
+    if not isinstance(dataset, pipeline):
         return None
     first, *stages = dataset.pipeline
     plain = all(map(_is_webdataset_own, [first, *takewhile(inspect.isfunction, stages)]))
@@ -42,7 +43,7 @@ class Stream(IterableDataset[Any]):
     """
 
     def __init__(self, dataset: Any) -> None:
-        self.dataset = dataset
+        self.dataset: Iterable[Any] = dataset
         self.classes = getattr(dataset, "classes", None) or huggingface.class_names(dataset)
         self.shards: int | None = 1
         if urls := _shard_urls(dataset):
@@ -59,7 +60,7 @@ class Stream(IterableDataset[Any]):
 
     def open(self, epoch: int, count: int = 1, index: int = 0) -> Iterator[Any]:
         """Return the samples of part `index` out of `count`."""
-        dataset = self.dataset
+        dataset: Any = self.dataset
         if urls := _shard_urls(dataset):
             first, *stages = dataset.pipeline
             dataset, first = copy(dataset), copy(first)
@@ -75,4 +76,5 @@ class Stream(IterableDataset[Any]):
                 dataset = dataset.shard(num_shards=count, index=index)
         if callable(getattr(dataset, "set_epoch", None)):
             dataset.set_epoch(epoch)
-        return iter(dataset)
+        samples: Iterator[Any] = iter(dataset)
+        return samples

@@ -12,7 +12,6 @@ from typing import Any
 
 import torch
 from torch.utils.data import DataLoader
-from torch.utils.data._utils import signal_handling
 
 from tvdata.loading.packer import Packer
 from tvdata.loading.schedule import Ticket
@@ -72,7 +71,7 @@ def unchanged(packed: Any) -> Any:
 def shut_down(running: Any) -> None:
     """End a `DataLoader` iterator's workers. Left to torch, they live as long as any traceback holds it."""
     if running._worker_pids_set:  # Else the news of a dead worker could raise halfway through.
-        signal_handling._remove_worker_pids(id(running))
+        torch._C._remove_worker_pids(id(running))
         running._worker_pids_set = False
     running._shutdown_workers()
 
