@@ -8,12 +8,18 @@ import numpy as np
 import torch
 from PIL import Image
 
-from benchmarks.harness import Case, Run
+from benchmarks.goals import Goal
+from benchmarks.harness import Case, Run, Section
 from benchmarks.workload import Workload
 from tvdata.frames import yuv420_to_tensor
 
 HEIGHT, WIDTH, SIZE = 1080, 1920, 224
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_SECTION = Section(
+    "A camera frame to a model's input",
+    "OpenCV converts, crops, turns, resizes and normalises, into buffers that it uses again. tvdata "
+    "antialiases, as INTER_AREA does and INTER_LINEAR does not.",
+)
 
 
 def camera_frame(photo: np.ndarray, layout: str) -> np.ndarray:
@@ -60,9 +66,10 @@ def frames(work: Workload) -> Iterator[Case]:
     """Time a planar frame that is upright, and an interleaved one that needs a quarter turn."""
     for layout, rotation in (("I420", 0), ("NV21", 90)):
         given = camera_frame(work.photos[0], layout), layout, rotation
-        contenders = {"tvdata (numba, antialiased)": partial(with_tvdata, *given)}
+        contenders = {"tvdata (numba)": partial(with_tvdata, *given)}
         for kernel in ("INTER_LINEAR", "INTER_AREA"):
             contenders[f"OpenCV, {kernel}"] = partial(with_opencv, *given, kernel, False)
             if rotation:
                 contenders[f"OpenCV, {kernel}, turning last"] = partial(with_opencv, *given, kernel, True)
-        yield Case(f"Camera frame: 1080p {layout}, turned by {rotation}°, to {SIZE} px", contenders, 1)
+        title = f"1080p {layout}, turned by {rotation} degrees, to {SIZE} px"
+        yield Case(title, contenders, 1, section=_SECTION, goals=[Goal(1, "OpenCV")])

@@ -7,6 +7,7 @@ from typing import Any
 
 from benchmarks import gpu, loading
 from benchmarks.contenders import everyone, tvdata_batch, tvdata_name, tvdata_rendering
+from benchmarks.frames import frames
 from benchmarks.harness import Case, Section, cuda_events, self_timed
 from benchmarks.operations import operations
 from benchmarks.recipes import RECIPES, Recipe
@@ -81,6 +82,7 @@ SUITES: dict[str, dict[str, Suite]] = {
         "jpeg": loading.jpeg,
         "cache": loading.cache,
         "threads": loading.threads,
+        "frames": frames,
         "layouts": layouts,
         "startup": startup,
     },

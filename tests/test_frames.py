@@ -12,6 +12,7 @@ from torch.testing import assert_close
 from torchvision.transforms.v2 import functional as F
 
 import tvdata
+from benchmarks import frames as benchmark
 from tvdata import transforms as T
 from tvdata.frames import to_tensor, yuv420_to_tensor
 
@@ -321,3 +322,11 @@ def test_the_manual_runs():
     text, names = (Path(__file__).parents[1] / "docs/frames.md").read_text(), {}
     exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), names)
     assert names["image"].is_set_to(names["batch"][2:3])
+
+
+@pytest.mark.parametrize(("layout", "rotation"), [("I420", 0), ("NV21", 90)])
+def test_the_benchmark_compares_like_work(layout, rotation):
+    given = benchmark.camera_frame(noise(9, 16, 3), layout), layout, rotation
+    ours = benchmark.with_tvdata(*given)()
+    for turn_last in (False, True):
+        assert (benchmark.with_opencv(*given, "INTER_AREA", turn_last)() - ours).abs().mean() < 0.02

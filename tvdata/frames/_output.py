@@ -1,5 +1,6 @@
 """The options that say what becomes of a frame's pixels: their normalisation, layout and place."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,13 @@ def _normalization(mean: Any, std: Any, channels: int) -> Normalization:
     )
 
 
+_remembered = lru_cache(maxsize=32)(_normalization)
+
+
+def _is_floats(value: Any) -> bool:
+    return type(value) in (tuple, list) and set(map(type, value)) == {float}
+
+
 def _slot(out: Any, offset: int, shape: tuple[int, int, int]) -> torch.Tensor:
     if not isinstance(out, torch.Tensor) or not out.is_floating_point():
         given = out.dtype if isinstance(out, torch.Tensor) else type(out).__name__
@@ -45,7 +53,11 @@ class Output:
     def __init__(
         self, shape: tuple[int, int, int], mean: Any, std: Any, memory_format: Any, out: Any, offset: Any
     ) -> None:
-        self.shape, self.normalize = shape, _normalization(mean, std, shape[0])
+        self.shape = shape
+        if _is_floats(mean) and _is_floats(std):  # The usual form, which need not be checked every frame.
+            self.normalize = _remembered(tuple(mean), tuple(std), shape[0])
+        else:
+            self.normalize = _normalization(mean, std, shape[0])
         layout = one_of("memory_format", _FORMATS.get(memory_format, memory_format), _FORMATS.values())
         self.planar, offset = layout == "contiguous", arguments.integer("offset", offset)
         if out is None and offset:

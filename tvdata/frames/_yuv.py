@@ -1,5 +1,6 @@
 """YUV 4:2:0 frames. Planes shrink as they are stored, so only the small image is turned and converted."""
 
+from collections import deque
 from collections.abc import Sequence
 from functools import cache, lru_cache
 
@@ -7,7 +8,7 @@ import numpy as np
 import torch
 from numpy.lib.stride_tricks import as_strided
 
-from tvdata import arguments, memory
+from tvdata import arguments
 from tvdata.frames import _launches
 from tvdata.frames._launches import Window
 from tvdata.frames._output import Output
@@ -83,6 +84,12 @@ def _chroma_images(u: np.ndarray, v: np.ndarray) -> tuple[list[np.ndarray], bool
     return [as_strided(v if gap < 0 else u, (*u.shape, 2), (*u.strides, 1), writeable=False)], gap < 0
 
 
+@lru_cache(maxsize=4)
+def _idle(size: tuple[int, int]) -> deque[np.ndarray]:
+    """Return the buffers for resized planes that no call is using."""
+    return deque()
+
+
 def _turned(planes: np.ndarray, turns: int) -> np.ndarray:
     """Return an HWC view of CHW `planes`, turned clockwise."""
     down, across = (-1 if mirrored else 1 for mirrored in _MIRRORED[turns])
@@ -134,9 +141,15 @@ def yuv420_to_tensor(
 
     luma, chroma = _windows(y.shape, sides, turns, fraction)
     images, swapped = _chroma_images(u, v)
-    small = memory.empty((3, *luma.size), torch.float32).numpy()
+    idle = _idle(luma.size)
+    try:
+        small = idle.pop()
+    except IndexError:
+        small = np.empty((3, *luma.size), np.float32)
     target = small.ctypes.data
     for image, window in [(y[..., None], luma), *((image, chroma) for image in images)]:
         _launches.resizing(image.shape, window).run(image, target)
         target += image.shape[2] * small.strides[0]
-    return output.write(_turned(small, turns), matrix=_matrix(full_range, swapped))
+    result = output.write(_turned(small, turns), matrix=_matrix(full_range, swapped))
+    idle.append(small)
+    return result
