@@ -9,6 +9,21 @@ defaults:
 seed: 0
 ckpt_path: null  # a checkpoint to resume from
 
+preview:
+  path: null  # by default preview.png in the run's folder
+  split: train
+  samples: 4  # a number, or a list of indices
+  draws: null
+  epoch: 0
+  size: 224
+check:
+  json: false
+  limit: null  # samples of each split
+bench:
+  json: false
+  seconds: 3  # for each stage
+  model: true
+
 hydra:
   job:
     name: tvdata

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from tvdata import frames, sources, transforms
     from tvdata.caching.settings import Cache
-    from tvdata.callbacks import ChannelsLast
+    from tvdata.callbacks import ChannelsLast, LogPreview
     from tvdata.datamodule import DataModule
     from tvdata.errors import SampleError
     from tvdata.pipeline import Pipeline
@@ -16,6 +16,7 @@ __all__ = [
     "Cache",
     "ChannelsLast",
     "DataModule",
+    "LogPreview",
     "Pipeline",
     "SampleError",
     "frames",
@@ -30,6 +31,7 @@ _HOMES = {
     "Cache": "caching.settings",
     "ChannelsLast": "callbacks",
     "DataModule": "datamodule",
+    "LogPreview": "callbacks",
     "Pipeline": "pipeline",
     "SampleError": "errors",
     "to_original": "targets",

@@ -1,10 +1,20 @@
 """Lightning callbacks."""
 
+from collections.abc import Sequence
 from itertools import chain
+from typing import Any
 
+import numpy as np
 import torch
+from lightning.fabric.utilities.cloud_io import get_filesystem
 from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch.loggers import MLFlowLogger, TensorBoardLogger
+from PIL import Image
 from torch.nn.parameter import is_lazy
+
+from tvdata.arguments import integer
+from tvdata.datamodule import DataModule
+from tvdata.preview.drawing import check_options
 
 
 class ChannelsLast(Callback):
@@ -41,3 +51,68 @@ def _convert(module: torch.nn.Module) -> None:
     for tensor in chain(module.parameters(), module.buffers()):
         if not is_lazy(tensor) and tensor.dim() == 4:
             tensor.data = tensor.data.to(memory_format=torch.channels_last)
+
+
+class LogPreview(Callback):
+    """Sends the data module's `preview()` to the Trainer's loggers when training starts, on rank 0.
+
+    TensorBoard, MLflow and loggers with a `log_image` method, such as Weights & Biases, get it under
+    `preview/SPLIT`. With none of them it is saved in the log folder, as `preview/SPLIT-epoch-N.png`.
+
+    Args:
+        split: As for `DataModule.preview`, like `samples`, `draws` and `size`.
+        every_n_epochs: Also send one as each epoch starts whose number is a multiple of this.
+    """
+
+    def __init__(
+        self,
+        split: str = "train",
+        *,
+        samples: int | Sequence[int] = 4,
+        draws: int | None = None,
+        size: int = 224,
+        every_n_epochs: int | None = None,
+    ) -> None:
+        check_options(samples, draws, size)
+        self._split, self._due = split, False
+        self._options: dict[str, Any] = {"samples": samples, "draws": draws, "size": size}
+        self._every = None if every_n_epochs is None else integer("every_n_epochs", every_n_epochs, 1)
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        """Check on every rank that there is something to show."""
+        if not isinstance(data := getattr(trainer, "datamodule", None), DataModule):
+            raise TypeError("LogPreview needs a tvdata.DataModule. Call trainer.fit(model, datamodule=dm).")
+        data._keys(self._split)
+        self._due = True
+
+    def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        """Send a preview of this epoch's draws, if one is due."""
+        epoch = trainer.current_epoch
+        due, self._due = self._due or (self._every and epoch % self._every == 0), False
+        if not due or not trainer.is_global_zero:
+            return
+        data: DataModule = trainer.datamodule  # type: ignore[attr-defined]
+        picture = data.preview(self._split, epoch=epoch, device=pl_module.device, **self._options)
+        key = f"preview/{self._split}"
+        file = f"{key}-epoch-{epoch}.png"
+        sent = [_send(logger, picture, key, file, trainer.global_step) for logger in trainer.loggers]
+        if not any(sent):
+            # `trainer.log_dir` would wait for the other ranks.
+            path = f"{getattr(trainer.logger, 'log_dir', None) or trainer.default_root_dir}/{file}"
+            files = get_filesystem(path)
+            files.makedirs(path.rpartition("/")[0], exist_ok=True)
+            with files.open(path, "wb") as stream:
+                picture.save(stream, "PNG")
+
+
+def _send(logger: Any, picture: Image.Image, key: str, file: str, step: int) -> bool:
+    """Log a picture, and return whether the logger takes pictures."""
+    if isinstance(logger, TensorBoardLogger):
+        logger.experiment.add_image(key, np.array(picture), step, dataformats="HWC")
+    elif isinstance(logger, MLFlowLogger):
+        logger.experiment.log_image(logger.run_id, picture, file)
+    elif hasattr(logger, "log_image"):
+        logger.log_image(key=key, images=[picture], step=step)
+    else:
+        return False
+    return True

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import torch
 from lightning.pytorch import LightningDataModule, Trainer
+from PIL import Image
 from torch.utils.data import DataLoader
 
 from tvdata import trainers
@@ -31,6 +32,7 @@ from tvdata.loading.stream_reader import StreamReader
 from tvdata.loading.streams import Stream
 from tvdata.loading.workers import auto_workers
 from tvdata.packed import PackedBatch
+from tvdata.preview.drawing import contact_sheet
 
 Loaders = DataLoader[Any] | dict[str, DataLoader[Any]]
 
@@ -181,6 +183,30 @@ class DataModule(LightningDataModule):
                     yield self.finish(packed.to(device))
             finally:
                 loader.close()
+
+    def preview(
+        self,
+        split: str = "train",
+        *,
+        samples: int | Sequence[int] = 4,
+        draws: int | None = None,
+        epoch: int = 0,
+        size: int = 224,
+        path: str | os.PathLike[str] | None = None,
+        device: torch.device | str = "cpu",
+    ) -> Image.Image:
+        """Return a picture of samples beside their augmentations, targets drawn. Training is unaffected.
+
+        Args:
+            split: As for `batches`. Of several named sets, the first is shown.
+            samples: The number of rows, or their indices as in `batch["tvdata"]["index"]`.
+            draws: Augmentations of each sample. By default five columns' worth, and one outside training.
+            epoch: The training epoch, whose own draw comes first.
+            size: The longer side of each image, in pixels.
+            path: A file to save the picture to as well.
+            device: Where the draws are rendered.
+        """
+        return contact_sheet(self, split, samples, draws, epoch, size, path, torch.device(device))
 
     def finish(self, packed: PackedBatch) -> dict[str, Any]:
         """Render a batch from one of this module's loaders, on the device where it lies."""

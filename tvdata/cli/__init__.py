@@ -8,6 +8,9 @@ from tvdata.errors import choices
 # A command is the function `run(cfg)` in the module of its name.
 COMMANDS = {
     "fit": "train a classifier; with no arguments, on generated shapes",
+    "preview": "draw samples beside their augmentations, into a PNG",
+    "check": "read all data; report faults, class counts, sizes, mean and std",
+    "bench": "time fetch, transfer, render and the model; name the bottleneck",
     "cache": "decode the data once, into the folder data.cache",
 }
 
@@ -20,6 +23,7 @@ commands:
 examples:
   tvdata fit
   tvdata fit data=folder data.train.root=photos data.batch_size=64 trainer.max_epochs=3
+  tvdata preview data=folder data.train.root=photos augment=randaugment
   tvdata fit -m data.batch_size=32,64
 
 `tvdata COMMAND --help` lists the groups and the keys."""

@@ -5,17 +5,31 @@ from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Any
 
-from lightning.pytorch import Callback, Trainer
+from hydra.utils import instantiate
+from lightning.pytorch import Callback, Trainer, seed_everything
 from lightning.pytorch.callbacks import Checkpoint
 
-from tvdata import sources, transforms
+from tvdata import transforms
 from tvdata.arguments import height_width, number, positive
+from tvdata.cli.optional import source
 from tvdata.errors import choices
 
 
-def optional_folder(root: str | PathLike[str] | None, **options: Any) -> sources.ImageFolder | None:
+def optional_folder(root: str | PathLike[str] | None, **options: Any) -> Any:
     """Return an `ImageFolder`, or no split at all while `root` is not set."""
-    return None if root is None else sources.ImageFolder(root, **options)
+    return source("ImageFolder", "root", root=root, **options)
+
+
+def seed(value: Any) -> None:
+    """Seed everything with a config's `seed`, or with a new one that is logged."""
+    if not isinstance(value, int | None):
+        raise ValueError(f"seed must be an integer or null, not {value!r}.")
+    seed_everything(value, workers=True, verbose=value is None)
+
+
+def model(config: Any, data: Any) -> Any:
+    """Return the configured model, with a head for the classes of the data module."""
+    return instantiate(config, classes=[str(name) for name in data.classes or range(data.num_classes)])
 
 
 def resize_for_crop(size: int | Sequence[int], crop_fraction: float, interpolation: str) -> transforms.Resize:

@@ -9,8 +9,10 @@ from contextlib import contextmanager
 
 import torch
 from hydra.utils import instantiate
-from lightning.pytorch import Trainer, seed_everything
+from lightning.pytorch import Trainer
 from omegaconf import DictConfig
+
+from tvdata.cli import builders
 
 
 def run(cfg: DictConfig) -> float | None:
@@ -21,16 +23,14 @@ def run(cfg: DictConfig) -> float | None:
     warnings.filterwarnings("ignore", ".*LeafSpec")  # Lightning's use of torch, which no user can change
     if cfg.ckpt_path is not None and "://" not in str(cfg.ckpt_path):
         _check_checkpoint(str(cfg.ckpt_path))
-    if not isinstance(cfg.seed, int | None):
-        raise ValueError(f"seed must be an integer or null, not {cfg.seed!r}.")
-    seed_everything(cfg.seed, workers=True, verbose=cfg.seed is None)
+    builders.seed(cfg.seed)
     data = instantiate(cfg.data)
     if not data.num_classes:
         raise ValueError(
             "The training data has no classes. Give an image folder one subfolder a class, "
             "or a dataset a `classes` attribute. Only data with one label an image can train a classifier."
         )
-    model = instantiate(cfg.model, classes=[str(name) for name in data.classes or range(data.num_classes)])
+    model = builders.model(cfg.model, data)
     trainer: Trainer = instantiate(cfg.trainer)
 
     with _own_process_group():

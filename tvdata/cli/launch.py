@@ -5,6 +5,7 @@ import os
 import sys
 from contextlib import chdir
 from importlib import import_module
+from itertools import pairwise
 from typing import Any
 from unittest.mock import patch
 
@@ -15,18 +16,20 @@ from omegaconf import DictConfig, OmegaConf, flag_override
 from tvdata.cli.messages import explain
 
 _FULL_ERROR = "HYDRA_FULL_ERROR"
+_PATH_FLAGS = ("--config-dir", "-cd", "--config-path", "-cp", "--experimental-rerun")
 
 
 def launch(command: str, arguments: list[str]) -> None:
     """Run `command`, and exit with a short message if the user's input is at fault."""
     full_error = os.environ.get(_FULL_ERROR, "0")
+    overrides, flags = _split(arguments)
 
     @hydra.main(config_path="pkg://tvdata.conf", config_name="config", version_base="1.3")
     def job(cfg: DictConfig) -> Any:
         if missing := sorted(OmegaConf.missing_keys(cfg)):
             raise ValueError(f"A value is missing. Add {' '.join(f'{key}=...' for key in missing)}")
         with (
-            patch.object(sys, "argv", [sys.argv[0], command, *_this_job_alone(arguments)]),
+            patch.object(sys, "argv", [sys.argv[0], command, *_this_job_alone(flags)]),
             patch.dict(os.environ, {_FULL_ERROR: full_error}),  # also undoes what Lightning sets for DDP
             chdir(hydra.utils.get_original_cwd()),  # paths mean the same under hydra.job.chdir
         ):
@@ -34,7 +37,7 @@ def launch(command: str, arguments: list[str]) -> None:
 
     try:
         with (
-            patch.object(sys, "argv", [sys.argv[0], *arguments]),
+            patch.object(sys, "argv", [sys.argv[0], *overrides, *flags]),
             patch.dict(os.environ, {_FULL_ERROR: "1"}),  # Hydra then raises instead of printing
             # Since Python 3.14 this check rejects one of Hydra's own help texts.
             patch.object(argparse.ArgumentParser, "_check_help", lambda *_: None, create=True),
@@ -46,7 +49,17 @@ def launch(command: str, arguments: list[str]) -> None:
         sys.exit(f"tvdata {command}: {message}\n(Set {_FULL_ERROR}=1 for the stack trace.)")
 
 
-def _this_job_alone(arguments: list[str]) -> list[str]:
+def _split(arguments: list[str]) -> tuple[list[str], list[str]]:
+    """Return the overrides, which Hydra's parser needs in one run, and the flags with their values."""
+    overrides: list[str] = []
+    flags: list[str] = []
+    for before, word in pairwise(["", *arguments]):
+        is_value = before in _PATH_FLAGS or (before.startswith("-") and not {"=", "~"} & set(word))
+        (flags if is_value or word.startswith("-") else overrides).append(word)
+    return overrides, flags
+
+
+def _this_job_alone(flags: list[str]) -> list[str]:
     """Return the arguments with which other DDP ranks join this job instead of repeating its sweep.
 
     Lightning starts those ranks from `sys.argv`, and sends them to `hydra.run.dir`.
@@ -55,9 +68,5 @@ def _this_job_alone(arguments: list[str]) -> list[str]:
     assert isinstance(config, DictConfig)
     with flag_override(config, "readonly", False):
         config.run.dir = config.runtime.output_dir
-    flags = [
-        word
-        for word in arguments
-        if word not in ("-m", "--multirun") and (word.startswith("-") or not {"=", "~"} & set(word))
-    ]
+    flags = [word for word in flags if word not in ("-m", "--multirun")]
     return [*flags, *config.overrides.task, *config.overrides.hydra, "hydra.mode=RUN"]

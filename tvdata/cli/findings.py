@@ -1,0 +1,141 @@
+"""What `tvdata check` learns from one sample."""
+
+import hashlib
+import os
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tvdata.deferred import Deferred
+from tvdata.fetch.contents import Contents
+from tvdata.fields import Field
+from tvdata.samples import columns, pixels, targets
+
+_SLACK = 1.0  # Annotation tools disagree by a pixel on where an image ends.
+
+
+@dataclass(frozen=True)
+class Moments:
+    """The count of pixels, and for each channel their mean and their summed squared deviation."""
+
+    count: int
+    mean: np.ndarray
+    squares: np.ndarray
+
+    @classmethod
+    def of(cls, image: np.ndarray, unit: float) -> "Moments":
+        planes = [image[..., channel].astype(np.float64) for channel in range(image.shape[2])]
+        mean, variance = np.array([(plane.mean(), plane.var()) for plane in planes]).T
+        return cls(planes[0].size, mean * unit, variance * planes[0].size * unit**2)
+
+    def __add__(self, other: "Moments") -> "Moments":
+        count, shift = self.count + other.count, other.mean - self.mean
+        between = shift**2 * self.count * other.count / count
+        return Moments(count, self.mean + shift * other.count / count, self.squares + other.squares + between)
+
+    @property
+    def std(self) -> np.ndarray:
+        return np.asarray(np.sqrt(self.squares / self.count))
+
+
+@dataclass
+class Findings:
+    """One sample's facts.
+
+    Attributes:
+        faults, notes: Pairs of a kind and a message.
+        digest: Of the decoded images, so that a copy in another lossless format has the same.
+        counts: For each key that holds classes, how many samples, objects or pixels each class has.
+    """
+
+    name: str
+    faults: list[tuple[str, str]] = field(default_factory=list)
+    notes: list[tuple[str, str]] = field(default_factory=list)
+    size: tuple[int, int] | None = None
+    digest: bytes | None = None
+    moments: dict[str, Moments] = field(default_factory=dict)
+    counts: dict[str, Counter[int]] = field(default_factory=dict)
+
+
+def examine(dataset: Any, index: int, fields: Mapping[str, Field], classes: int | None) -> Findings:
+    """Read a sample in full, as training would, and look for what is wrong with it."""
+    found = Findings(f"sample {index}")
+    kind = "unreadable"
+    try:
+        values, _ = columns.gather([dataset[index]], fields)
+        kind = "annotation"
+        read = columns.classify(values, fields, np.array([index]))
+        for column in read:
+            if column.field.kind == "image" and _is_file(column.values[0]):
+                found.name += f" ({column.values[0]})"
+                break
+        contents = Contents(read)
+        height, width = contents.size[0].tolist()
+        _pixels(found, contents)
+        found.size = height, width
+        _targets(found, contents, classes)
+    except Exception as error:
+        text = str(error) if isinstance(error, OSError | ValueError) else f"{type(error).__name__}: {error}"
+        found.faults.append(("unreadable" if isinstance(error, OSError) else kind, text))
+    return found
+
+
+def _is_file(value: Any) -> bool:
+    return isinstance(value, str | os.PathLike | Deferred)
+
+
+def _pixels(found: Findings, contents: Contents) -> None:
+    digest = hashlib.sha256()
+    for key, each in contents.pixels.items():
+        array = pixels.load(each.items[0], each.field, 1)
+        if each.field.kind == "image":
+            unit = pixels.unit(array.dtype, each.field)
+            digest.update(f"{array.shape}{array.dtype}".encode() + array.tobytes())
+            if array.dtype.kind == "f" and not np.isfinite(array).all():
+                found.faults.append(("pixels", f"{key!r} holds NaN or infinity. Replace those values."))
+            else:
+                found.moments[key] = Moments.of(pixels.readable(array, each.field), unit)
+        elif each.field.kind == "mask":
+            ids, counts = np.unique(pixels.readable(array, each.field), return_counts=True)
+            found.counts[key] = Counter(dict(zip(ids.astype(int).tolist(), counts.tolist(), strict=True)))
+            del found.counts[key][each.field.ignore_index]
+    found.digest = digest.digest() if contents.of_kind("image") else None
+
+
+def _targets(found: Findings, contents: Contents, classes: int | None) -> None:
+    height, width = contents.size[0].tolist()
+    limit, image = np.array([width, height]), f"the {width}x{height} image"
+    for column in contents.columns:
+        key, kind, values = column.key, column.field.kind, contents.flat.get(column.key, np.zeros(0))
+        if kind == "label":
+            label = np.asarray(targets.read_labels(column))[0]
+            found.counts[key] = Counter(np.flatnonzero(label).tolist() if label.ndim else [int(label)])
+        elif kind == "per_instance" and key == "labels" and values.ndim == 1:
+            found.counts[key] = Counter(values.astype(int).tolist())
+        elif kind == "boxes":
+            for box in values:
+                named = f"the box {box.round(1).tolist()}"
+                if (box[2:] <= box[:2]).any():
+                    found.faults.append(("annotation", f"{named} has no area."))
+                elif (box[:2] >= limit).any() or (box[2:] <= 0).any():
+                    found.faults.append(("annotation", f"{named} lies outside {image}."))
+                elif (box[:2] < -_SLACK).any() or (box[2:] > limit + _SLACK).any():
+                    found.notes.append(("annotation", f"{named} sticks out of {image}, and is clipped."))
+                elif (box[2:] - box[:2] <= 1).all():
+                    found.notes.append(("annotation", f"{named} is a single pixel, perhaps a stray click."))
+        elif kind == "keypoints":
+            points = values[values[..., 2] > 0][:, :2]
+            if outside := int(((points < -_SLACK) | (points > limit + _SLACK)).any(1).sum()):
+                found.notes.append(("annotation", f"{outside} visible keypoint(s) lie outside {image}."))
+    if classes and (ids := class_key(found.counts)):
+        for label in sorted(label for label in found.counts[ids] if not 0 <= label < classes):
+            message = f"{ids!r} holds {label}, which is not one of {classes} classes counted from 0."
+            found.faults.append(("annotation", message))
+
+
+def class_key(counts: Mapping[str, Any]) -> str | None:
+    """Return the key whose ids index the data module's class list."""
+    return next((key for key in ("label", "labels", "mask", *counts) if key in counts), None)

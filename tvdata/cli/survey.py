@@ -1,0 +1,144 @@
+"""Reading every split, and summing the findings up in a report of plain values."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from tvdata.cli.findings import Findings, Moments, class_key, examine
+from tvdata.datamodule import DataModule
+from tvdata.engine import Engine
+from tvdata.loading import datasets
+from tvdata.loading.packer import Packer
+from tvdata.loading.streams import Stream
+
+_CHUNK = 256
+
+
+class Survey:
+    """Gathers a report.
+
+    Attributes:
+        faults, notes: Each a dict of `kind`, `split` (or `None`) and `message`.
+        splits: The figures of each split.
+        overrides: Command-line words that set the mean and std of `train`.
+    """
+
+    def __init__(self) -> None:
+        self.faults: list[dict[str, Any]] = []
+        self.notes: list[dict[str, Any]] = []
+        self.splits: dict[str, dict[str, Any]] = {}
+        self.overrides: list[str] = []
+        self._copies: dict[bytes, list[tuple[str, str]]] = defaultdict(list)
+
+    def add(self, fault: bool, kind: str, split: str | None, message: str) -> None:
+        (self.faults if fault else self.notes).append({"kind": kind, "split": split, "message": message})
+
+    def report(self) -> dict[str, Any]:
+        parts = {name: getattr(self, name) for name in ("splits", "overrides", "faults", "notes")}
+        return {"version": 1, "ok": not self.faults, **parts}
+
+    def read(self, data: DataModule, limit: int | None) -> None:
+        """Read up to `limit` samples of each split, from the files and not from any cache."""
+        for key, part in data._ready().parts.items():
+            engine = data._new_engine((), declared=datasets.declared_fields(key, part.whole))
+            total = None if isinstance(part.whole, Stream) else min(len(part), limit or len(part))
+            findings = tqdm(_findings(data, key, engine, limit), key, total, unit=" samples")
+            self.splits[key] = self._sum_up(key, findings, data.classes)
+            if key == "train":
+                self.overrides = _overrides(self.splits[key]["statistics"], engine)
+        for copies in (copies for copies in self._copies.values() if len(copies) > 1):
+            leaks = len({key.partition("/")[0] for key, _ in copies} - {"predict"}) > 1
+            names = "; ".join(f"{key} {name}" for key, name in copies)
+            self.add(
+                leaks, "duplicate", None, f"the same image {'across splits' if leaks else 'again'}: {names}"
+            )
+
+    def _sum_up(self, key: str, findings: Iterator[Findings], classes: list[Any] | None) -> dict[str, Any]:
+        samples, sizes = 0, []
+        moments: dict[str, Moments] = {}
+        counts: dict[str, Counter[int]] = defaultdict(Counter)
+        for found in findings:
+            samples += 1
+            for name, own in found.moments.items():
+                if name not in moments:
+                    moments[name] = own
+                elif len(own.mean) == (usual := len(moments[name].mean)):
+                    moments[name] += own
+                else:
+                    message = f"{name!r} has {len(own.mean)} channel(s), but earlier samples have {usual}."
+                    found.faults.append(("pixels", message))
+            for fault, entries in ((True, found.faults), (False, found.notes)):
+                for kind, message in entries:
+                    self.add(fault, kind, key, f"{found.name}: {message}")
+            for name, count in found.counts.items():
+                counts[name].update(count)
+            if found.size:
+                sizes.append(found.size)
+            if found.digest:
+                self._copies[found.digest].append((key, found.name))
+        if not samples:
+            self.add(True, "unreadable", key, "the stream yields no samples.")
+        named = class_key(counts)
+        return {
+            "samples": samples,
+            "sizes": {
+                side: {"min": int(each.min()), "median": float(np.median(each)), "max": int(each.max())}
+                for side, each in zip(("height", "width"), np.array(sizes).T, strict=False)
+            },
+            "counts": {
+                name: _by_name(each, classes if name == named else None) for name, each in counts.items()
+            },
+            "statistics": {
+                name: {"mean": m.mean.tolist(), "std": m.std.tolist()} for name, m in moments.items()
+            },
+        }
+
+
+def _findings(data: DataModule, key: str, engine: Engine, limit: int | None) -> Iterator[Findings]:
+    part = data._ready().parts[key]
+    look = partial(
+        examine, fields=engine.fields, classes=None if key == "predict" else len(data.classes or ())
+    )
+    if isinstance(part.whole, Stream):
+        index = -1
+        try:
+            for index, sample in enumerate(islice(part.whole, limit)):
+                yield look({index: sample}, index)
+        except Exception as error:
+            yield Findings(f"sample {index + 1}", [("unreadable", f"the stream ends with {error!r}.")])
+        return
+    indices = np.arange(len(part)) if part.indices is None else part.indices
+    if limit and limit < len(indices):  # Files are often sorted by class.
+        indices = np.sort(np.random.default_rng(0).choice(indices, limit, replace=False))
+    packer = Packer(part, engine, None, pin=False)
+    with ThreadPoolExecutor(max(1, data._workers())) as pool:
+        each = pool.map if packer.threaded else map  # A user's dataset may not be thread-safe.
+        for start in range(0, len(indices), _CHUNK):
+            yield from each(partial(look, packer.dataset), indices[start : start + _CHUNK].tolist())
+
+
+def _by_name(counts: Counter[int], classes: list[Any] | None) -> dict[str, int]:
+    names = {label: str(name) for label, name in enumerate(classes or ())}
+    named: Counter[str] = Counter()
+    for label in sorted(names.keys() | counts.keys()):
+        named[names.get(label, str(label))] += counts[label]
+    return dict(named)
+
+
+def _overrides(statistics: dict[str, dict[str, list[float]]], engine: Engine) -> list[str]:
+    def text(figures: dict[str, list[float]]) -> str:
+        # A constant channel, such as opaque alpha, cannot be divided by its std.
+        pairs = zip(figures["mean"], figures["std"], strict=True)
+        std = ",".join(f"{std if std > 1e-9 * abs(mean) else 1:.5g}" for mean, std in pairs)
+        return f"{{mean:[{','.join(f'{mean:.5g}' for mean in figures['mean'])}],std:[{std}]}}"
+
+    if len(statistics) == 1 and all(field.normalize is None for field in engine.fields.values()):
+        return [f"data.normalize={text(figures)}" for figures in statistics.values()]
+    fields = ",".join(f"{key}:{{kind:image,normalize:{text(each)}}}" for key, each in statistics.items())
+    return [f"++data.fields={{{fields}}}"] if fields else []

@@ -1,0 +1,176 @@
+"""Choosing samples and augmenting them, on copies of all that training relies on."""
+
+from collections.abc import Iterator, Sequence
+from copy import deepcopy
+from dataclasses import replace
+from itertools import islice
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+import torch
+from PIL import Image
+
+from tvdata.arguments import integer, is_sequence
+from tvdata.engine import Engine
+from tvdata.errors import choices
+from tvdata.fields import Normalization
+from tvdata.loading import datasets
+from tvdata.loading.classes import labels_of
+from tvdata.loading.order import generator, occurrences
+from tvdata.loading.packer import MAX_STAND_INS
+from tvdata.loading.splits import Part
+from tvdata.loading.stream_reader import _Solitude
+from tvdata.loading.streams import Stream
+from tvdata.preview import sheet
+from tvdata.preview.tiles import Painter, Tile
+from tvdata.samples import columns
+
+if TYPE_CHECKING:
+    from tvdata.datamodule import DataModule
+
+T = TypeVar("T")
+_DRAWS = 5
+_PARTNERS = 4  # Mixing needs a batch, however few samples are shown.
+
+
+def check_options(samples: int | Sequence[int], draws: int | None, size: int) -> None:
+    """Raise an error for options that no data could satisfy."""
+    if isinstance(samples, int) or not is_sequence(samples):
+        integer("samples, unless a list of indices,", samples, 1)
+    elif not [integer("An index in samples", index, 0) for index in samples]:
+        raise ValueError("samples is empty. Give a number of samples, or their indices.")
+    if draws is not None:
+        integer("draws", draws, 1)
+    integer("size", size, 32)
+
+
+def contact_sheet(
+    data: "DataModule",
+    split: str,
+    samples: int | Sequence[int],
+    draws: int | None,
+    epoch: int,
+    size: int,
+    path: str | PathLike[str] | None,
+    device: torch.device,
+) -> Image.Image:
+    """Return the picture that `DataModule.preview` describes."""
+    check_options(samples, draws, size)
+    epoch, key, seed = integer("epoch", epoch, 0), data._keys(split)[0], data._current_seed()
+    if path is not None and Path(path).suffix.lower() not in Image.registered_extensions():
+        raise ValueError(f"path='{path}' does not name an image file. End it in .png or .jpg.")
+    training = key == "train"
+    # Only a cache that shrinks images changes what the transforms see, and is worth filling for this.
+    part = data._read_from(key) if data._cache and data._cache.max_side else data._ready().parts[key]
+    options: dict[str, Any] = {
+        "declared": datasets.declared_fields(key, part.whole),
+        "seed": seed,
+        "dtype": torch.float32,
+    }
+    transforms = data._train_transforms if training else data._eval_transforms
+    engine = _copy(data._new_engine(transforms, num_classes=data.num_classes, **options))
+    plain = data._new_engine((), **options)
+    plain.normalize = Normalization()
+    plain.fields = {name: replace(field, normalize=None) for name, field in plain.fields.items()}
+
+    listed = None if isinstance(samples, int | np.integer) else [int(index) for index in samples]
+    count = int(samples) if listed is None else len(listed)  # type: ignore[arg-type]
+    with _Solitude(seed % 2**32)():
+        found = _readable(part, plain, listed or [], max(count, _PARTNERS), epoch, data._skip)
+        indices, read, originals = (list(each) for each in zip(*found, strict=True))
+        values, _ = columns.gather(read, engine.fields)
+        fields = {c.key: c.field for c in columns.classify(values, engine.fields, np.array(indices))}
+        as_stored = Painter(
+            {name: replace(field, normalize=None) for name, field in fields.items()},
+            plain.normalize,
+            data.classes,
+            size,
+        )
+        painter = Painter(fields, engine.normalize, data.classes, size)
+        rows = [
+            [as_stored.tiles(original, 0, "original", f"#{index}")]
+            for index, original in zip(indices[:count], originals, strict=False)
+        ]
+        step = 1 if data._batch_size(training) == 1 else len(read)  # Alone, images may differ in size.
+        for draw in range(draws or (_DRAWS if training else 1)):
+            for start in range(0, len(rows), step):
+                group = indices[start : start + step]
+                packed = engine.pack(
+                    read[start : start + step],
+                    indices=group,
+                    epoch=epoch if training else 0,
+                    occurrences=[draw] * len(group),
+                )
+                batch = engine.finish(packed.to(device))
+                for place, row in enumerate(rows[start : start + step]):
+                    row += _cells(painter, batch, place, f"draw {draw + 1}" if training else key)
+            if draws is None and len(rows[0]) > _DRAWS:
+                break
+    picture = sheet.arrange([list(line) for row in rows for line in zip(*row, strict=True)])
+    if path is not None:
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        picture.save(path)
+    return picture
+
+
+def _cells(painter: Painter, batch: dict[str, Any], row: int, title: str) -> list[list[Tile]]:
+    """Return the tiles of one sample's draw, or of each of its views, which share one scale."""
+    if "views" not in batch:
+        return [painter.tiles(batch, row, title)]
+    views = [(name, view) for name, each in batch["views"].items() for view in each]
+    longest = max(int(view["tvdata"]["size"][row].max()) for _, view in views)
+    return [painter.tiles(view, row, name, longest=longest) for name, view in views]
+
+
+def _copy(value: T) -> T:
+    """Return a deep copy, or `value` itself if it holds something like an open file."""
+    try:
+        return deepcopy(value)
+    except (TypeError, RuntimeError):
+        return value
+
+
+def _readable(
+    part: Part, plain: Engine, listed: list[int], count: int, epoch: int, skip: bool
+) -> list[tuple[int, Any, dict[str, Any]]]:
+    """Return the index, the sample and its untransformed batch for `count` samples, `listed` ones first."""
+    found: list[tuple[int, Any, dict[str, Any]]] = []
+    streamed: dict[int, Any] | None = None
+    if isinstance(part.whole, Stream):
+        stream = enumerate(Stream(_copy(part.whole.dataset)).open(epoch))
+        head, last = count + MAX_STAND_INS * skip, max(listed, default=0) + 1
+        streamed = {i: sample for i, sample in islice(stream, max(head, last)) if i < head or i in listed}
+        members = order = np.array(list(streamed), np.int64)
+    else:
+        members = np.arange(len(part)) if part.indices is None else part.indices
+        order = _varied(members, labels_of(part.whole), plain.seed)
+    for index in np.array(listed, np.int64)[~np.isin(listed, members)]:
+        near = np.sort(members[np.argsort(np.abs(members - index))[:5]])
+        raise ValueError(f"samples names {index}, which is not in this split. {choices(None, near)}")
+    failure: Exception = ValueError("The stream yields no samples. Check its path and filters.")
+    for index in islice(_listed_first(listed, order), count + MAX_STAND_INS):
+        try:
+            sample = (part.whole if streamed is None else streamed)[index]
+            found.append((index, sample, plain.finish(plain.pack([sample], indices=[index]))))
+        except OSError as error:
+            if not skip or index in listed:
+                raise
+            failure = error
+        if len(found) == count:
+            break
+    if not found:
+        raise failure
+    return found
+
+
+def _varied(members: np.ndarray, labels: np.ndarray | None, seed: int) -> np.ndarray:
+    """Return `members` shuffled, with one of each class before a second of any."""
+    order = generator(seed).permutation(members)
+    return order if labels is None else order[np.argsort(occurrences(labels[order]), kind="stable")]
+
+
+def _listed_first(listed: list[int], order: np.ndarray) -> Iterator[int]:
+    yield from listed
+    yield from (int(index) for index in order if index not in listed)

@@ -1,0 +1,144 @@
+"""One sample of a finished batch as pictures, with its targets painted on."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from tvdata.fields import Field, Normalization
+from tvdata.preview import overlays
+from tvdata.samples.columns import as_array
+
+_NAMED_LABELS = 3
+
+
+@dataclass(frozen=True)
+class Tile:
+    """A picture, the title of its column, and the lines of text under it."""
+
+    picture: Image.Image
+    title: str
+    caption: list[str]
+
+
+def to_rgb(values: np.ndarray, stretch: bool) -> np.ndarray:
+    """Return (C, H, W) values as 8-bit RGB: one channel as grey, two as red and green, else the first three.
+
+    With `stretch` the finite values' own range becomes black to white, and otherwise 0..1 does.
+    """
+    values = values[:3].astype(np.float64)
+    if stretch and (finite := values[np.isfinite(values)]).size:
+        values = (values - finite.min()) / (np.ptp(finite) or 1)
+    planes = (
+        values.repeat(3, 0) if len(values) == 1 else np.pad(values, ((0, 3 - len(values)), (0, 0), (0, 0)))
+    )
+    return np.asarray(np.nan_to_num(planes).clip(0, 1).transpose(1, 2, 0) * 255 + 0.5, np.uint8)
+
+
+@dataclass(frozen=True)
+class Painter:
+    """Makes tiles whose longer side is `size`, of batches that were normalised by `normalize`."""
+
+    fields: dict[str, Field]
+    normalize: Normalization
+    classes: list[Any] | None
+    size: int
+
+    def tiles(
+        self, batch: dict[str, Any], row: int, title: str, prefix: str = "", longest: int | None = None
+    ) -> list[Tile]:
+        """Return a tile for each image and dense field. A side of `longest` pixels would fill a tile."""
+        sample = {
+            key: as_array(batch[key][row])
+            for key, field in self.fields.items()
+            if field.kind != "keep" and key in batch
+        }
+        valid = as_array(batch["instance_valid"][row]) if "instance_valid" in batch else np.zeros(0, bool)
+        height, width = batch["tvdata"]["size"][row].tolist()
+        scale = self.size / (longest or max(height, width))
+        shape = max(1, round(width * scale)), max(1, round(height * scale))
+        resample = Image.Resampling.NEAREST if scale >= 2 else Image.Resampling.BICUBIC
+        for key in self._keys(sample, "image", "dense", "mask", "instance_masks"):
+            sample[key] = sample[key][..., :height, :width]  # without the padding to the batch's largest
+        labels = [line for key in self._keys(sample, "label") for line in self._label(key, sample[key])]
+        shown = self._keys(sample, "image", "dense")
+        tiles: list[Tile] = []
+        for key in shown or [""]:
+            pixels = self._pixels(key, sample[key]) if key else np.zeros((height, width, 3), np.uint8)
+            picture = Image.fromarray(pixels).resize(shape, resample)
+            if not key or self.fields[key].kind == "image":
+                self._paint(picture, sample, valid, np.array(shape) / (width, height))
+            caption = [key] * (len(shown) > 1) + ([] if tiles else labels)
+            if prefix and not tiles:
+                caption = [f"{prefix}  {width}x{height}  {''.join(caption[:1])}", *caption[1:]]
+            tiles.append(Tile(picture, title, caption))
+        return tiles
+
+    def _keys(self, sample: dict[str, np.ndarray], *kinds: str) -> list[str]:
+        return [key for kind in kinds for key in sample if self.fields[key].kind == kind]
+
+    def _pixels(self, key: str, values: np.ndarray) -> np.ndarray:
+        field = self.fields[key]
+        if field.kind == "dense":
+            return to_rgb(np.where(values == field.invalid, np.nan, values), stretch=True)
+        normalize = field.normalize or self.normalize
+        values = values * np.reshape(normalize.std, (-1, 1, 1)) + np.reshape(normalize.mean, (-1, 1, 1))
+        # Erasing with noise leaves 0..1 a little. Floats in other units leave it by far.
+        return to_rgb(values, stretch=bool(np.mean((values < -0.25) | (values > 1.25)) > 0.2))
+
+    def _name(self, label: int, named: bool = True) -> str:
+        known = named and self.classes is not None and 0 <= label < len(self.classes)
+        return str(self.classes[label] if self.classes and known else label)
+
+    def _label(self, key: str, label: np.ndarray) -> list[str]:
+        """Return a class name, or a line for each of a vector's heaviest classes."""
+        named = key == "label" or "label" not in self.fields
+        start = "" if named else f"{key}: "
+        if label.ndim == 0:
+            return [start + self._name(int(label), named)]
+        order = [int(each) for each in np.argsort(-label, kind="stable") if label[each] >= 0.005]
+        lines = [
+            start + self._name(each, named) + ("" if label[each] > 0.995 else f" {label[each]:.0%}")
+            for each in order[:_NAMED_LABELS]
+        ]
+        return lines + [f"and {len(order) - len(lines)} more"] * (len(order) > len(lines))
+
+    def _paint(
+        self, picture: Image.Image, sample: dict[str, np.ndarray], valid: np.ndarray, scale: np.ndarray
+    ) -> None:
+        tags: list[tuple[str, float, float, overlays.Colour]] = []
+
+        def tint(inside: np.ndarray, name: str, colour: overlays.Colour) -> None:
+            overlays.region(picture, inside, colour)
+            if name and inside.any():
+                places = np.argwhere(inside)
+                y, x = places[np.abs(places - places.mean(0)).sum(1).argmin()] * scale[::-1]
+                tags.append((name, x - 2.5 * len(name), y + 6, colour))
+
+        for key in self._keys(sample, "mask"):
+            for label in np.unique(sample[key]).tolist():
+                if label == self.fields[key].ignore_index:
+                    overlays.region(picture, sample[key] == label, (128, 128, 128), 0.6)
+                elif label or self._name(0).lower().strip("_") not in ("0", "background"):
+                    tint(sample[key] == label, self._name(label), overlays.colour(label))
+
+        count = int(valid.sum())
+        ids = [k for k in self._keys(sample, "per_instance") if sample[k].ndim == 1 and k.startswith("label")]
+        labels = sample[ids[0]][:count].astype(int).tolist() if ids else list(range(count))
+        names = [self._name(label) if ids else "" for label in labels]
+        boxes = self._keys(sample, "boxes")
+        for key in self._keys(sample, "instance_masks"):
+            for inside, name, label in zip(sample[key], names, labels, strict=False):
+                tint(inside, "" if boxes else name, overlays.colour(label))
+        for key in boxes:
+            corners = sample[key][:count] * np.tile(scale, 2)
+            for each in np.argsort(-np.prod(corners[:, 2:] - corners[:, :2], axis=1), kind="stable"):
+                colour = overlays.colour(labels[each])
+                overlays.box(picture, corners[each], colour)
+                if names[each]:
+                    tags.append((names[each], corners[each, 0], corners[each, 1], colour))
+        overlays.tags(picture, tags)
+        for key in self._keys(sample, "keypoints"):
+            for points in sample[key][:count]:
+                overlays.joints(picture, points * (*scale, 1), self.fields[key].flip_pairs)
