@@ -32,7 +32,7 @@ class NeighbourAccuracy(Metric):
     def compute(self) -> Tensor:
         features, labels = dim_zero_cat(self.features), dim_zero_cat(self.labels)
         votes = []
-        for rows in torch.arange(len(labels), device=labels.device).split(1024):
+        for rows in torch.split(torch.arange(len(labels), device=labels.device), 1024):
             similarity = (features[rows] @ features.T).scatter(1, rows[:, None], -torch.inf)
             nearest = similarity.topk(min(self.k, len(labels) - 1)).indices
             votes.append(labels[nearest].mode().values)

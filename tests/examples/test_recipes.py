@@ -100,7 +100,7 @@ PEOPLE = "person_keypoints_train2017.json data.train.keypoints=true data.train.p
 )
 @pytest.mark.filterwarnings("ignore:.*left out")
 def test_a_recipe_takes_real_data(example, test_data, name, overrides):
-    few_steps = ["augment.size=32", "data.batch_size=4", "++trainer.max_steps=2", "trainer.max_epochs=1"]
+    few_steps = ["data.batch_size=2", "trainer.max_epochs=1"]
     few_steps += ["++trainer.limit_train_batches=2", "++trainer.limit_val_batches=2"]
     run = example(name, *[word.format(test_data) for word in overrides.split()], *few_steps)
     assert run.trainer.global_step == 2
