@@ -8,16 +8,15 @@ import numpy as np
 import torch
 
 from tvdata.deferred import Deferred
-from tvdata.fetch import dense
+from tvdata.fetch import colours, dense
 from tvdata.fetch.shipping import Settings, jpegs, ship, ship_encoded
 from tvdata.fields import Normalization
 from tvdata.packed import Picture
-from tvdata.plan.draft import Channels
 from tvdata.plan.geometry import Geometry
 from tvdata.plan.lowering import Style
 from tvdata.plan.plan import kernel_for
 from tvdata.plan.program import Route, Storage
-from tvdata.plan.steps import Kernel, Opcode
+from tvdata.plan.steps import Kernel
 from tvdata.samples import pixels
 from tvdata.samples.columns import Column
 
@@ -150,32 +149,16 @@ class PixelColumn:
         pairs = zip(items, limits.tolist(), strict=True)
         return np.array([item.reduction(limit) if isinstance(item, Deferred) else 1 for item, limit in pairs])
 
-    def _requests(self, routes: list[Route]) -> list[Channels]:
-        asked = [request for route in routes for request in route.draft.channels]
-        return [r for r in asked if self.field.kind == "image" and (r.keys is None or self.key in r.keys)]
-
-    def _three_channels(self, image: Any, requests: list[Channels], broadcast: Any) -> Any:
-        """Return channels-last pixels as three channels, for a plan that converts to or from grey."""
-        channels = image.shape[-1]
-        if requests[0].drops_alpha and channels in (2, 4):
-            image = image[..., :-1]
-        elif channels not in (1, 3):
-            raise ValueError(
-                f"only grey and RGB images convert into each other, and {self.key!r} has {channels} "
-                "channels. Drop an alpha channel with RGB() first, or limit the step with keys=."
-            )
-        return broadcast(image, (*image.shape[:-1], 3))
-
     def _in_place(
         self, stack: torch.Tensor, routes: list[Route]
     ) -> tuple[Any, Storage, int, list[np.dtype[Any]]]:
         dtype = np.float32 if stack.is_floating_point() else torch.empty(0, dtype=stack.dtype).numpy().dtype
-        if stack.device.type == "cpu" and self._needs_range_check(routes, np.dtype(dtype)):
+        if stack.device.type == "cpu" and colours.needs_range_check(self.column, routes, np.dtype(dtype)):
             with self.column.reading(0):
-                self._check_range(stack.min().item(), stack.max().item())
+                colours.check_range(self.column, stack.min().item(), stack.max().item())
         stack = stack if stack.dtype in _READ_IN_PLACE else stack.float()
-        if requests := self._requests(routes):
-            stack = self._three_channels(stack, requests, torch.broadcast_to)
+        if requests := colours.channel_requests(self.column, routes):
+            stack = colours.three_channels(self.column, stack, requests, torch.broadcast_to)
         extent = 1 + sum(
             (size - 1) * stride for size, stride in zip(stack.shape, stack.stride(), strict=True)
         )
@@ -184,29 +167,11 @@ class PixelColumn:
         )
         return stack.as_strided((extent,), (1,)), storage, stack.shape[3], [np.dtype(dtype)] * len(stack)
 
-    def _needs_range_check(self, routes: list[Route], dtype: np.dtype[Any]) -> bool:
-        if self.field.kind != "image" or (dtype.kind != "f" and self.field.max_value is None):
-            return False
-        ops = (op for route in routes for s in route.draft.segments for step in s.passes for op in step.ops)
-        clamping = (
-            op for op in ops if op.code < Opcode.NOISE or (op.code == Opcode.NOISE and op.parameters[0, 4])
-        )
-        return any(op.keys is None or self.key in op.keys for op in clamping)
-
-    def _check_range(self, low: float, high: float) -> None:
-        top = self.field.max_value or 1
-        if low < -0.5 * top or high > 2 * top:
-            raise ValueError(
-                f"colour steps clamp to 0..1, but its values run from {low / top:g} to {high / top:g}. "
-                "Declare its range in fields, as {'kind': 'image', 'max_value': 255}, and leave "
-                "normalising to normalize=."
-            )
-
     def _regions(
         self, items: list[pixels.Pixels], routes: list[Route], firsts: list[Geometry], factors: np.ndarray
     ) -> tuple[list[np.ndarray], np.ndarray, list[np.dtype[Any]]]:
         """Return the HWC regions to pack, their top left pixels, and each sample's own dtype."""
-        field, requests = self.field, self._requests(routes)
+        field, requests = self.field, colours.channel_requests(self.column, routes)
         windows = np.stack([first.with_kernel(self._kernel).window() for first in firsts])
         corner, end = windows[..., 0].min(0), windows[..., 1].max(0)
         if field.vectors:
@@ -218,13 +183,15 @@ class PixelColumn:
             region = pixels.load(item, field, factor)[first[0] : last[0], first[1] : last[1]]
             dtypes.append(region.dtype)
             if region.dtype not in checked:
-                checked[region.dtype] = self._needs_range_check(routes, region.dtype)
+                checked[region.dtype] = colours.needs_range_check(self.column, routes, region.dtype)
             if checked[region.dtype]:
-                self._check_range(region.min(), region.max())
+                colours.check_range(self.column, region.min(), region.max())
             if field.vectors or field.invalid is not None:
                 return dense.prepare(region, field, first, forward)
             region = pixels.readable(region, field)
-            return self._three_channels(region, requests, np.broadcast_to) if requests else region
+            return (
+                colours.three_channels(self.column, region, requests, np.broadcast_to) if requests else region
+            )
 
         column = replace(self.column, values=items)
         regions = column.map(cut, factors.tolist(), corner.tolist(), end.tolist(), routes[0].draft.forward)

@@ -3,8 +3,9 @@
 from functools import partial
 from typing import Any
 
-from tvdata.caching.datasets import CachedDataset, CachedSource
+from tvdata.caching.datasets import CachedDataset
 from tvdata.caching.settings import Cache
+from tvdata.caching.sources import CachedSource
 from tvdata.caching.store import Store
 from tvdata.fields import parse_fields
 from tvdata.loading.datasets import declared_fields

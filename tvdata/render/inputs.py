@@ -1,6 +1,7 @@
 """Pixels that reach the device by another way than in the packed buffer."""
 
 import warnings
+from importlib import import_module
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -31,8 +32,8 @@ def _upload(store: Any, device: torch.device) -> torch.Tensor:
             f"The cache '{store.path.parent}' holds {len(host) / 1e9:.1f} GB, which do not fit on {device}. "
             "Use on_device=False, a smaller max_side, or a folder that holds only this run's data."
         ) from error
-    for target, source in zip(copy.split(_CHUNK), host.split(_CHUNK), strict=True):
-        target.copy_(source)
+    for start in range(0, len(host), _CHUNK):
+        copy[start : start + _CHUNK].copy_(host[start : start + _CHUNK])
     return copy
 
 
@@ -46,11 +47,13 @@ def resident(pixels: Resident, device: torch.device, held: dict[Any, torch.Tenso
     return copy.view(pixels.dtype)
 
 
-def _decode_each(data: torch.Tensor, file: Deferred, device: torch.device) -> torch.Tensor:
-    from torchcodec.decoders import decode_jpeg
+def _decode_jpeg(data: torch.Tensor | list[torch.Tensor], device: torch.device) -> Any:
+    return import_module("torchcodec.decoders").decode_jpeg(data, device=device)
 
+
+def _decode_each(data: torch.Tensor, file: Deferred, device: torch.device) -> torch.Tensor:
     try:
-        image: Any = decode_jpeg(data, device=device)
+        image = _decode_jpeg(data, device)
         if image.shape == (3, *file.size):
             return image  # type: ignore[no-any-return]
     except RuntimeError:
@@ -60,11 +63,9 @@ def _decode_each(data: torch.Tensor, file: Deferred, device: torch.device) -> to
 
 def decoded(pixels: Encoded, ahead: torch.Tensor) -> torch.Tensor:
     """Return the pixels `ahead`, then the JPEGs as CHW. What the device cannot decode, the host does."""
-    from torchcodec.decoders import decode_jpeg
-
-    data = [_read_only(np.frombuffer(each, np.uint8)) for each in pixels.data]
+    data = [torch.frombuffer(bytearray(each), dtype=torch.uint8) for each in pixels.data]
     try:
-        images: Any = decode_jpeg(data, device=ahead.device)
+        images = _decode_jpeg(data, ahead.device)
         whole = all(image.shape == (3, *file.size) for image, file in zip(images, pixels.files, strict=True))
     except RuntimeError:
         whole = False

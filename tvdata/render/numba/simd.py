@@ -273,9 +273,9 @@ def _opaque(builder: Any, values: Any) -> Any:
 
 # Eight RGB pixels are three vectors. Lane n of vector k holds channel (8 * k + n) % 3, so each channel has
 # exactly one vector for each lane, and two blends gather it, in an order of the pixels that one turn mends.
-def _blend(builder: Any, vectors: Any, choice: Callable[[int], int]) -> Any:
-    mixed = _shuffle(builder, vectors[0], vectors[1], [n + 8 * (choice(n) == 1) for n in range(8)])
-    return _shuffle(builder, mixed, vectors[2], [n + 8 * (choice(n) == 2) for n in range(8)])
+def _blend(builder: Any, vectors: Any, choice: list[int]) -> Any:
+    mixed = _shuffle(builder, vectors[0], vectors[1], [n + 8 * (choice[n] == 1) for n in range(8)])
+    return _shuffle(builder, mixed, vectors[2], [n + 8 * (choice[n] == 2) for n in range(8)])
 
 
 @_instruction
@@ -285,7 +285,7 @@ def load_rgb(pointer: Any, index: Any) -> Any:
     def emit(builder: Any, p: Any, i: Any) -> Any:
         start = _place(builder, p, i, _FLOATS)
         parts = [builder.load(builder.gep(start, [_INT(k)]), align=1) for k in range(3)]
-        mixed = [_opaque(builder, _blend(builder, parts, lambda n, c=c: (n - c) % 3)) for c in range(3)]
+        mixed = [_opaque(builder, _blend(builder, parts, [(n - c) % 3 for n in range(8)])) for c in range(3)]
         return cgutils.pack_array(
             builder,
             [_shuffle(builder, mixed[c], mixed[c], [(3 * x + c) % 8 for x in range(8)]) for c in range(3)],
@@ -303,7 +303,7 @@ def store_rgb(pointer: Any, index: Any, red: Any, green: Any, blue: Any) -> Any:
         ]
         start = _place(builder, p, i, _FLOATS)
         for k in range(3):
-            part = _blend(builder, turned, lambda n, k=k: (8 * k + n) % 3)
+            part = _blend(builder, turned, [(8 * k + n) % 3 for n in range(8)])
             builder.store(part, builder.gep(start, [_INT(k)]), align=1)
 
     return types.void, emit

@@ -1,0 +1,129 @@
+"""What cached datasets share: filling a store with what it lacks, and reading pixels from it."""
+
+import os
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from tvdata.caching.settings import Cache
+from tvdata.caching.shrinking import Shrunk, shrink
+from tvdata.caching.store import Store, Writer
+from tvdata.deferred import Deferred, Stored
+from tvdata.fields import PIXEL_KINDS, Field
+from tvdata.samples import columns, pixels
+from tvdata.sources._base import Source
+
+Decoded = dict[str, tuple[np.ndarray, tuple[int, int]]]  # Pixels and their original size.
+_PROBES = 8
+_ESTIMATE_AFTER = 16
+
+
+class Cached(Source):
+    """Stands in for `dataset`. A sample that cannot be read is not stored, and fails when it is used."""
+
+    def __init__(
+        self, dataset: Any, cache: Cache, fields: Mapping[str, Field], declared: dict[str, Any]
+    ) -> None:
+        self._dataset, self._cache, self._declared = dataset, cache, fields
+        count = len(dataset)
+        self._probes = self._read_probes(
+            np.unique(np.linspace(0, count - 1, min(count, _PROBES)).astype(int))
+        )
+        self._kinds: dict[str, Field] = {}
+        if self._probes:
+            values, _ = columns.gather(list(self._probes.values()), fields)
+            found = columns.classify(values, fields, np.array(list(self._probes)))
+            self._kinds = {c.key: c.field for c in found if c.field.kind in PIXEL_KINDS}
+        self.fields = {key: field.kind for key, field in self._kinds.items()} | declared
+
+    def __len__(self) -> int:
+        return len(self._dataset)
+
+    def _read_probes(self, indices: np.ndarray) -> dict[int, Any]:
+        probes, errors = {}, []
+        for index in indices.tolist():
+            try:
+                probes[index] = self._read(index)
+            except Exception as error:  # It fails again when it is used, where `on_error` decides.
+                errors.append(error)
+        if errors and not probes:
+            raise errors[0]
+        return probes
+
+    def _is_readable(self, index: int) -> bool:
+        try:
+            self._decode(self._read(index), self._kinds)
+        except Exception:
+            return False
+        return True
+
+    @abstractmethod
+    def _read(self, index: int) -> dict[str, Any]:
+        """Return a sample of the dataset itself."""
+
+    @abstractmethod
+    def _digests(self) -> np.ndarray:
+        """Return (samples, entries a sample) digests, empty where there is nothing to store."""
+
+    @abstractmethod
+    def _fill(self, writer: Writer, digests: np.ndarray, missing: np.ndarray, workers: int) -> Iterator[None]:
+        """Store what is `missing`, and yield after each sample."""
+
+    def open(self, store: Store, workers: int) -> "Cached":
+        """Store whatever is new or has changed, and read from `store` from now on."""
+        digests = self._digests()
+
+        def missing() -> np.ndarray:
+            return np.asarray((store.find(digests)["dtype"] == b"") & (digests != b""))
+
+        rows = np.flatnonzero(missing().any(1)).tolist()
+        # Unreadable samples are always missing, which must not shut others out of a read-only store.
+        if rows and (
+            os.access(store.folder, os.W_OK) or not store.pixels.size or any(map(self._is_readable, rows))
+        ):
+            with store.writing() as writer:
+                absent, before = missing(), writer.size
+                count = int(absent.any(1).sum())
+                steps = self._fill(writer, digests, absent, workers)
+                for done, _ in enumerate(tqdm(steps, "Caching", count, leave=False, disable=not count), 1):
+                    if done == _ESTIMATE_AFTER or done % 1024 == 0:
+                        store.require_space((writer.size - before) / done * (count - done))
+        self._entries, self._pixels, self._probes = store.find(digests), store.pixels, {}
+        if store.pixels.size:
+            store.pixels.mapped()
+        return self
+
+    def _decode(self, sample: Mapping[str, Any], keys: Iterable[str]) -> Decoded:
+        decoded = {}
+        for key in keys:
+            if sample.get(key) is None:
+                continue
+            field = self._kinds[key]
+            array = pixels.load(pixels.read_pixels(sample[key], field), field, 1)
+            if array.size:
+                small = shrink(array, field, self._cache.max_side)
+                decoded[key] = (
+                    small.transpose(2, 0, 1) if field.kind == "instance_masks" else small,
+                    array.shape[:2],
+                )
+        return decoded
+
+    def _array(self, entry: tuple[Any, ...]) -> np.ndarray:
+        return np.ndarray(entry[1:4], entry[6].decode(), self._pixels.mapped(), entry[0])
+
+    def _stored(self, key: str, entry: tuple[Any, ...]) -> Stored:
+        size = entry[2:4] if self._kinds[key].kind == "instance_masks" else entry[1:3]
+        store = self._pixels if self._cache.on_device else None
+        return Stored(self._array(entry), size, entry[4:6], store, entry[0])
+
+    def _limited(self, sample: dict[str, Any]) -> dict[str, Any]:
+        """Return `sample` with the pixels that are not stored at the size of those that are."""
+        for key, field in self._kinds.items() if self._cache.max_side else ():
+            if sample.get(key) is not None and not isinstance(sample[key], Stored):
+                whole = pixels.read_pixels(sample[key], field)
+                if isinstance(whole, Deferred) or whole.size:
+                    sample[key] = Shrunk(whole, field, self._cache.max_side or 0)
+        return sample
