@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from lightning.pytorch.utilities.data import extract_batch_size
 from omegaconf import OmegaConf
 from PIL import Image
 from torchvision.transforms import v2
@@ -320,3 +321,9 @@ loads_none("DataModule", "tvdata.cli", "tvdata.render.numba", "tvdata.render.tri
 """
     finished = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert finished.returncode == 0, finished.stderr
+
+
+def test_text_comes_first_so_that_lightning_finds_one_batch_size(recwarn):
+    samples = [{"image": noise(4, 4), "meta": {"tags": ["a", "b"]}, "name": "x"}] * 3
+    assert extract_batch_size(tvdata.Pipeline([], backend="torch")(samples)) == 3
+    assert not recwarn

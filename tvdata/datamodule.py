@@ -27,7 +27,7 @@ from tvdata.loading.schedule import Schedule, SequentialSchedule
 from tvdata.loading.settings import Sampling, held_fractions
 from tvdata.loading.skipping import Tally
 from tvdata.loading.splits import Part, Splits
-from tvdata.loading.stream_loader import StreamLoader, stream_position, useful_workers
+from tvdata.loading.stream_loader import StreamLoader, useful_workers
 from tvdata.loading.stream_reader import StreamReader
 from tvdata.loading.streams import Stream
 from tvdata.loading.workers import auto_workers
@@ -432,7 +432,7 @@ class DataModule(LightningDataModule):
         if not training or (trainer := self._fitting) is None:
             return None if training else (0, 0)
         if isinstance(loader, StreamLoader):
-            return stream_position(trainer, loader, first)
+            return trainers.stream_position(trainer, loader, first)
         return trainers.position(trainer, loader, first)
 
 

@@ -13,6 +13,7 @@ from lightning_utilities.core.apply_func import apply_to_collection
 
 from tvdata import progress
 from tvdata.loading.loader import Loader
+from tvdata.loading.stream_loader import StreamLoader
 
 _DTYPES = {"16": torch.float16, "bf16": torch.bfloat16, "64": torch.float64}
 
@@ -29,9 +30,30 @@ def position(trainer: Trainer, loader: Loader, first: bool) -> tuple[int, int]:
     return trainer.current_epoch, trainer.fit_loop.batch_idx + 1 if first and loader in in_use else 0
 
 
+def _loop_being_loaded(trainer: Trainer) -> Any:
+    return trainer._checkpoint_connector._loaded_checkpoint.get("loops", {}).get("fit_loop")
+
+
+def stream_position(trainer: Trainer, loader: StreamLoader, first: bool) -> tuple[int, int]:
+    """Return the epoch and the step at which a pass over a fitting Trainer's stream begins.
+
+    Lightning fetches an unsized loader's first batch at once: before it has tidied its restored counts, and
+    if `estimated_stepping_batches` was read, even before it has restored them.
+    """
+    if not first or loader is not trainer.train_dataloader:
+        return trainer.current_epoch, 0
+    if loop := _loop_being_loaded(trainer):
+        epochs, batches = loop["epoch_progress"], loop["epoch_loop.batch_progress"]
+    else:
+        epochs = trainer.fit_loop.epoch_progress.state_dict()
+        batches = trainer.fit_loop.epoch_loop.batch_progress.state_dict()
+    epoch = epochs["current"]["processed"]
+    return epoch, batches["current"]["processed"] if epochs["current"]["started"] > epoch else 0
+
+
 def mend_progress(trainer: Trainer) -> None:
     """Mend the loop counters of the checkpoint that is being loaded, before Lightning restores them."""
-    if loop := trainer._checkpoint_connector._loaded_checkpoint.get("loops", {}).get("fit_loop"):
+    if loop := _loop_being_loaded(trainer):
         progress.mend(loop)
 
 

@@ -118,7 +118,7 @@ def test_annotations_are_not_python_objects_that_each_worker_would_copy(tmp_path
         table = tmp_path / f"{count}.csv"
         table.write_text("image,label\n" + f"cats/{path.name},cat\n" * count)
         tracemalloc.start()
-        datamodule = module(sources.Table(table), num_workers=1)
+        datamodule = module(sources.Table(table), num_workers=1, val_fraction=0.1)
         loader = datamodule.train_dataloader()
         blocks = len(tracemalloc.take_snapshot().traces)
         tracemalloc.stop()

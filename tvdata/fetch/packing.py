@@ -117,11 +117,7 @@ class Packing:
             "to_original": add(np.linalg.inv(draft.forward).astype(np.float32)),
         }
         # Lightning's `self.log` takes the batch size from the first tensor, and warns of text after it.
-        text = {
-            key: value
-            for key, value in batch.items()
-            if isinstance(value, list) and isinstance(value[0], str)
-        }
+        text = {key: value for key, value in batch.items() if _is_text(value)}
         return text | {key: batch[key] for key in pictures or ()} | batch
 
     def _values(self, column: Column, instances: Instances) -> np.ndarray:
@@ -134,6 +130,12 @@ class Packing:
             joints = np.ix_(np.flatnonzero(instances.mirrored), np.array(pair))
             points[joints] = points[joints][:, ::-1]
         return points
+
+
+def _is_text(node: Any) -> bool:
+    if isinstance(node, dict | list):
+        return all(map(_is_text, node.values() if isinstance(node, dict) else node))
+    return isinstance(node, str)
 
 
 def _padded(values: np.ndarray, draft: Draft) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The datasets of a data module, with held-out parts drawn and one class list."""
 
 import warnings
+from array import array
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -27,7 +28,12 @@ class Part:
     @property
     def dataset(self) -> Any:
         """A dataset of this part's samples alone."""
-        return self.whole if self.indices is None else Subset(self.whole, self.indices.tolist())
+        # An `array` gives Python ints without holding an object for each.
+        return (
+            self.whole
+            if self.indices is None
+            else Subset(self.whole, array("q", self.indices.astype(np.int64).tobytes()))
+        )
 
     def __len__(self) -> int:
         return len(self.whole if self.indices is None else self.indices)

@@ -28,23 +28,6 @@ def useful_workers(stream: Stream, workers: int, world_size: int, auto: bool) ->
     return min(workers, max(1, stream.shards // world_size))
 
 
-def stream_position(trainer: Any, loader: "StreamLoader", first: bool) -> tuple[int, int]:
-    """Return the epoch and the step at which a pass over a fitting Trainer's stream begins.
-
-    Lightning fetches an unsized loader's first batch at once: before it has tidied its restored counts, and
-    if `estimated_stepping_batches` was read, even before it has restored them.
-    """
-    if not first or loader is not trainer.train_dataloader:
-        return trainer.current_epoch, 0
-    if loop := trainer._checkpoint_connector._loaded_checkpoint.get("loops", {}).get("fit_loop"):
-        epochs, batches = loop["epoch_progress"], loop["epoch_loop.batch_progress"]
-    else:
-        epochs = trainer.fit_loop.epoch_progress.state_dict()
-        batches = trainer.fit_loop.epoch_loop.batch_progress.state_dict()
-    epoch = epochs["current"]["processed"]
-    return epoch, batches["current"]["processed"] if epochs["current"]["started"] > epoch else 0
-
-
 class StreamLoader(DataLoader[Any]):
     """Yields packed batches, equally many on all ranks. It has no length. See `Loader` for the arguments."""
 
