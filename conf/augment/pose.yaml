@@ -1,5 +1,5 @@
 # Top-down pose as in Simple Baselines (Xiao et al., 2018). Each sample is one person, with a box.
-size: ${oc.select:data.train.size,[256,192]}
+size: ${oc.select:data.train.size,${oc.create:[256,192]}}
 interpolation: bilinear
 padding: 1.25
 

@@ -8,11 +8,15 @@ train:
   mode: RGB
   classes: null
 val:
-  _target_: tvdata.cli.builders.optional_folder
+  _target_: tvdata.cli.optional.source
+  name: ImageFolder
+  needs: root
   root: null
   mode: ${oc.select:..train.mode,RGB}
 test:
-  _target_: tvdata.cli.builders.optional_folder
+  _target_: tvdata.cli.optional.source
+  name: ImageFolder
+  needs: root
   root: null
   mode: ${oc.select:..train.mode,RGB}
 val_fraction: 0.1  # unless val.root is set

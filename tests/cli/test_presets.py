@@ -160,3 +160,10 @@ def test_command_lines(photos, line, runs, capsys):
     main(["fit", *shlex.split(line), *small, *QUICK, "trainer.accelerator=cpu"])
     assert capsys.readouterr().out.count("val/accuracy: ") >= runs
     assert len(checkpoints()) == runs
+
+
+@pytest.mark.parametrize("augment", [*CLASSIFY, *VIEWS, *TARGETS])
+def test_presets_build_at_their_own_size(augment):
+    samples = scenes()
+    cfg = config(f"augment={augment}", "data=folder", "data.train.root=unused", "data.val_fraction=null")
+    assert len(instantiate(cfg.data, train=lambda: samples).train_dataloader().dataset) == 6

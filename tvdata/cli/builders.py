@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Mapping, Sequence
-from os import PathLike
 from typing import Any
 
 from hydra.utils import instantiate
@@ -11,13 +10,7 @@ from lightning.pytorch.callbacks import Checkpoint
 
 from tvdata import transforms
 from tvdata.arguments import height_width, number, positive
-from tvdata.cli.optional import source
 from tvdata.errors import choices
-
-
-def optional_folder(root: str | PathLike[str] | None, **options: Any) -> Any:
-    """Return an `ImageFolder`, or no split at all while `root` is not set."""
-    return source("ImageFolder", "root", root=root, **options)
 
 
 def seed(value: Any) -> None:

@@ -44,7 +44,7 @@ def _checksum(value: Any, start: int = 0) -> int:
     return zlib.crc32(value, start)
 
 
-class _Solitude:
+class Solitude:
     """What a stream sees while it runs: no worker to split by, and global generators of its own."""
 
     def __init__(self, seed: int) -> None:
@@ -96,7 +96,7 @@ class StreamReader(IterableDataset[Any]):
         readers, reader = workers * self.world_size, worker * self.world_size + self.rank
         apart = self.stream.covers(readers)
         seed = generator(self.packer.engine.seed, self.epoch, reader if apart else 0).randint(2**31)
-        alone, checksum = _Solitude(int(seed)), 0
+        alone, checksum = Solitude(int(seed)), 0
         mine: Iterator[tuple[int, Any]]
         with alone():
             if apart:

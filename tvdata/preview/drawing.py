@@ -21,7 +21,7 @@ from tvdata.loading.classes import labels_of
 from tvdata.loading.order import generator, occurrences
 from tvdata.loading.packer import MAX_STAND_INS
 from tvdata.loading.splits import Part
-from tvdata.loading.stream_reader import _Solitude
+from tvdata.loading.stream_reader import Solitude
 from tvdata.loading.streams import Stream
 from tvdata.preview import sheet
 from tvdata.preview.tiles import Painter, Tile
@@ -77,7 +77,7 @@ def contact_sheet(
 
     listed = None if isinstance(samples, int | np.integer) else [int(index) for index in samples]
     count = int(samples) if listed is None else len(listed)  # type: ignore[arg-type]
-    with _Solitude(seed % 2**32)():
+    with Solitude(seed % 2**32)():
         found = _readable(part, plain, listed or [], max(count, _PARTNERS), epoch, data._skip)
         indices, read, originals = (list(each) for each in zip(*found, strict=True))
         values, _ = columns.gather(read, engine.fields)
