@@ -159,3 +159,11 @@ def test_an_unreadable_file_does_not_ask_for_write_access(tmp_path, monkeypatch)
     monkeypatch.setattr(os, "access", lambda *_: False)
     monkeypatch.delattr(store.Store, "writing")
     assert_same(run(), expected)
+
+
+def test_the_order_of_a_table_of_functions_does_not_count(tmp_path):
+    sizes = set()
+    for table in ({"a": labels, "b": stored}, {"b": stored, "a": labels}):
+        epoch(Labelled(table, lambda *_: 0), tmp_path)
+        sizes.add(stored(tmp_path))
+    assert len(sizes) == 1

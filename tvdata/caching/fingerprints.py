@@ -98,7 +98,9 @@ class _Walk:
         if isinstance(value, list | tuple):
             return value[:] if set(map(type, value)) <= _NUMBERS else [self.of(each, hops) for each in value]
         if isinstance(value, Mapping):
-            return [(self.of(key, hops), self.of(each, hops)) for key, each in value.items()]
+            items = [(self.of(key, hops), self.of(each, hops)) for key, each in value.items()]
+            # Albumentations fills tables of functions from a set, whose order differs in every process.
+            return sorted(items, key=repr) if all(map(callable, value.values())) else items
         if isinstance(value, Set):
             return sorted(repr(self.of(each, hops)) for each in value)
         if isinstance(value, Image.Image | torch.Tensor | np.ndarray):
