@@ -8,8 +8,6 @@ hydra:
   searchpath: [pkg://tvdata.conf]
 
 seed: 0
-augment:
-  size: ${oc.select:data.train.size,${oc.create:[256,192]}}
 model:
   width: 32
   lr: 0.02

@@ -2,13 +2,10 @@
 
 from tvdata.sources._base import Source
 from tvdata.sources._coco import Coco
-from tvdata.sources._coco import Coco
 from tvdata.sources._folder import ImageFolder
 from tvdata.sources._idx import Idx
 from tvdata.sources._masks import MaskFolder
 from tvdata.sources._table import Table
-from tvdata.sources._voc import Voc
-from tvdata.sources._yolo import Yolo
 from tvdata.sources._voc import Voc
 from tvdata.sources._yolo import Yolo
 
