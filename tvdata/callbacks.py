@@ -60,7 +60,7 @@ class LogPreview(Callback):
     `preview/SPLIT`. With none of them it is saved in the log folder, as `preview/SPLIT-epoch-N.png`.
 
     Args:
-        split: As for `DataModule.preview`, like `samples`, `draws` and `size`.
+        split, samples, draws, size: As for `DataModule.preview`.
         every_n_epochs: Also send one as each epoch starts whose number is a multiple of this.
     """
 

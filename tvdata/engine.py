@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.utils.data import get_worker_info
 
 from tvdata import arguments, memory, probe
 from tvdata.errors import one_of
@@ -24,6 +25,7 @@ from tvdata.render.finishing import Finisher
 from tvdata.samples import columns
 
 _DTYPES = ("float32", "float16", "bfloat16", "float64")
+_WORTH_A_KERNEL = 1 << 22  # Bytes to pack.
 _COMPILED = {"cpu": "numba", "cuda": "triton"}
 
 
@@ -117,7 +119,10 @@ class Engine:
         packing = Packing(contents, settings, _per_sample("filler", filler, count, bool), self._classes)
         with memory.arena():
             tree = packing.tree(draft)
-        return PackedBatch(Manifest(tree, count, plain, contents.warnings(self.fields)), cargo.seal(pin))
+        # A worker process would have to load numba for itself.
+        compiled = cargo.size > _WORTH_A_KERNEL and self.backend != "torch" and get_worker_info() is None
+        buffer = cargo.seal(pin, _line_copier() if compiled else None)
+        return PackedBatch(Manifest(tree, count, plain, contents.warnings(self.fields)), buffer)
 
     def finish(self, packed: PackedBatch, *, default_dtype: torch.dtype = torch.float32) -> dict[str, Any]:
         """Render a packed batch on the device where it lies."""
@@ -143,6 +148,19 @@ class Engine:
             if name and _works(name, device, True) and (plain or _works(name, device, False))
             else "torch"
         )
+
+
+@cache
+def _line_copier() -> Callable[[int, int], None] | None:
+    """Return the compiled copy of crops, or `None` where numba cannot run and numpy has to do."""
+    try:
+        backends.load("numba", torch.device("cpu"))
+        from tvdata.render.numba.copying import copy_lines
+
+        copy_lines(0, 0)
+    except Exception:
+        return None
+    return copy_lines
 
 
 @cache

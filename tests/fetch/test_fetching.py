@@ -8,8 +8,9 @@ from PIL import Image
 import tvdata
 from tests.helpers import DEVICE, LEVEL, noise, run
 from tvdata import transforms as T
-from tvdata.engine import Engine
+from tvdata.engine import Engine, _line_copier
 from tvdata.fetch import jpeg
+from tvdata.fetch.cargo import Cargo
 
 
 def scene(height, width, seed=0):
@@ -104,3 +105,18 @@ def test_a_cut_off_jpeg_is_reported_by_the_host(tmp_path):
 def test_decode_is_checked():
     with pytest.raises(ValueError, match="decode='gpu' is not valid"):
         tvdata.DataModule(decode="gpu")
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.float32])
+def test_the_compiled_copy_packs_the_same_bytes(dtype):
+    image = np.frombuffer(np.random.default_rng(0).bytes(40 * 90 * 3 * 4), dtype)[: 40 * 90 * 3].reshape(
+        40, 90, 3
+    )
+    crops = [image[2:30, 5 : 5 + width] for width in (1, 10, 11, 32, 33, 85)]
+    crops += [image[::-2], image[:, ::-1], image[..., :1], image[:1], image.transpose(1, 0, 2)]
+    cargo = Cargo()
+    slot, _, _ = cargo.add_images(crops)
+    assert _line_copier() is not None
+    actual, expected = (cargo.seal(False, copier) for copier in (_line_copier(), None))
+    end = slot.shape[0] * image.itemsize
+    assert torch.equal(actual[:end], expected[:end])

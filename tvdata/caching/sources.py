@@ -57,7 +57,7 @@ class CachedSource(Cached):
                     yield
 
     def _record(self, index: int) -> dict[str, Any]:
-        sample = self._read(index)
+        sample = self._dataset._record(index)
         for key, entry in zip(self._kinds, self._entries[index].tolist(), strict=True):
             if entry[-1]:
                 sample[key] = self._stored(key, entry)

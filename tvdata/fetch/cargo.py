@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,10 @@ from tvdata import memory
 from tvdata.packed import Lent, Slot
 
 _ALIGNMENT = 64
+_SHORTEST_LINE = 32
 
 
+@cache
 def torch_dtype(dtype: np.dtype[Any]) -> torch.dtype:
     return torch.from_numpy(np.empty(0, dtype)).dtype
 
@@ -44,12 +47,18 @@ def _allocate(size: int, pin: bool) -> torch.Tensor:
     return memory.empty((size,), torch.uint8)
 
 
+def _line_bytes(array: np.ndarray) -> int:
+    """Return the length of a line of an HWC array, or 0 if it is another array or its lines have gaps."""
+    pixel = array.shape[2] * array.itemsize if array.ndim == 3 else 0
+    return pixel * array.shape[1] if pixel and array.strides[1:] == (pixel, array.itemsize) else 0
+
+
 class Cargo:
     """Hands out slots, and then fills a buffer with what was promised for them."""
 
     def __init__(self) -> None:
         self._copies: list[tuple[int, np.ndarray]] = []
-        self._size = 0
+        self.size = 0
 
     def add(self, values: np.ndarray | torch.Tensor) -> Slot | torch.Tensor:
         """Return the slot of `values`, or a copy of them if they are on a device already."""
@@ -84,20 +93,26 @@ class Cargo:
         slot = Slot(self._reserve(stored), torch_dtype(images[0].dtype), (int(sizes.sum()),))
         return slot, np.cumsum(sizes) - sizes, np.array(strides)
 
-    def seal(self, pin: bool) -> torch.Tensor:
-        """Return the filled buffer."""
-        buffer = _allocate(self._size, pin)
-        raw = buffer.numpy()
+    def seal(self, pin: bool, copy_lines: Callable[[int, int], None] | None = None) -> torch.Tensor:
+        """Return the filled buffer. A compiled `copy_lines` takes the interleaved crops if there is one."""
+        buffer = _allocate(self.size, pin)
+        raw, base, blocks = buffer.numpy(), buffer.data_ptr(), []
         for start, array in self._copies:
-            np.copyto(np.ndarray(array.shape, array.dtype, raw, start), array)
+            if copy_lines and (line := _line_bytes(array)) >= _SHORTEST_LINE:
+                blocks.append((base + start, array.ctypes.data, len(array), line, array.strides[0]))
+            else:
+                np.ndarray(array.shape, array.dtype, raw, start)[...] = array
+        if copy_lines and blocks:
+            table = np.array(blocks, np.int64)
+            copy_lines(table.ctypes.data, len(table))
         return buffer
 
     def _reserve(self, arrays: Sequence[np.ndarray]) -> int:
-        start = self._size
+        start = self.size
         for array in arrays:
-            self._copies.append((self._size, array))
-            self._size += array.nbytes
-        self._size += -self._size % _ALIGNMENT
+            self._copies.append((self.size, array))
+            self.size += array.nbytes
+        self.size += -self.size % _ALIGNMENT
         return start
 
 

@@ -85,15 +85,10 @@ class Contents:
         boxes, points = ({c.key: self.flat[c.key] for c in self.of_kind(kind)} for kind in INSTANCE_KINDS[:2])
         counts = np.zeros(len(self.size), np.int64) if self.counts is None else self.counts
         instances = Instances.read(counts, self.original_size, boxes, points)
-        shrink = Move(
-            np.ones(len(counts), bool),
-            matrices.axis_aligned(len(counts), self.size / self.original_size),
-            self.size,
-        )
-        if (self.size != self.original_size).any():
-            instances = instances.moved(shrink)
         draft = Draft(self.size, instances, self.indices, bool(self.of_kind(*TARGET_KINDS)))
-        draft.forward = shrink.matrix
+        if (self.size != self.original_size).any():
+            draft.forward = matrices.axis_aligned(len(counts), self.size / self.original_size)
+            draft.instances = instances.moved(Move(draft.mask, draft.forward, self.size))
         return draft
 
     def warnings(self, declared: Mapping[str, Field]) -> list[str]:

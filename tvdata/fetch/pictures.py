@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from tvdata.deferred import Deferred
+from tvdata.deferred import Deferred, Stored
 from tvdata.fetch import colours, dense
-from tvdata.fetch.shipping import Settings, jpegs, ship, ship_encoded
+from tvdata.fetch.shipping import Settings, is_resident, jpegs, ship, ship_encoded, ship_whole
 from tvdata.fields import Normalization
 from tvdata.packed import Picture
 from tvdata.plan.geometry import Geometry
@@ -35,6 +35,7 @@ class PixelColumn:
         self.column, self.key, self.field = column, column.key, column.field
         self._stack = self._stacked()
         self.items: list[pixels.Pixels] = []
+        self._deferred = False
         if self._stack is not None:
             self.size = np.tile(self._stack.shape[1:3], (len(self._stack), 1))
             return
@@ -43,6 +44,7 @@ class PixelColumn:
             lambda p: p.size if isinstance(p, Deferred) else p.shape[:2]
         )
         self.size = np.array(sizes, np.int64)
+        self._deferred = set(map(type, self.items)) != {np.ndarray}
 
     def _stacked(self) -> torch.Tensor | None:
         """Return the values as (B, H, W, C), if they are one tensor that needs no work on the host."""
@@ -66,7 +68,7 @@ class PixelColumn:
 
     def original_size(self) -> np.ndarray:
         """Return the (B, 2) sizes before a cache shrank any."""
-        if not any(isinstance(item, Deferred) for item in self.items):
+        if not self._deferred:
             return self.size
         return np.array(
             [i.original_size if isinstance(i, Deferred) else i.shape[:2] for i in self.items], np.int64
@@ -93,6 +95,9 @@ class PixelColumn:
         firsts = [route.first.reduced(factors) for route in routes]
         if self._stack is not None:
             source, storage, channels, dtypes = self._in_place(self._stack, routes)
+        elif (whole := self._untouched(items, routes, settings)) is not None:
+            source, storage = ship_whole(whole, items)
+            channels, dtypes = whole[0].shape[2], [whole[0].dtype] * len(whole)
         else:
             regions, corner, dtypes = self._regions(items, routes, firsts, factors)
             channels = regions[0].shape[2]
@@ -103,6 +108,8 @@ class PixelColumn:
             else:
                 return self.fetch(routes, replace(settings, encoded=False))
         units = {dtype: self._unit(dtype, dtypes.index(dtype)) for dtype in dict.fromkeys(dtypes)}
+        if len(units) == 1:  # One value then stands for all samples.
+            dtypes = dtypes[:1]
         unit = np.array([units[dtype] for dtype in dtypes])
         bounded = np.array([dtype.kind != "f" for dtype in dtypes]) & (unit < 1)
         instances = self.field.kind == "instance_masks"
@@ -143,7 +150,7 @@ class PixelColumn:
         return Style(self.key, channels, bounded, normalize=normalize)
 
     def _reductions(self, items: list[pixels.Pixels], routes: list[Route]) -> np.ndarray:
-        if self.field.kind != "image" or not any(isinstance(item, Deferred) for item in items):
+        if self.field.kind != "image" or set(map(type, items)) <= {np.ndarray, Stored}:
             return np.ones(len(self.size), np.int64)
         limits = np.minimum.reduce([route.first.reduction_limit() for route in routes])
         pairs = zip(items, limits.tolist(), strict=True)
@@ -167,6 +174,19 @@ class PixelColumn:
         )
         return stack.as_strided((extent,), (1,)), storage, stack.shape[3], [np.dtype(dtype)] * len(stack)
 
+    def _untouched(
+        self, items: list[Any], routes: list[Route], settings: Settings
+    ) -> list[np.ndarray] | None:
+        """Return the 8-bit images whole, if kernels can read them where they lie with nothing done first."""
+        field = self.field
+        if field.kind not in ("image", "mask") or field.max_value or any(r.draft.channels for r in routes):
+            return None
+        if not (is_resident(items) or (settings.lends and not self._deferred)):
+            return None
+        arrays = [item.load() for item in items] if self._deferred else items
+        forms = {(array.dtype.char, array.shape[2]) for array in arrays}
+        return arrays if forms == {("B", arrays[0].shape[2])} else None
+
     def _regions(
         self, items: list[pixels.Pixels], routes: list[Route], firsts: list[Geometry], factors: np.ndarray
     ) -> tuple[list[np.ndarray], np.ndarray, list[np.dtype[Any]]]:
@@ -179,7 +199,7 @@ class PixelColumn:
         dtypes: list[np.dtype[Any]] = []
         checked: dict[np.dtype[Any], bool] = {}
 
-        def cut(item: pixels.Pixels, factor: int, first: Any, last: Any, forward: np.ndarray) -> np.ndarray:
+        def cut(item: pixels.Pixels, factor: int, first: Any, last: Any, row: int) -> np.ndarray:
             region = pixels.load(item, field, factor)[first[0] : last[0], first[1] : last[1]]
             dtypes.append(region.dtype)
             if region.dtype not in checked:
@@ -187,14 +207,14 @@ class PixelColumn:
             if checked[region.dtype]:
                 colours.check_range(self.column, region.min(), region.max())
             if field.vectors or field.invalid is not None:
-                return dense.prepare(region, field, first, forward)
+                return dense.prepare(region, field, first, routes[0].draft.forward[row])
             region = pixels.readable(region, field)
             return (
                 colours.three_channels(self.column, region, requests, np.broadcast_to) if requests else region
             )
 
         column = replace(self.column, values=items)
-        regions = column.map(cut, factors.tolist(), corner.tolist(), end.tolist(), routes[0].draft.forward)
+        regions = column.map(cut, factors.tolist(), corner.tolist(), end.tolist(), range(len(items)))
         if field.kind == "instance_masks":
             planes = [region[..., n : n + 1] for region in regions for n in range(region.shape[2])]
             corner = np.repeat(corner, [region.shape[2] for region in regions], axis=0)

@@ -5,6 +5,7 @@ from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
+import torch
 
 from tvdata.deferred import Deferred, Stored
 from tvdata.errors import one_of
@@ -44,18 +45,32 @@ def jpegs(items: list[Any]) -> dict[int, tuple[bytes, Deferred]]:
     return {row: (data, item) for row, (data, item) in found.items() if data is not None}
 
 
+def is_resident(items: list[Any]) -> bool:
+    """Tell whether all `items` lie in one cache that is kept on the device."""
+    store = getattr(items[0], "store", None)
+    return store is not None and all(isinstance(item, Stored) and item.store is store for item in items)
+
+
+def ship_whole(images: list[np.ndarray], items: list[Any]) -> tuple[Any, Storage]:
+    """Do as `ship` does for whole uint8 images, which are lent unless their `items` are resident."""
+    if isinstance(items[0], Stored):
+        starts, strides = np.array([item.start for item in items]), np.array([i.strides for i in images])
+        return Resident(items[0].store, torch.uint8), Storage(starts, strides)
+    source, starts, strides = lend(images)
+    return source, Storage(starts, strides)
+
+
 def ship(
     regions: list[np.ndarray], corner: np.ndarray, items: list[Any], settings: Settings
 ) -> tuple[Any, Storage]:
     """Return what holds the HWC `regions` of `items` for the kernels, and where they lie in it."""
-    store = items[0].store if isinstance(items[0], Stored) and len(items) == len(regions) else None
-    if store is not None and all(isinstance(item, Stored) and item.store is store for item in items):
+    if len(items) == len(regions) and is_resident(items):
         lent, starts, strides = lend(regions)
         size = regions[0].itemsize
         inside = starts * size - [item.load().ctypes.data for item in items]
         if ((inside >= 0) & (inside < [item.load().nbytes for item in items])).all():
             starts = (inside + [item.start for item in items]) // size
-            return Resident(store, lent.dtype), Storage(starts, strides, corner)
+            return Resident(items[0].store, lent.dtype), Storage(starts, strides, corner)
     source, starts, strides = lend(regions) if settings.lends else settings.cargo.add_images(regions)
     return source, Storage(starts, strides, corner)
 

@@ -64,7 +64,9 @@ class Geometry:
             offset = move.offset * rows[:, None]
             axes[..., START] += axes[..., DIRECTION] * offset
             shown = np.maximum(axes[..., SHOWN_LOW:RESIZED] - offset[..., None], 0)
-            axes[rows, :, SHOWN_LOW:RESIZED] = np.minimum(shown, move.size[..., None])[rows]
+            np.minimum(
+                shown, move.size[..., None], out=axes[..., SHOWN_LOW:RESIZED], where=rows[:, None, None]
+            )
             if move.fill is not None:
                 self.fills.append((rows, move.fill))
         elif isinstance(move, Flip):
@@ -82,7 +84,7 @@ class Geometry:
                 self.size[..., None],
                 move.size[..., None] * _PER_PIXEL[START:] + _CONSTANT[START:],
             ]
-            axes[rows] = np.concatenate(given, axis=2)[rows]
+            np.copyto(axes, np.concatenate(given, axis=2), where=rows[:, None, None])
             self.border[rows] = move.border
             self.resized |= rows
         else:

@@ -41,7 +41,7 @@ class Instances:
         rows = np.arange(len(owner))
         outlines = {key: matrices.corners(value) for key, value in boxes.items()}
         found = cls(owner, rows, rows, np.full_like(rows, -1), np.zeros(len(rows), bool), outlines, points)
-        return found._clip(matrices.canvas(size)[owner])
+        return found._clip(matrices.canvas(size)[owner]) if len(found) else found
 
     def __len__(self) -> int:
         return len(self.owner)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -143,8 +144,8 @@ def gather(samples: Any, declared: Mapping[str, Field]) -> tuple[dict[str, Any],
     elif isinstance(samples, torch.Tensor | np.ndarray | str):
         raise TypeError("samples must be a list of samples, or a stacked dict such as {'image': images}.")
     else:
-        dicts = [as_dict(sample, declared) for sample in samples]
-        keys = dict.fromkeys(key for sample in dicts for key in sample)
+        dicts = [sample if type(sample) is dict else as_dict(sample, declared) for sample in samples]
+        keys = dict.fromkeys(chain.from_iterable(dicts))
         values, count = {key: [sample.get(key) for sample in dicts] for key in keys}, len(dicts)
     if not count:
         raise ValueError("A batch needs at least one sample.")

@@ -41,6 +41,8 @@ def collate(values: Any, ship: Callable[[torch.Tensor], Any]) -> Any:
     if not isinstance(values, list):
         stacked = _tensor(values)
         return list(values) if stacked is None else ship(stacked)
+    if set(map(type, values)) == {str}:
+        return values.copy()
     if all(isinstance(value, Mapping) for value in values):
         keys = dict.fromkeys(key for value in values for key in value)
         return {key: collate([value.get(key) for value in values], ship) for key in keys}

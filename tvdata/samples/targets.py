@@ -87,8 +87,6 @@ def join(column: Column, parts: list[np.ndarray]) -> np.ndarray:
 
 
 def _label(value: Any) -> Any:
-    if type(value) is int:
-        return value
     if value is None:
         raise ValueError("the label is missing, but other samples of the batch have one.")
     array = as_array(value)
@@ -110,6 +108,8 @@ def read_labels(column: Column) -> np.ndarray | torch.Tensor:
     values = column.values
     if isinstance(values, torch.Tensor) and values.device.type != "cpu" and values.ndim <= 2:
         return values.to(torch.int64 if values.ndim == 1 else torch.float32)
+    if isinstance(values, list) and set(map(type, values)) == {int}:
+        return np.array(values, np.int64)
     labels = column.map(_label)
     shapes = [getattr(label, "shape", ()) for label in labels]
     for row, shape in enumerate(shapes):

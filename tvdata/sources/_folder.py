@@ -43,6 +43,7 @@ class ImageFolder(Source):
     ) -> None:
         self.mode: str | None = one_of("mode", mode, MODES)
         self.root = existing_folder("root", root)
+        self._prefix = os.path.join(self.root, "")
         self.fields = {"image": "image", "path": "keep"}
         suffixes = image_suffixes(mode)
         folders, loose = listing(self.root, suffixes)
@@ -74,8 +75,8 @@ class ImageFolder(Source):
         return len(self._paths)
 
     def _record(self, index: int) -> dict[str, Any]:
-        path = os.path.join(self.root, self._paths[index])
-        label = {} if self.labels is None else {"label": int(self.labels[index])}
+        path = self._prefix + self._paths[index]
+        label = {} if self.labels is None else {"label": self.labels.item(index)}
         return {"image": ImageFile(path, self.mode), **label, "path": path}
 
     def __repr__(self) -> str:

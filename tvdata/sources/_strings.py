@@ -21,5 +21,5 @@ class Strings:
         return len(self._offsets) - 1
 
     def __getitem__(self, index: int) -> str:
-        index = range(len(self))[index]
+        index = range(len(self._offsets) - 1)[index]
         return self._blob[self._offsets[index] : self._offsets[index + 1]].decode("utf-8", "surrogatepass")

@@ -1,5 +1,6 @@
 """Transforms that resample to another size."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -105,18 +106,17 @@ class RandomResizedCrop(Resampling):
         self.ratio = arguments.interval("ratio", ratio, 1e-6)
 
     def plan(self, plan: Plan, rng: Rng) -> None:
-        full_height, full_width = plan.height[:, None], plan.width[:, None]
-        area = full_height * full_width * rng.uniform(*self.scale, self._TRIES)
-        ratio = np.exp(rng.uniform(np.log(self.ratio[0]), np.log(self.ratio[1]), self._TRIES))
+        full, first = plan._draft.size, np.arange(len(plan))
+        area = (full[:, :1] * full[:, 1:]) * rng.uniform(*self.scale, self._TRIES)
+        ratio = np.exp(rng.uniform(math.log(self.ratio[0]), math.log(self.ratio[1]), self._TRIES))
         heights, widths = np.rint(np.sqrt(area / ratio)), np.rint(np.sqrt(area * ratio))
-        fits = (heights > 0) & (heights <= full_height) & (widths > 0) & (widths <= full_width)
-        first, found = (np.arange(len(plan)), fits.argmax(1)), fits.any(1)
-        # Where no try fits, the window is the largest centred one of an allowed shape.
-        height = np.where(found, heights[first], np.clip(np.rint(plan.width / self.ratio[0]), 1, plan.height))
-        width = np.where(found, widths[first], np.clip(np.rint(plan.height * self.ratio[1]), 1, plan.width))
-        top, left = (
-            np.where(found, rng.integers(0, room + 1), room // 2)
-            for room in (plan.height - height, plan.width - width)
-        )
-        plan.crop(top, left, height, width)
-        self._resize(plan, *self.size)
+        fits = (heights * widths > 0) & (heights <= full[:, :1]) & (widths <= full[:, 1:])
+        chosen = first, fits.argmax(1)
+        size, missed = np.stack([heights[chosen], widths[chosen]], axis=1), ~fits[chosen]
+        corner = rng.integers(0, full - size + 1, 2)
+        if missed.any():  # The window is then the largest centred one of an allowed shape.
+            largest = np.rint(full[missed, ::-1] * (1 / self.ratio[0], self.ratio[1]))
+            size[missed] = np.clip(largest, 1, full[missed])
+            corner[missed] = (full - size)[missed] // 2
+        plan.crop(corner[:, 0], corner[:, 1], size[:, 0], size[:, 1])
+        plan.resize(*self.size, self.interpolation, self.antialias)

@@ -1,19 +1,14 @@
 """The CPU backend: compiled kernels that release the GIL, on as many threads as torch is given."""
 
-import math
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import torch
 
 from tvdata import memory
 from tvdata.packed import Lent
-from tvdata.plan import table as t
-from tvdata.plan.random import noise_quantiles
 from tvdata.plan.table import Launch
-from tvdata.render.numba import layout as at
 from tvdata.render.numba.workspace import Workspace, scratch_sizes
 
 _WRITTEN = (torch.float32, torch.bfloat16, torch.int64, torch.uint8)

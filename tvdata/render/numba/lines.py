@@ -27,11 +27,50 @@ def reflect(index: int, count: int, repeats_edge: int) -> int:
     return min(phase, period - repeats_edge - phase)
 
 
+@inline
+def _combine_few(out: Pointer, source: Pointer, count: int, job: Pointer, taps: int) -> None:
+    """Do as `combine` does for a constant number of up to four taps, which then stay in registers."""
+    offsets, weights = longs_at(job[at.OFFSETS]), floats_at(job[at.WEIGHTS])
+    a, b, c, d = (
+        ahead(source, offsets[0]),
+        ahead(source, offsets[1]),
+        ahead(source, offsets[2]),
+        ahead(source, offsets[3]),
+    )
+    wa, wb, wc, wd = weights[0], weights[1], weights[2], weights[3]
+    for block in range(0, count, 32):
+        start = min(block, count - 32)
+        for part_of_block in range(4):
+            i = start + 8 * part_of_block
+            total = load(a, i) * wa
+            if taps > 1:
+                total = fma(load(b, i), wb, total)
+            if taps > 2:
+                total = fma(load(c, i), wc, total)
+            if taps > 3:
+                total = fma(load(d, i), wd, total)
+            store(out, i, total)
+
+
 @part
 def combine(out: Pointer, source: Pointer, step: int, count: int, job: Pointer, taps: int) -> None:
     """Set `out[i]` to the sum of `source[offset + i * step] * weight` over the job's taps."""
     offsets, weights = longs_at(job[at.OFFSETS]), floats_at(job[at.WEIGHTS])
-    if step == 1 and count >= 32:
+    if step != 1 or count < 32:
+        for i in range(count):
+            total = fma(source[offsets[0] + i * step], weights[0], -0.0)
+            for tap in range(1, taps):
+                total = fma(source[offsets[tap] + i * step], weights[tap], total)
+            out[i] = total
+    elif taps == 1:
+        _combine_few(out, source, count, job, 1)
+    elif taps == 2:
+        _combine_few(out, source, count, job, 2)
+    elif taps == 3:
+        _combine_few(out, source, count, job, 3)
+    elif taps == 4:
+        _combine_few(out, source, count, job, 4)
+    else:
         for block in range(0, count, 32):
             i = min(block, count - 32)
             line, w = ahead(source, offsets[0] + i), weights[0]
@@ -44,12 +83,6 @@ def combine(out: Pointer, source: Pointer, step: int, count: int, job: Pointer, 
             store(out, i + 8, b)
             store(out, i + 16, c)
             store(out, i + 24, d)
-        return
-    for i in range(count):
-        total = fma(source[offsets[0] + i * step], weights[0], -0.0)
-        for tap in range(1, taps):
-            total = fma(source[offsets[tap] + i * step], weights[tap], total)
-        out[i] = total
 
 
 @part

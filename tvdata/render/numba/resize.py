@@ -131,14 +131,15 @@ def _across(
     """Filter BLOCK lines horizontally, up to four channels of them."""
     pitch, axis_pitch = job[at.PITCH], job[at.AXIS_PITCH]
     first, weights = ints_at(job[at.ACROSS]), floats_at(job[at.ACROSS] + 8 * axis_pitch)
+    second, third, fourth = ahead(columns, pitch), ahead(columns, 2 * pitch), ahead(columns, 3 * pitch)
     for x in range(width):
-        p, w = ahead(columns, first[x] * step), weights[x]
-        a, b = load_pixel(p, 0) * w, load_pixel(p, pitch) * w
-        c, d = load_pixel(p, 2 * pitch) * w, load_pixel(p, 3 * pitch) * w
+        i, w = first[x] * step, weights[x]
+        a, b = load_pixel(columns, i) * w, load_pixel(second, i) * w
+        c, d = load_pixel(third, i) * w, load_pixel(fourth, i) * w
         for tap in range(1, taps):
-            p, w = ahead(p, step), weights[tap * axis_pitch + x]
-            a, b = fma(load_pixel(p, 0), w, a), fma(load_pixel(p, pitch), w, b)
-            c, d = fma(load_pixel(p, 2 * pitch), w, c), fma(load_pixel(p, 3 * pitch), w, d)
+            i, w = i + step, weights[tap * axis_pitch + x]
+            a, b = fma(load_pixel(columns, i), w, a), fma(load_pixel(second, i), w, b)
+            c, d = fma(load_pixel(third, i), w, c), fma(load_pixel(fourth, i), w, d)
         p = ahead(out, x * channels)
         store(p, 0, a)
         store(p, pitch, b)
@@ -150,15 +151,16 @@ def _across(
 def _across_any(
     out: Pointer, columns: Pointer, step: int, taps: int, width: int, channels: int, job: Pointer
 ) -> None:
-    # A constant number of taps unrolls.
+    # A constant number of taps unrolls, and constant steps between them cost no register.
+    rgb = step == channels == 3
     if taps == 1:
         _across(out, columns, step, 1, width, channels, job)
-    elif taps == 2:
-        _across(out, columns, step, 2, width, channels, job)
-    elif taps == 3:
-        _across(out, columns, step, 3, width, channels, job)
-    elif taps == 4:
-        _across(out, columns, step, 4, width, channels, job)
+    elif rgb and taps == 2:
+        _across(out, columns, 3, 2, width, 3, job)
+    elif rgb and taps == 3:
+        _across(out, columns, 3, 3, width, 3, job)
+    elif rgb and taps == 4:
+        _across(out, columns, 3, 4, width, 3, job)
     else:
         _across(out, columns, step, taps, width, channels, job)
 
