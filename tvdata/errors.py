@@ -25,7 +25,7 @@ def choices(given: object, valid: Iterable[object]) -> str:
 
 def one_of(argument: str, given: Any, valid: Iterable[Any]) -> Any:
     """Return `given` if it is among `valid`, else raise a `ValueError` that names `argument`."""
-    valid = list(valid)
+    valid = valid if isinstance(valid, tuple) else tuple(valid)
     if given not in valid:
         raise ValueError(f"{argument}={given!r} is not valid. {choices(given, valid)}")
     return given

@@ -107,16 +107,17 @@ def test_decode_is_checked():
         tvdata.DataModule(decode="gpu")
 
 
-@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.float32])
-def test_the_compiled_copy_packs_the_same_bytes(dtype):
-    image = np.frombuffer(np.random.default_rng(0).bytes(40 * 90 * 3 * 4), dtype)[: 40 * 90 * 3].reshape(
-        40, 90, 3
-    )
-    crops = [image[2:30, 5 : 5 + width] for width in (1, 10, 11, 32, 33, 85)]
-    crops += [image[::-2], image[:, ::-1], image[..., :1], image[:1], image.transpose(1, 0, 2)]
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("channels", [1, 3])
+def test_crops_are_packed_byte_for_byte(compiled, channels):
+    widths = np.array([1, 10, 11, 32, 33, 85])
+    images = [noise(40, 90 + n, channels, n) for n in range(len(widths))]
+    corner = np.stack([np.arange(len(widths)), np.full(len(widths), 5)], axis=1)
+    end = np.stack([np.full(len(widths), 40), 5 + widths], axis=1)
     cargo = Cargo()
-    slot, _, _ = cargo.add_images(crops)
+    cargo.add_array(np.ones(3))
+    slot, _, _ = cargo.add_crops(images, corner, end)
     assert _line_copier() is not None
-    actual, expected = (cargo.seal(False, copier) for copier in (_line_copier(), None))
-    end = slot.shape[0] * image.itemsize
-    assert torch.equal(actual[:end], expected[:end])
+    buffer = cargo.seal(False, _line_copier() if compiled else None)
+    expected = b"".join(image[n:, 5 : 5 + widths[n]].tobytes() for n, image in enumerate(images))
+    assert buffer[slot.start :][: slot.shape[0]].numpy().tobytes() == expected

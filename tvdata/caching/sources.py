@@ -61,4 +61,4 @@ class CachedSource(Cached):
         for key, entry in zip(self._kinds, self._entries[index].tolist(), strict=True):
             if entry[-1]:
                 sample[key] = self._stored(key, entry)
-        return self._limited(sample)
+        return self._limited(sample) if self._cache.max_side else sample

@@ -13,6 +13,7 @@ from torch.utils.data import get_worker_info
 
 from tvdata import memory
 from tvdata.packed import Lent, Slot
+from tvdata.plan.program import Storage
 
 _ALIGNMENT = 64
 _SHORTEST_LINE = 32
@@ -47,17 +48,12 @@ def _allocate(size: int, pin: bool) -> torch.Tensor:
     return memory.empty((size,), torch.uint8)
 
 
-def _line_bytes(array: np.ndarray) -> int:
-    """Return the length of a line of an HWC array, or 0 if it is another array or its lines have gaps."""
-    pixel = array.shape[2] * array.itemsize if array.ndim == 3 else 0
-    return pixel * array.shape[1] if pixel and array.strides[1:] == (pixel, array.itemsize) else 0
-
-
 class Cargo:
     """Hands out slots, and then fills a buffer with what was promised for them."""
 
     def __init__(self) -> None:
         self._copies: list[tuple[int, np.ndarray]] = []
+        self._crops: list[tuple[np.ndarray, Sequence[np.ndarray], np.ndarray, np.ndarray]] = []
         self.size = 0
 
     def add(self, values: np.ndarray | torch.Tensor) -> Slot | torch.Tensor:
@@ -93,18 +89,37 @@ class Cargo:
         slot = Slot(self._reserve(stored), torch_dtype(images[0].dtype), (int(sizes.sum()),))
         return slot, np.cumsum(sizes) - sizes, np.array(strides)
 
+    def add_crops(
+        self, images: Sequence[np.ndarray], corner: np.ndarray, end: np.ndarray
+    ) -> tuple[Slot, np.ndarray, np.ndarray]:
+        """Do as `add_images` does for the (n, yx) windows of contiguous uint8 `images`, all at once."""
+        storage = Storage.dense(end - corner, images[0].shape[2])
+        size = int(storage.starts[-1] + (end - corner)[-1, 0] * storage.strides[-1, 0])
+        self._crops.append((self.size + storage.starts, images, corner, end))
+        slot, self.size = Slot(self.size, torch.uint8, (size,)), self.size + size + -size % _ALIGNMENT
+        return slot, storage.starts, storage.strides
+
     def seal(self, pin: bool, copy_lines: Callable[[int, int], None] | None = None) -> torch.Tensor:
-        """Return the filled buffer. A compiled `copy_lines` takes the interleaved crops if there is one."""
+        """Return the filled buffer. A compiled `copy_lines` takes the crops, if there is one."""
         buffer = _allocate(self.size, pin)
-        raw, base, blocks = buffer.numpy(), buffer.data_ptr(), []
-        for start, array in self._copies:
-            if copy_lines and (line := _line_bytes(array)) >= _SHORTEST_LINE:
-                blocks.append((base + start, array.ctypes.data, len(array), line, array.strides[0]))
-            else:
-                np.ndarray(array.shape, array.dtype, raw, start)[...] = array
-        if copy_lines and blocks:
-            table = np.array(blocks, np.int64)
-            copy_lines(table.ctypes.data, len(table))
+        raw, copies = buffer.numpy(), self._copies.copy()
+        for starts, images, corner, end in self._crops:
+            channels, rows = images[0].shape[2], np.arange(len(images))
+            if copy_lines:
+                lines, size = ((end - corner) * (1, channels)).T
+                source, stride = np.array(
+                    [(image.ctypes.data, image.shape[1] * channels) for image in images]
+                ).T
+                source = source + corner[:, 0] * stride + corner[:, 1] * channels
+                blocks = np.stack([buffer.data_ptr() + starts, source, lines, size, stride], axis=1)
+                blocks, rows = blocks[size >= _SHORTEST_LINE], rows[size < _SHORTEST_LINE]
+                copy_lines(blocks.ctypes.data, len(blocks))
+            places = np.column_stack([rows, starts[rows], corner[rows], end[rows]]).tolist()
+            copies += [
+                (start, images[n][top:bottom, left:right]) for n, start, top, left, bottom, right in places
+            ]
+        for start, array in copies:
+            np.ndarray(array.shape, array.dtype, raw, start)[...] = array
         return buffer
 
     def _reserve(self, arrays: Sequence[np.ndarray]) -> int:

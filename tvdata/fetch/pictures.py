@@ -9,7 +9,7 @@ import torch
 
 from tvdata.deferred import Deferred, Stored
 from tvdata.fetch import colours, dense
-from tvdata.fetch.shipping import Settings, is_resident, jpegs, ship, ship_encoded, ship_whole
+from tvdata.fetch.shipping import Settings, jpegs, ship, ship_encoded, ship_whole
 from tvdata.fields import Normalization
 from tvdata.packed import Picture
 from tvdata.plan.geometry import Geometry
@@ -95,18 +95,26 @@ class PixelColumn:
         firsts = [route.first.reduced(factors) for route in routes]
         if self._stack is not None:
             source, storage, channels, dtypes = self._in_place(self._stack, routes)
-        elif (whole := self._untouched(items, routes, settings)) is not None:
-            source, storage = ship_whole(whole, items)
-            channels, dtypes = whole[0].shape[2], [whole[0].dtype] * len(whole)
         else:
-            regions, corner, dtypes = self._regions(items, routes, firsts, factors)
-            channels = regions[0].shape[2]
-            if not files:
-                source, storage = ship(regions, corner, items, settings)
-            elif regions[0].dtype == np.uint8:
-                source, storage = ship_encoded(regions, corner, files, settings.cargo)
+            images = replace(self.column, values=items).map(
+                pixels.load, [self.field] * len(items), factors.tolist()
+            )
+            windows = partial(self._windows, firsts)
+            if (
+                not files
+                and self._needs_no_work(routes)
+                and (whole := ship_whole(images, items, windows, settings))
+            ):
+                (source, storage), channels, dtypes = whole, images[0].shape[2], [images[0].dtype]
             else:
-                return self.fetch(routes, replace(settings, encoded=False))
+                regions, corner, dtypes = self._regions(images, routes, *windows())
+                channels = regions[0].shape[2]
+                if not files:
+                    source, storage = ship(regions, corner, items, settings)
+                elif regions[0].dtype == np.uint8:
+                    source, storage = ship_encoded(regions, corner, files, settings.cargo)
+                else:
+                    return self.fetch(routes, replace(settings, encoded=False))
         units = {dtype: self._unit(dtype, dtypes.index(dtype)) for dtype in dict.fromkeys(dtypes)}
         if len(units) == 1:  # One value then stands for all samples.
             dtypes = dtypes[:1]
@@ -174,33 +182,28 @@ class PixelColumn:
         )
         return stack.as_strided((extent,), (1,)), storage, stack.shape[3], [np.dtype(dtype)] * len(stack)
 
-    def _untouched(
-        self, items: list[Any], routes: list[Route], settings: Settings
-    ) -> list[np.ndarray] | None:
-        """Return the 8-bit images whole, if kernels can read them where they lie with nothing done first."""
-        field = self.field
-        if field.kind not in ("image", "mask") or field.max_value or any(r.draft.channels for r in routes):
-            return None
-        if not (is_resident(items) or (settings.lends and not self._deferred)):
-            return None
-        arrays = [item.load() for item in items] if self._deferred else items
-        forms = {(array.dtype.char, array.shape[2]) for array in arrays}
-        return arrays if forms == {("B", arrays[0].shape[2])} else None
+    def _needs_no_work(self, routes: list[Route]) -> bool:
+        """Tell whether 8-bit values of this field can go to the kernels as they are."""
+        plain = self.field.kind in ("image", "mask") and self.field.max_value is None
+        return plain and not any(route.draft.channels for route in routes)
+
+    def _windows(self, firsts: list[Geometry]) -> tuple[np.ndarray, np.ndarray]:
+        """Return the (B, yx) first pixels and ends of what any route reads."""
+        windows = np.stack([first.with_kernel(self._kernel).window() for first in firsts])
+        return windows[..., 0].min(0), windows[..., 1].max(0)
 
     def _regions(
-        self, items: list[pixels.Pixels], routes: list[Route], firsts: list[Geometry], factors: np.ndarray
+        self, images: list[np.ndarray], routes: list[Route], corner: np.ndarray, end: np.ndarray
     ) -> tuple[list[np.ndarray], np.ndarray, list[np.dtype[Any]]]:
         """Return the HWC regions to pack, their top left pixels, and each sample's own dtype."""
         field, requests = self.field, colours.channel_requests(self.column, routes)
-        windows = np.stack([first.with_kernel(self._kernel).window() for first in firsts])
-        corner, end = windows[..., 0].min(0), windows[..., 1].max(0)
         if field.vectors:
             dense.check_vectors(self.key, routes[0].draft)
         dtypes: list[np.dtype[Any]] = []
         checked: dict[np.dtype[Any], bool] = {}
 
-        def cut(item: pixels.Pixels, factor: int, first: Any, last: Any, row: int) -> np.ndarray:
-            region = pixels.load(item, field, factor)[first[0] : last[0], first[1] : last[1]]
+        def cut(image: np.ndarray, first: Any, last: Any, row: int) -> np.ndarray:
+            region = image[first[0] : last[0], first[1] : last[1]]
             dtypes.append(region.dtype)
             if region.dtype not in checked:
                 checked[region.dtype] = colours.needs_range_check(self.column, routes, region.dtype)
@@ -213,8 +216,8 @@ class PixelColumn:
                 colours.three_channels(self.column, region, requests, np.broadcast_to) if requests else region
             )
 
-        column = replace(self.column, values=items)
-        regions = column.map(cut, factors.tolist(), corner.tolist(), end.tolist(), range(len(items)))
+        column = replace(self.column, values=images)
+        regions = column.map(cut, corner.tolist(), end.tolist(), range(len(images)))
         if field.kind == "instance_masks":
             planes = [region[..., n : n + 1] for region in regions for n in range(region.shape[2])]
             corner = np.repeat(corner, [region.shape[2] for region in regions], axis=0)

@@ -1,5 +1,6 @@
 """The ways in which a field's regions get to the kernels."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
@@ -51,13 +52,26 @@ def is_resident(items: list[Any]) -> bool:
     return store is not None and all(isinstance(item, Stored) and item.store is store for item in items)
 
 
-def ship_whole(images: list[np.ndarray], items: list[Any]) -> tuple[Any, Storage]:
-    """Do as `ship` does for whole uint8 images, which are lent unless their `items` are resident."""
-    if isinstance(items[0], Stored):
+def ship_whole(
+    images: list[np.ndarray],
+    items: list[Any],
+    windows: Callable[[], tuple[np.ndarray, np.ndarray]],
+    settings: Settings,
+) -> tuple[Any, Storage] | None:
+    """Do as `ship` does for whole `images` without a view of each region, if they are uint8 and alike."""
+    if {(image.dtype.char, image.shape[2]) for image in images} != {("B", images[0].shape[2])}:
+        return None
+    if is_resident(items):
         starts, strides = np.array([item.start for item in items]), np.array([i.strides for i in images])
         return Resident(items[0].store, torch.uint8), Storage(starts, strides)
-    source, starts, strides = lend(images)
-    return source, Storage(starts, strides)
+    if settings.lends:
+        lent, starts, strides = lend(images)
+        return lent, Storage(starts, strides)
+    if not all(image.flags.c_contiguous for image in images):
+        return None
+    corner, end = windows()
+    slot, starts, strides = settings.cargo.add_crops(images, corner, end)
+    return slot, Storage(starts, strides, corner)
 
 
 def ship(
