@@ -44,25 +44,20 @@ class Stored(Deferred):
     """Pixels in a cache.
 
     Attributes:
-        store: The cache's pixel file, if that is kept on the device.
+        store: The cache's pixel file.
         start: The byte of that file at which they begin.
+        resident: Whether that file is kept on the device.
     """
 
-    def __init__(
-        self, array: np.ndarray, size: tuple[int, int], original: tuple[int, int], store: Any, start: int
-    ) -> None:
-        self._array, self._size, self._original, self.store, self.start = array, size, original, store, start
+    size: tuple[int, int] = (0, 0)
+    original_size: tuple[int, int] = (0, 0)
+
+    def __init__(self, store: Any, entry: tuple[Any, ...], planes: bool, resident: bool) -> None:
+        self.store, self._entry, self.start, self.resident = store, entry, entry[0], resident
+        self.size, self.original_size = entry[2:4] if planes else entry[1:3], entry[4:6]
 
     def __str__(self) -> str:
         return "cached"
 
-    @property
-    def size(self) -> tuple[int, int]:
-        return self._size
-
-    @property
-    def original_size(self) -> tuple[int, int]:
-        return self._original
-
     def load(self, reduction: int = 1) -> np.ndarray:
-        return self._array
+        return self.store.array(self._entry)  # type: ignore[no-any-return]

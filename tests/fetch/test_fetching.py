@@ -110,14 +110,19 @@ def test_decode_is_checked():
 @pytest.mark.parametrize("compiled", [False, True])
 @pytest.mark.parametrize("channels", [1, 3])
 def test_crops_are_packed_byte_for_byte(compiled, channels):
-    widths = np.array([1, 10, 11, 32, 33, 85])
-    images = [noise(40, 90 + n, channels, n) for n in range(len(widths))]
+    widths = np.array([1, 10, 11, 32, 33, 85, 1])
+    images = [noise(40, 90 + n, channels, n) for n in range(len(widths) - 1)] + [noise(40, 6, channels, 9)]
     corner = np.stack([np.arange(len(widths)), np.full(len(widths), 5)], axis=1)
     end = np.stack([np.full(len(widths), 40), 5 + widths], axis=1)
     cargo = Cargo()
     cargo.add_array(np.ones(3))
-    slot, _, _ = cargo.add_crops(images, corner, end)
+    addresses = np.array([image.ctypes.data for image in images])
+    slot, starts, strides = cargo.add_crops(images, addresses, corner, end)
+    after = cargo.add_array(np.arange(9, dtype=np.uint8))
     assert _line_copier() is not None
-    buffer = cargo.seal(False, _line_copier() if compiled else None)
-    expected = b"".join(image[n:, 5 : 5 + widths[n]].tobytes() for n, image in enumerate(images))
-    assert buffer[slot.start :][: slot.shape[0]].numpy().tobytes() == expected
+    buffer = cargo.seal(False, _line_copier() if compiled else None).numpy()
+    for n, image in enumerate(images):
+        crop = image[n:, 5 : 5 + widths[n]]
+        packed = np.ndarray(crop.shape, np.uint8, buffer, slot.start + starts[n], strides[n])
+        np.testing.assert_array_equal(packed, crop)
+    assert buffer[after.start :][:9].tolist() == list(range(9))

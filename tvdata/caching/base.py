@@ -111,13 +111,8 @@ class Cached(Source):
                 )
         return decoded
 
-    def _array(self, entry: tuple[Any, ...]) -> np.ndarray:
-        return np.ndarray(entry[1:4], entry[6].decode(), self._pixels.mapped(), entry[0])
-
     def _stored(self, key: str, entry: tuple[Any, ...]) -> Stored:
-        size = entry[2:4] if self._kinds[key].kind == "instance_masks" else entry[1:3]
-        store = self._pixels if self._cache.on_device else None
-        return Stored(self._array(entry), size, entry[4:6], store, entry[0])
+        return Stored(self._pixels, entry, self._kinds[key].kind == "instance_masks", self._cache.on_device)
 
     def _limited(self, sample: dict[str, Any]) -> dict[str, Any]:
         """Return `sample` with the pixels that are not stored at the size of those that are."""

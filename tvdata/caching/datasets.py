@@ -69,7 +69,7 @@ class CachedDataset(Cached):
         (entry,) = self._entries[index].tolist()
         if not entry[-1]:
             return self._limited(self._read(index))
-        rest, entries = pickle.loads(self._array(entry).data)
+        rest, entries = pickle.loads(self._pixels.array(entry).data)
         return pickle.loads(rest) | {key: self._stored(key, each) for key, each in entries.items()}  # type: ignore[no-any-return]
 
 

@@ -57,8 +57,12 @@ class CachedSource(Cached):
                     yield
 
     def _record(self, index: int) -> dict[str, Any]:
-        sample = self._dataset._record(index)
-        for key, entry in zip(self._kinds, self._entries[index].tolist(), strict=True):
-            if entry[-1]:
-                sample[key] = self._stored(key, entry)
-        return self._limited(sample) if self._cache.max_side else sample
+        return self._records([index])[0]
+
+    def _records(self, indices: list[int]) -> list[dict[str, Any]]:
+        samples: list[dict[str, Any]] = list(map(self._dataset._record, indices))
+        for key, entries in zip(self._kinds, self._entries[indices].T.tolist(), strict=True):
+            for sample, entry in zip(samples, entries, strict=True):
+                if entry[-1]:
+                    sample[key] = self._stored(key, entry)
+        return list(map(self._limited, samples)) if self._cache.max_side else samples

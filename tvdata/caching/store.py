@@ -12,6 +12,7 @@ import uuid
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -25,6 +26,11 @@ _SIDES = ("first", "second", "third", "height", "width")
 ENTRY = np.dtype([("start", "<i8"), *((side, "<i4") for side in _SIDES), ("dtype", "S4")])
 _ALIGNMENT = 64
 _COMMIT_SECONDS = 30
+
+
+@cache
+def _dtype(name: bytes) -> np.dtype[Any]:
+    return np.dtype(name.decode())
 
 
 class Pixels:
@@ -49,6 +55,10 @@ class Pixels:
                     mmap.mmap(file.fileno(), self.size, access=mmap.ACCESS_READ), np.uint8
                 )
         return self._bytes
+
+    def array(self, entry: tuple[Any, ...]) -> np.ndarray:
+        """Return the read-only array that an entry describes."""
+        return np.ndarray(entry[1:4], _dtype(entry[6]), self.mapped(), entry[0])
 
 
 class Store:

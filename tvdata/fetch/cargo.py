@@ -13,10 +13,9 @@ from torch.utils.data import get_worker_info
 
 from tvdata import memory
 from tvdata.packed import Lent, Slot
-from tvdata.plan.program import Storage
 
 _ALIGNMENT = 64
-_SHORTEST_LINE = 32
+_LINE_ALIGNMENT = 32
 
 
 @cache
@@ -53,7 +52,7 @@ class Cargo:
 
     def __init__(self) -> None:
         self._copies: list[tuple[int, np.ndarray]] = []
-        self._crops: list[tuple[np.ndarray, Sequence[np.ndarray], np.ndarray, np.ndarray]] = []
+        self._crops: list[tuple[np.ndarray, Sequence[np.ndarray], np.ndarray]] = []
         self.size = 0
 
     def add(self, values: np.ndarray | torch.Tensor) -> Slot | torch.Tensor:
@@ -90,35 +89,36 @@ class Cargo:
         return slot, np.cumsum(sizes) - sizes, np.array(strides)
 
     def add_crops(
-        self, images: Sequence[np.ndarray], corner: np.ndarray, end: np.ndarray
+        self, images: Sequence[np.ndarray], addresses: np.ndarray, corner: np.ndarray, end: np.ndarray
     ) -> tuple[Slot, np.ndarray, np.ndarray]:
-        """Do as `add_images` does for the (n, yx) windows of contiguous uint8 `images`, all at once."""
-        storage = Storage.dense(end - corner, images[0].shape[2])
-        size = int(storage.starts[-1] + (end - corner)[-1, 0] * storage.strides[-1, 0])
-        self._crops.append((self.size + storage.starts, images, corner, end))
-        slot, self.size = Slot(self.size, torch.uint8, (size,)), self.size + size + -size % _ALIGNMENT
-        return slot, storage.starts, storage.strides
+        """Do as `add_images` does for the (n, yx) windows of contiguous uint8 `images` at `addresses`."""
+        channels = images[0].shape[2]
+        lines, size = ((end - corner) * (1, channels)).T
+        pitch = size + -size % _LINE_ALIGNMENT
+        stride = np.array([image.shape[1] for image in images]) * channels
+        ends = np.cumsum(lines * pitch)
+        starts, total = ends - lines * pitch, int(ends[-1])
+        source = addresses + corner[:, 0] * stride + corner[:, 1] * channels
+        blocks = np.array([self.size + starts, pitch, source, stride, lines, size]).T
+        self._crops.append((blocks, images, corner))
+        slot, self.size = Slot(self.size, torch.uint8, (total,)), self.size + total + -total % _ALIGNMENT
+        return slot, starts, pitch[:, None] * (1, 0, 0) + (0, channels, 1)
 
     def seal(self, pin: bool, copy_lines: Callable[[int, int], None] | None = None) -> torch.Tensor:
         """Return the filled buffer. A compiled `copy_lines` takes the crops, if there is one."""
         buffer = _allocate(self.size, pin)
-        raw, copies = buffer.numpy(), self._copies.copy()
-        for starts, images, corner, end in self._crops:
-            channels, rows = images[0].shape[2], np.arange(len(images))
-            if copy_lines:
-                lines, size = ((end - corner) * (1, channels)).T
-                source, stride = np.array(
-                    [(image.ctypes.data, image.shape[1] * channels) for image in images]
-                ).T
-                source = source + corner[:, 0] * stride + corner[:, 1] * channels
-                blocks = np.stack([buffer.data_ptr() + starts, source, lines, size, stride], axis=1)
-                blocks, rows = blocks[size >= _SHORTEST_LINE], rows[size < _SHORTEST_LINE]
-                copy_lines(blocks.ctypes.data, len(blocks))
-            places = np.column_stack([rows, starts[rows], corner[rows], end[rows]]).tolist()
-            copies += [
-                (start, images[n][top:bottom, left:right]) for n, start, top, left, bottom, right in places
-            ]
-        for start, array in copies:
+        raw, address = buffer.numpy(), buffer.data_ptr()
+        for blocks, images, corner in self._crops:
+            if copy_lines and address % _LINE_ALIGNMENT == 0:
+                table = blocks.copy("C")
+                table[:, 0] += address
+                copy_lines(table.ctypes.data, len(table))
+                continue
+            for image, block, (top, left) in zip(images, blocks.tolist(), corner.tolist(), strict=True):
+                (start, pitch, _, _, lines, size), channels = block, image.shape[2]
+                crop = image[top : top + lines, left : left + size // channels]
+                np.ndarray(crop.shape, np.uint8, raw, start, (pitch, channels, 1))[...] = crop
+        for start, array in self._copies:
             np.ndarray(array.shape, array.dtype, raw, start)[...] = array
         return buffer
 

@@ -46,10 +46,15 @@ def jpegs(items: list[Any]) -> dict[int, tuple[bytes, Deferred]]:
     return {row: (data, item) for row, (data, item) in found.items() if data is not None}
 
 
+def _store(items: list[Any]) -> Any:
+    """Return the cache's pixel file, if all `items` lie in the same one."""
+    stores = {item.store if type(item) is Stored else None for item in items}
+    return stores.pop() if len(stores) == 1 else None
+
+
 def is_resident(items: list[Any]) -> bool:
     """Tell whether all `items` lie in one cache that is kept on the device."""
-    store = getattr(items[0], "store", None)
-    return store is not None and all(isinstance(item, Stored) and item.store is store for item in items)
+    return getattr(items[0], "resident", False) and _store(items) is not None
 
 
 def ship_whole(
@@ -67,10 +72,14 @@ def ship_whole(
     if settings.lends:
         lent, starts, strides = lend(images)
         return lent, Storage(starts, strides)
-    if not all(image.flags.c_contiguous for image in images):
+    if _store(items) is not None and all(image.base is images[0].base for image in images):
+        addresses = np.array([item.start for item in items]) + (images[0].ctypes.data - items[0].start)
+    elif all(image.flags.c_contiguous for image in images):
+        addresses = np.array([image.ctypes.data for image in images])
+    else:
         return None
     corner, end = windows()
-    slot, starts, strides = settings.cargo.add_crops(images, corner, end)
+    slot, starts, strides = settings.cargo.add_crops(images, addresses, corner, end)
     return slot, Storage(starts, strides, corner)
 
 
@@ -81,8 +90,9 @@ def ship(
     if len(items) == len(regions) and is_resident(items):
         lent, starts, strides = lend(regions)
         size = regions[0].itemsize
-        inside = starts * size - [item.load().ctypes.data for item in items]
-        if ((inside >= 0) & (inside < [item.load().nbytes for item in items])).all():
+        wholes = [item.load() for item in items]
+        inside = starts * size - [whole.ctypes.data for whole in wholes]
+        if ((inside >= 0) & (inside < [whole.nbytes for whole in wholes])).all():
             starts = (inside + [item.start for item in items]) // size
             return Resident(items[0].store, lent.dtype), Storage(starts, strides, corner)
     source, starts, strides = lend(regions) if settings.lends else settings.cargo.add_images(regions)

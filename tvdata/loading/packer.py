@@ -32,6 +32,10 @@ class _Records:
     def __getitem__(self, index: int) -> Any:
         return self.source.record(index)
 
+    def __getitems__(self, indices: list[int]) -> list[Any]:
+        in_range = 0 <= min(indices) <= max(indices) < len(self.source)
+        return self.source._records(indices) if in_range else [self[index] for index in indices]
+
 
 def _file(dataset: Any, index: int) -> str | None:
     """Return a sample's file, for datasets that list theirs as torchvision's `ImageFolder` does."""

@@ -37,6 +37,10 @@ class Source(Dataset[dict[str, Any]], ABC):
     def _record(self, index: int) -> dict[str, Any]:
         """Return a new dict for the sample at `index`, which is in `range(len(self))`."""
 
+    def _records(self, indices: list[int]) -> list[dict[str, Any]]:
+        """Return the records of a batch, whose `indices` are in `range(len(self))`."""
+        return list(map(self.record, indices))
+
     def record(self, index: SupportsIndex) -> dict[str, Any]:
         """Return a sample whose pixels are still undecoded, each with a `size` and a `load()`."""
         position, count = operator.index(index), len(self)

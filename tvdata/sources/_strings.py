@@ -21,5 +21,6 @@ class Strings:
         return len(self._offsets) - 1
 
     def __getitem__(self, index: int) -> str:
-        index = range(len(self._offsets) - 1)[index]
+        if index < 0:
+            index = range(len(self))[index]
         return self._blob[self._offsets[index] : self._offsets[index + 1]].decode("utf-8", "surrogatepass")
