@@ -13,6 +13,7 @@ from PIL import Image
 import tvdata
 from benchmarks.contenders import torchvision_ending, tvdata_name
 from benchmarks.harness import Case, Run, Section, wall_clock
+from benchmarks.recipes import BILINEAR
 from benchmarks.workload import Workload
 from tvdata import transforms as T
 
@@ -38,7 +39,7 @@ class Operation:
 
 
 def _imagenet(T: Any, size: int) -> list[Any]:
-    policy = T.TrivialAugmentWide(interpolation="bilinear")
+    policy = T.TrivialAugmentWide(interpolation=BILINEAR)
     return [T.RandomResizedCrop(size), T.RandomHorizontalFlip(), policy]
 
 
@@ -46,7 +47,7 @@ OPERATIONS = (
     Operation("Resize 500 to 256", 500, 256, lambda T, size: [T.Resize(size)]),
     Operation("Horizontal flip at 256", 256, 256, lambda T, size: [T.RandomHorizontalFlip(p=1)]),
     Operation("RandomResizedCrop 500 to 224", 500, 224, lambda T, size: [T.RandomResizedCrop(size)]),
-    Operation("RandAugment at 224", 224, 224, lambda T, size: [T.RandAugment(interpolation="bilinear")]),
+    Operation("RandAugment at 224", 224, 224, lambda T, size: [T.RandAugment(interpolation=BILINEAR)]),
     Operation("ImageNet pipeline 500 to 224", 500, 224, _imagenet, erasing=0.1),
 )
 

@@ -7,6 +7,7 @@ from typing import Any
 from benchmarks.goals import Goal
 
 Steps = Callable[[Any, int], list[Any]]
+BILINEAR = 2  # Pillow's constant, which every version of torchvision takes; older ones refuse the name.
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ RECIPES = {
         "Crop, flip, affine and colour jitter",
         tvdata=lambda T, size: [
             *_basic(T, size),
-            T.RandomAffine(15, translate=(0.1, 0.1), scale=(0.9, 1.1), interpolation="bilinear"),
+            T.RandomAffine(15, translate=(0.1, 0.1), scale=(0.9, 1.1), interpolation=BILINEAR),
             T.ColorJitter(*_JITTER),
         ],
         kornia=lambda K, size: [
@@ -79,7 +80,7 @@ RECIPES = {
     # Albumentations has no RandAugment, and Kornia's draws its operations once for the whole batch.
     "randaugment": Recipe(
         "Crop, flip and RandAugment",
-        tvdata=lambda T, size: [*_basic(T, size), T.RandAugment(interpolation="bilinear")],
+        tvdata=lambda T, size: [*_basic(T, size), T.RandAugment(interpolation=BILINEAR)],
         kornia=lambda K, size: [*_basic(K, size), K.auto.RandAugment(n=2, m=9)],
         goals=(Goal(4, "torchvision"), Goal(4, "Kornia")),
     ),
