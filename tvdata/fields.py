@@ -21,6 +21,7 @@ DEFAULT_KINDS = {
     "labels": "per_instance",
     "label": "label",
 }
+LARGEST_ID = 2**24  # Kernels carry a mask's ids as float32.
 _UNSUPPORTED = ("video", "volume", "rotated_boxes")
 
 
@@ -65,6 +66,11 @@ class Field:
     vectors: str | None = None
 
 
+def is_other_layout(channels: int, middle: int, other: int) -> bool:
+    """Tell whether a shape's `other` end, not the one taken for `channels`, plainly holds the channels."""
+    return (channels > 13 and other <= 4) or (channels > 32 and other <= 16 and middle > 2 * other)
+
+
 def _flip_pairs(value: Any) -> tuple[tuple[int, int], ...]:
     if not arguments.is_sequence(value) or not all(arguments.is_sequence(p) and len(p) == 2 for p in value):
         raise ValueError(f"flip_pairs must be pairs of joint numbers, such as [[1, 2]], not {value!r}.")
@@ -95,7 +101,7 @@ _OPTIONS: dict[str, dict[str, Callable[[Any], Any]]] = {
         "invalid": _invalid,
         "vectors": partial(one_of, "vectors", valid=("xy", "x")),
     },
-    "mask": {"ignore_index": partial(arguments.integer, "ignore_index", low=-(2**24), high=2**24)},
+    "mask": {"ignore_index": partial(arguments.integer, "ignore_index", low=-LARGEST_ID, high=LARGEST_ID)},
     "boxes": {"format": lambda value: one_of("format", str(value).lower(), BOX_FORMATS)},
     "keypoints": {"flip_pairs": _flip_pairs},
     "instance_masks": {},

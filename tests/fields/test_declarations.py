@@ -145,3 +145,29 @@ def test_a_tuples_target_may_lack_declared_instance_fields(fields, key):
 def test_mistakes_are_refused_with_a_remedy(sample, fields, message):
     with pytest.raises((TypeError, ValueError), match=message):
         run([Steps(lambda plan: plan.scale_values(0.9))], [{"image": IMAGE} | sample], fields=fields)
+
+
+@pytest.mark.parametrize(
+    "values, message",
+    [
+        ({"bboxes": BOX}, r"fields=\{'bboxes': 'boxes'\}"),
+        ({"landmarks": [[1, 2]]}, r"fields=\{'landmarks': 'keypoints'\}"),
+        ({"objects": {"bbox": BOX, "category": [1]}}, "'objects' holds 'bbox'.*top level"),
+        ({"target": {"boxes": torch.tensor(BOX)}}, "'target' holds 'boxes'.*top level"),
+        ({"planes": [IDS, IDS]}, "'planes' has the image's height and width"),
+    ],
+)
+def test_targets_that_would_stay_behind_warn(values, message):
+    with pytest.warns(UserWarning, match=message):
+        run(FLIP, [{"image": IMAGE, **values}])
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_raw_copy_of_the_boxes_is_kept_quietly():
+    assert run(FLIP, [{"image": IMAGE, "boxes": BOX, "bbox": BOX}])["bbox"].tolist() == [BOX]
+
+
+@pytest.mark.parametrize("sample", [(IMAGE, 3, {"label": 5}), (IMAGE, {"image": "a.jpg"})])
+def test_a_dict_in_a_tuple_does_not_replace_its_other_values(sample):
+    with pytest.raises(ValueError, match="a dict that has that key too"):
+        run(FLIP, [sample])

@@ -63,3 +63,12 @@ def test_grey_photos_among_colour_ones_are_cast_by_the_feature():
 def test_a_dataset_dict_is_not_a_training_set():
     with pytest.raises(TypeError, match="Pass one of its splits: train"):
         module(train=datasets.DatasetDict(train=build([0])))
+
+
+@pytest.mark.parametrize("mask", ["label", "mask"])
+def test_a_second_image_column_with_a_targets_name_is_the_mask(mask):
+    ids = np.arange(24, dtype=np.uint8).reshape(4, 6)
+    dataset = datasets.Dataset.from_dict({"photo": [Image.new("RGB", (6, 4))], mask: [Image.fromarray(ids)]})
+    flip = tvdata.transforms.RandomHorizontalFlip(1)
+    (batch,) = module(val=dataset, eval_transforms=[flip]).batches("val")
+    assert (batch["photo"].shape, batch[mask].tolist()) == ((1, 3, 4, 6), [ids[:, ::-1].tolist()])

@@ -93,5 +93,6 @@ class Contents:
 
     def warnings(self, declared: Mapping[str, Field]) -> list[str]:
         """Return a warning for each undeclared value that looks as if it should move with the image."""
-        found = (kept.warning(c, self.size) for c in self.of_kind("keep") if c.key not in declared)
+        kinds = {column.field.kind for column in self.columns}
+        found = (kept.warning(c, self.size, kinds) for c in self.of_kind("keep") if c.key not in declared)
         return [message for message in found if message]

@@ -1,5 +1,6 @@
 """Image and mask files, recognised by their content and decoded upright."""
 
+import copy
 import os
 from abc import abstractmethod
 from typing import Any, NamedTuple
@@ -10,9 +11,6 @@ from PIL import Image, UnidentifiedImageError
 from tvdata.deferred import Deferred
 from tvdata.errors import SampleError, one_of
 from tvdata.fetch import jpeg, npy, pil
-from tvdata.fetch.pil import pil_ids, pil_pixels
-
-__all__ = ["MODES", "ImageFile", "MaskFile", "PixelLimit", "pil_ids", "pil_pixels"]
 
 MODES = ("RGB", "L", "RGBA", None)
 
@@ -69,19 +67,21 @@ class _Contents(NamedTuple):
     header: jpeg.Header | None = None
 
 
-def _parse(data: bytes) -> _Contents:
+def _parse(data: bytes, layout: str | None) -> _Contents:
     if not data:
         raise ValueError("the file is empty")
     if header := jpeg.read_header(data):
         _check_pixels(header.height, header.width)
         return _Contents(data, header.height, header.width, _TURNS[header.orientation], header)
     if data.startswith(npy.MAGIC):
-        height, width = npy.view(data).shape[:2]
+        height, width = npy.view(data, layout).shape[:2]
         _check_pixels(height, width)
         return _Contents(data, height, width, _TURNS[1])
     try:
         image = pil.open_image(data)
     except UnidentifiedImageError:
+        if data[4:12] in (b"ftypheic", b"ftypheix", b"ftypmif1"):
+            raise ValueError("HEIC needs a plugin: call pillow_heif.register_heif_opener()") from None
         raise ValueError(
             f"it is not an image in a known format, or its header is damaged (it starts with {data[:12]!r})"
         ) from None
@@ -90,6 +90,8 @@ def _parse(data: bytes) -> _Contents:
 
 class _File(Deferred):
     """A file that is read once, when its size or its pixels are first asked for."""
+
+    _layout: str | None = None
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = os.fspath(path)
@@ -123,7 +125,7 @@ class _File(Deferred):
         if self._contents is None:
             try:
                 with open(self.path, "rb", buffering=0) as file:
-                    self._contents = _parse(file.readall())
+                    self._contents = _parse(file.readall(), self._layout)
             except Exception as error:
                 raise self._unreadable(error) from error
         return self._contents
@@ -146,6 +148,12 @@ class ImageFile(_File):
     def __init__(self, path: str | os.PathLike[str], mode: str | None = "RGB") -> None:
         super().__init__(path)
         self.mode: str | None = one_of("mode", mode, MODES)
+
+    def with_layout(self, layout: str) -> "ImageFile":
+        """Return this file, to be read as `"hwc"` or `"chw"` if it holds an array."""
+        other = copy.copy(self)
+        other._layout, other._contents = layout, None
+        return other
 
     def plain_jpeg(self) -> bytes | None:
         data, _, _, turn, header = self._read()
@@ -171,13 +179,13 @@ class ImageFile(_File):
             if pixels is not None:
                 return pixels
         if data.startswith(npy.MAGIC):
-            return self._from_array(np.atleast_3d(npy.view(data)))
+            return self._from_array(np.atleast_3d(npy.view(data, self._layout)))
         if self.mode is None and header is None:
             return pil.full_depth(data)
         image: Image.Image = pil.open_image(data)
         if reduction > 1:
             image = image.reduce(reduction)
-        return pil_pixels(image) if self.mode is None else pil.eight_bit(image, self.mode)
+        return pil.pil_pixels(image) if self.mode is None else pil.eight_bit(image, self.mode)
 
     def _from_array(self, values: np.ndarray) -> np.ndarray:
         if values.dtype == np.bool_:
@@ -199,6 +207,5 @@ class MaskFile(_File):
             return pil.class_ids(npy.view(contents.data))
         image = pil.open_image(contents.data)
         if image.mode in ("RGB", "RGBA"):  # may be 16-bit, which includes grey with alpha
-            values = pil.full_depth(contents.data)
-            return pil.class_ids(values[..., :1] if values.shape[2] == 2 else values)
-        return pil_ids(image)
+            return pil.class_ids(pil.full_depth(contents.data), alpha=True)
+        return pil.pil_ids(image)

@@ -6,11 +6,13 @@ import math
 import numpy as np
 from numpy.lib import format as npy_format
 
+from tvdata.fields import is_other_layout
+
 MAGIC = b"\x93NUMPY"
 
 
-def view(data: bytes) -> np.ndarray:
-    """Return the HW or HWC array in a `.npy` file, as a read-only view of `data` in native byte order."""
+def view(data: bytes, layout: str | None = None) -> np.ndarray:
+    """Return the array in a `.npy` file as HW or HWC: a read-only view of `data` in native byte order."""
     stream = io.BytesIO(data)
     if npy_format.read_magic(stream) == (1, 0):
         shape, fortran, dtype = npy_format.read_array_header_1_0(stream)
@@ -21,4 +23,11 @@ def view(data: bytes) -> np.ndarray:
     if len(data) - stream.tell() < math.prod(shape) * dtype.itemsize:
         raise ValueError("the array is truncated")
     values = np.ndarray(shape, dtype, data, stream.tell(), order="F" if fortran else "C")
+    if values.ndim == 3 and layout == "chw":
+        values = values.transpose(1, 2, 0)
+    elif values.ndim == 3 and layout is None and is_other_layout(*shape[::-1]):
+        raise ValueError(
+            f"an array is read as HWC, which gives shape {shape} {shape[2]} channels. Save it as HWC, or "
+            "declare its layout in fields, as {'layout': 'chw'}"
+        )
     return values.astype(dtype.newbyteorder("="), copy=False)

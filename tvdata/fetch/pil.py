@@ -36,11 +36,20 @@ def pil_ids(image: Image.Image) -> np.ndarray:
     Raises:
         ValueError: If the mask holds colours or fractions.
     """
-    return class_ids(np.asarray(image.getchannel(0) if image.mode in ("LA", "PA") else image))
+    return class_ids(np.asarray(image), alpha=True)
 
 
-def class_ids(values: np.ndarray) -> np.ndarray:
-    """Return HW integers from a mask's HW or HWC values. Grey that was saved as RGB or RGBA counts."""
+def class_ids(values: np.ndarray, *, alpha: bool = False) -> np.ndarray:
+    """Return HW integers from a mask's HW or HWC values. Grey that was saved as RGB or RGBA counts.
+
+    With `alpha`, the last of two or four channels is opacity.
+    """
+    if alpha and values.shape[2:] in ((2,), (4,)):
+        values, opacity = values[..., :-1], values[..., -1]
+        if opacity.min() != opacity.max() and (values == values[0, 0]).all():
+            raise ValueError(
+                "the mask is drawn in its transparency alone. Save its alpha channel as a grey PNG of ids"
+            )
     if values.ndim == 3:
         if values.shape[2] not in (1, 3, 4) or (values[..., :3] != values[..., :1]).any():
             raise ValueError(
@@ -113,6 +122,8 @@ def full_depth(data: bytes) -> np.ndarray:
     byte order reversed, which yields the low bytes.
     """
     image = open_image(data)
+    if image.format == "TIFF" and _is_stack(open_image(data)):
+        raise ValueError("it holds several pages, as bands or a volume. Save them as one HWC .npy file")
     if image.mode not in ("RGB", "RGBA") or image.format not in ("PNG", "TIFF"):
         return pil_pixels(image)
     tags = getattr(image, "tag_v2", {})
@@ -126,6 +137,16 @@ def full_depth(data: bytes) -> np.ndarray:
     low = _decode_as(data, stored[:-4] + _OTHER_BYTE[stored[-4:]])
     pixels: np.ndarray = np.asarray(image).astype(np.uint16) << 8 | low
     return pixels
+
+
+def _is_stack(image: Image.Image) -> bool:
+    """Tell whether a second page is like the first. A thumbnail or a pyramid's next level is smaller."""
+    first = image.size, image.mode
+    try:
+        image.seek(1)
+    except Exception:  # There is none, or none that Pillow can read.
+        return False
+    return (image.size, image.mode) == first
 
 
 def _raw_mode(image: ImageFile.ImageFile) -> str:

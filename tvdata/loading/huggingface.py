@@ -39,16 +39,16 @@ def _features(dataset: Any) -> dict[str, Any]:
     return {name: feature for name, feature in dataset.features.items() if name in shown}
 
 
-def _column(dataset: Any, usual: str, feature: str) -> str | None:
+def _only(features: dict[str, Any], usual: str, feature: str) -> str | None:
     """Return the column called `usual`, else the only one with `feature`."""
-    features = _features(dataset)
     found = [usual] if usual in features else [name for name, own in features.items() if _is(own, feature)]
     return found[0] if len(found) == 1 else None
 
 
 def label_column(dataset: Any) -> str | None:
     """Return the column that holds a Hugging Face dataset's labels."""
-    return _column(dataset, "label", "ClassLabel")
+    features = {name: own for name, own in _features(dataset).items() if not _is(own, "Image")}
+    return _only(features, "label", "ClassLabel")
 
 
 def is_transformed(dataset: Any) -> bool:
@@ -73,9 +73,11 @@ def fields(dataset: Any) -> dict[str, str]:
     """Return the kinds of the image and label columns, whatever they are called."""
     if is_transformed(dataset):
         return {}
-    declared = {}
-    if (image := _column(dataset, "image", "Image")) not in (None, "mask"):
-        declared[str(image)] = "image"
+    features = _features(dataset)
+    declared = {"label": "mask"} if _is(features.get("label"), "Image") else {}
+    others = {name: own for name, own in features.items() if name not in ("mask", *declared)}
+    if image := _only(others, "image", "Image"):
+        declared[image] = "image"
     if label := label_column(dataset):
         # A list of class ids would pass for a vector of shares.
         listed = _is(getattr(dataset.features[label], "feature", None), "ClassLabel")

@@ -88,7 +88,13 @@ def as_dict(sample: Any, declared: Mapping[str, Field]) -> Mapping[str, Any]:
             f"A sample is a tuple of {len(loose)} values, but there are keys only for {keys}. Name them all "
             "in order, as in fields={'image': 'image', 'label': 'label', 'id': 'keep'}, or return a dict."
         )
-    return dict(zip(keys, loose, strict=False)) | merged
+    named = dict(zip(keys, loose, strict=False))
+    if merged and (twice := [key for key in named if key in merged]):
+        raise ValueError(
+            f"A sample is a tuple with a value for {twice[0]!r}, and with a dict that has that key too. "
+            "Rename it in the dict, or give the tuple's values other keys in fields."
+        )
+    return named | merged
 
 
 def _field(key: str, values: Any, declared: Mapping[str, Field]) -> Field:

@@ -1,6 +1,6 @@
 """Collating the values that tvdata leaves alone."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,11 @@ from PIL import Image
 
 from tvdata.samples import tv
 from tvdata.samples.columns import Column, first_value
+
+_USUAL_NAMES = {
+    **dict.fromkeys(("boxes", "box", "bboxes", "bbox"), "boxes"),
+    **dict.fromkeys(("keypoints", "landmarks"), "keypoints"),
+}
 
 
 def _rounds(array: np.ndarray, numbers: Any) -> bool:
@@ -56,12 +61,26 @@ def collate(values: Any, ship: Callable[[torch.Tensor], Any]) -> Any:
 
 
 def _looks_spatial(value: Any, size: tuple[int, ...]) -> bool:
+    if isinstance(value, list | tuple):
+        return bool(value) and _looks_spatial(value[0], size)
     shape = value.size[::-1] if isinstance(value, Image.Image) else tuple(getattr(value, "shape", ()))
     return size in (shape[-2:], shape[:2]) or tv.kind_of(value) is not None
 
 
-def warning(column: Column, sizes: np.ndarray) -> str | None:
-    """Return a warning if an undeclared column looks as if it should move with images of (B, 2) `sizes`."""
+def _suggested(key: Any, kinds: Container[str]) -> str | None:
+    """Return the kind that a key's name suggests, unless another key has it: this is then a raw copy."""
+    if key == "iscrowd":  # `to_targets` hands it to detectors, beside the boxes that are left.
+        return "per_instance" if "boxes" in kinds else None
+    kind = _USUAL_NAMES.get(key)
+    return None if kind is None or kind in kinds else kind
+
+
+def warning(column: Column, sizes: np.ndarray, kinds: Container[str]) -> str | None:
+    """Return a warning if an undeclared column looks as if it should move with images of (B, 2) `sizes`.
+
+    Args:
+        kinds: Those of the samples' other keys.
+    """
     key, values, size = column.key, column.values, tuple(sizes[0].tolist())
     if isinstance(values, dict):
         value = {name: first_value(inner) for name, inner in values.items()}
@@ -70,11 +89,16 @@ def warning(column: Column, sizes: np.ndarray) -> str | None:
         value, size = values[row], tuple(sizes[row].tolist())
     to_keep = f"To leave it alone and end this warning, use fields={{{key!r}: 'keep'}}."
     for name, inner in value.items() if isinstance(value, Mapping) else ():
-        if _looks_spatial(inner, size):
+        if _looks_spatial(inner, size) or _suggested(name, kinds):
             return (
                 f"{key!r} holds {name!r}, which looks spatial, but nested values are not transformed. To "
                 f"move it with the image, put it at the sample's top level and give its kind. {to_keep}"
             )
+    if kind := _suggested(key, kinds):
+        return (
+            f"{key!r} is not declared, so it does not follow the transforms. To keep it in step, give its "
+            f"kind, as in fields={{{key!r}: {kind!r}}}. {to_keep}"
+        )
     if not _looks_spatial(value, size):
         return None
     return (

@@ -7,12 +7,12 @@ import numpy as np
 from PIL import Image
 
 from tvdata.deferred import Deferred
-from tvdata.fetch.decode import ImageFile, MaskFile, pil_ids, pil_pixels
-from tvdata.fields import Field
+from tvdata.fetch.decode import ImageFile, MaskFile
+from tvdata.fetch.pil import pil_ids, pil_pixels
+from tvdata.fields import LARGEST_ID, Field, is_other_layout
 from tvdata.samples.columns import as_array
 
 Pixels = np.ndarray | Deferred
-LARGEST_ID = 2**24
 
 
 def is_channels_first(shape: tuple[int, ...], field: Field, is_array: bool) -> bool:
@@ -20,7 +20,7 @@ def is_channels_first(shape: tuple[int, ...], field: Field, is_array: bool) -> b
     if field.layout:
         return field.layout == "chw"
     channels, other = (shape[2], shape[0]) if is_array else (shape[0], shape[2])
-    if (channels > 13 and other <= 4) or (channels > 32 and other <= 16 and shape[1] > 2 * other):
+    if is_other_layout(channels, shape[1], other):
         kind, usual, given = ("An array", "HWC", "chw") if is_array else ("A tensor", "CHW", "hwc")
         raise ValueError(
             f"{kind} is read as {usual}, which gives shape {shape} {channels} channels. Declare its layout "
@@ -78,10 +78,22 @@ def _is_plain_photo(array: np.ndarray, field: Field) -> bool:
     return plain and array.shape[2:] == (3,) and array.size > 0
 
 
+def _as_declared(file: Deferred, field: Field) -> Deferred:
+    """Return a file that is read in the field's layout, and refuse one that cannot reach its `max_value`."""
+    if not isinstance(file, ImageFile):
+        return file
+    if file.mode is not None and (field.max_value or 0) > 255:
+        raise ValueError(
+            f"max_value is {field.max_value:g}, but the source reduces '{file}' to 8 bits. Give the source "
+            "mode=None."
+        )
+    return file.with_layout(field.layout) if field.layout else file
+
+
 def read_pixels(value: Any, field: Field) -> Pixels:
     """Return `value` as an HWC array, instances being channels, or as a file that is yet to be decoded."""
     if isinstance(value, Deferred):
-        return value
+        return value if field.layout is None and field.max_value is None else _as_declared(value, field)
     if type(value) is np.ndarray and _is_plain_photo(value, field):
         return value
     if field.kind == "instance_masks":
@@ -89,7 +101,8 @@ def read_pixels(value: Any, field: Field) -> Pixels:
     if isinstance(value, str | os.PathLike):
         if field.kind == "mask":
             return MaskFile(value)
-        return ImageFile(value, "RGB" if field.kind == "image" and field.max_value is None else None)
+        mode = "RGB" if field.kind == "image" and field.max_value is None else None
+        return _as_declared(ImageFile(value, mode), field)
     if field.kind == "mask":
         array = _ids(pil_ids(value) if isinstance(value, Image.Image) else value)
     else:
