@@ -116,6 +116,8 @@ class Packing:
             "original_size": add(contents.original_size),
             "to_original": add(np.linalg.inv(draft.forward).astype(np.float32)),
         }
+        if pairs := next((c.field.flip_pairs for c in contents.columns if c.field.flip_pairs), None):
+            batch["tvdata"]["flip_pairs"] = add(np.tile(np.array(pairs, np.int64), (draft.count, 1, 1)))
         # Lightning's `self.log` takes the batch size from the first tensor, and warns of text after it.
         text = {key: value for key, value in batch.items() if _is_text(value)}
         return text | {key: batch[key] for key in pictures or ()} | batch
