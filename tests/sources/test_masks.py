@@ -3,7 +3,7 @@ import pytest
 from PIL import Image, ImageOps
 
 import tvdata
-from tvdata.sources import MaskFolder
+from tvdata.sources import DataWarning, MaskFolder
 
 IDS = np.arange(24, dtype=np.uint8).reshape(4, 6)
 
@@ -68,3 +68,32 @@ def test_jpeg_masks_and_renumbering_are_reported(save):
         source = MaskFolder("i", "m", classes=["road", "car"])
     with pytest.raises(ValueError, match="cannot be renumbered"):
         source.with_classes(["car", "road"])
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_black_and_white_masks_are_not_ignored_silently(save):
+    save("i/a.jpg", "i/b.jpg")
+    save("m/a.png", image=Image.new("L", (6, 4)))
+    save("m/b.png", image=Image.fromarray((IDS > 9) * np.uint8(255)))
+    with pytest.warns(DataWarning, match=r"only 0 and 255.*remap=\{255: 1\}"):
+        MaskFolder("i", "m")
+    assert MaskFolder("i", "m", remap={})[1]["mask"].max() == 255
+    for remap in ({255: 1}, {"255": 1}):
+        source = MaskFolder("i", "m", remap=remap)
+        (batch,) = tvdata.DataModule(val=source, num_workers=0, cache="cache").batches("val")
+        np.testing.assert_array_equal(batch["mask"][1], IDS > 9)
+
+
+def test_ids_are_remapped_all_at_once_and_the_cache_follows(save):
+    save("i/a.jpg", "m/a.png")
+    for remap, expected in (({0: 1, 1: 0, 999: 5}, [1, 0, 2, 3]), ({0: -100, 2: 300}, [-100, 1, 300, 3])):
+        data = tvdata.DataModule(val=MaskFolder("i", "m", remap=remap), num_workers=0, cache="cache")
+        assert next(iter(data.batches("val")))["mask"][0, 0, :4].tolist() == expected
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_mask_drawn_in_transparency_is_not_read_as_empty(save, channels):
+    save("i/a.jpg")
+    save("m/a.png", image=Image.fromarray(np.dstack([0 * IDS] * channels + [IDS])))
+    with pytest.raises(tvdata.SampleError, match=r"a\.png.*transparency alone"):
+        MaskFolder("i", "m")[0]

@@ -154,3 +154,28 @@ def test_damaged_manifests_are_read_or_refused_clearly(table):
         else:
             assert all(source.record(index)["path"] for index in range(len(source)))
     assert 0 < refused < 400
+
+
+@pytest.mark.parametrize("cell", ["['a', 'b c']", "[a, b c]"])
+def test_lists_as_pandas_saves_them(table, cell):
+    source = table(f"image,label\nim/0.png,\"{cell}\"\nim/1.png,[]\nim/2.png,['a']", label_separator=",")
+    assert source.classes == ["a", "b c"]
+    assert [sample["label"].tolist() for sample in source] == [[1, 1], [0, 0], [1, 0]]
+
+
+@pytest.mark.parametrize("cell", ["a;b", "a b", '"a, b"', "\"['x', 'y']\""])
+def test_several_names_without_a_separator_warn(table, cell):
+    with pytest.warns(UserWarning, match="count as one class each.*label_separator="):
+        table(f"image,label\nim/0.png,a\nim/1.png,b\nim/2.png,{cell}\n")
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_stray_quote_does_not_swallow_rows_silently(table):
+    with pytest.warns(tvdata.sources.DataWarning, match="rows inside a quoted cell.*line 2"):
+        table('image\tlabel\tnote\nim/0.png\ta\t"big\nim/1.png\tb\tnone\nim/2.png\ta\t5"\n')
+    assert len(table('image,label,note\nim/0.png,a,"one,\ntwo, three, four"\nim/1.png,b,\n')) == 2
+
+
+def test_a_suffix_in_another_case_is_not_added_again(table, tmp_path):
+    (tmp_path / "im/1.png").rename(tmp_path / "im/1.PNG")
+    np.testing.assert_array_equal(table("image\nim/0\nim/1.PNG\n", suffix=".png")[1]["image"], PIXELS[1])

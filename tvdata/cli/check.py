@@ -1,7 +1,6 @@
 """`tvdata check`: reads all the configured data, and reports what is wrong with it and what it holds."""
 
 import json
-import re
 import shlex
 import sys
 import warnings
@@ -18,10 +17,9 @@ from tvdata.arguments import flag, integer
 from tvdata.cli.builders import seed
 from tvdata.cli.messages import explain
 from tvdata.cli.survey import Survey
+from tvdata.sources import DataWarning
 from tvdata.sources._base import some
 
-# Warnings that data is lost or mislabelled. Others, such as one about images without objects, are notes.
-_HARMFUL = re.compile("left out|empty masks|invents class ids|separate classes|like splits|other splits")
 _SHOWN = 20
 
 
@@ -37,8 +35,9 @@ def run(cfg: DictConfig) -> None:
             survey.read(instantiate(cfg.data), limit)
         except (InstantiationException, OSError, ValueError) as error:
             survey.add(True, "source", None, explain(error) or str(error))
-    for message in dict.fromkeys(str(each.message) for each in caught if each.category is UserWarning):
-        survey.add(bool(_HARMFUL.search(message)), "source", None, message)
+    for message, category in {str(each.message): each.category for each in caught}.items():
+        if category in (UserWarning, DataWarning):
+            survey.add(category is DataWarning or "other splits" in message, "source", None, message)
 
     report, path = survey.report(), Path(HydraConfig.get().runtime.output_dir, "check.json")
     path.write_text(text := json.dumps(report, indent=2), encoding="utf-8")

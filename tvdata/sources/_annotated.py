@@ -1,6 +1,5 @@
 """What sources of boxes share: all objects in flat arrays, found by each image's offsets."""
 
-import os
 from array import array
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -10,12 +9,13 @@ import numpy as np
 from tvdata.arguments import integer
 from tvdata.errors import SampleError, one_of
 from tvdata.fetch.decode import MODES, ImageFile
-from tvdata.sources._annotation_files import Doubts
 from tvdata.sources._base import Source
+from tvdata.sources._doubts import Doubts
+from tvdata.sources._files import located
 from tvdata.sources._strings import Strings
 
 MAX_INSTANCES = 100_000
-SIZE_RULES = ("raise", "scale", "ignore")
+_SIZE_RULES = ("raise", "scale", "ignore")
 
 
 class Objects:
@@ -43,7 +43,7 @@ class Objects:
         if box[2] < box[0] or box[3] < box[1]:
             raise ValueError("the box has a negative width or height. Correct or remove it.")
         if box[2] == box[0] or box[3] == box[1]:
-            self.doubts.add("boxes without area are left out.", where)
+            self.doubts.fault("boxes without area are left out.", where)
             return False
         self.counts[image] += 1
         if self.counts[image] > self.max_instances:
@@ -55,6 +55,36 @@ class Objects:
         self.labels.append(label)
         self.boxes.extend(box)
         return True
+
+    def review(self, sized: bool) -> None:
+        """Doubt boxes that do not look like pixels of their images, whose sizes count if `sized`."""
+        boxes, images = np.frombuffer(self.boxes).reshape(-1, 4), np.frombuffer(self.images, np.int64)
+        if boxes.max(initial=0) < 1.5 and (boxes % 1).any():
+            self.doubts.fault("all boxes lie within about 0..1, but are read as pixels. Are they fractions?")
+        ends = np.frombuffer(self.sizes, np.int64).reshape(-1, 2)[images, ::-1]
+        ends = np.where(sized & (ends > 0), ends, np.inf)
+        outside = ((boxes[:, :2] >= ends) | (boxes[:, 2:] <= 0)).any(1)
+        if len(rows := images[outside]):
+            doubt = "boxes outside their image never reach a batch."
+            self.doubts.fault(doubt, f"in '{self.paths[rows[0]]}'", len(rows))
+        if len(rows := images[(boxes[:, 2:] > 1.05 * ends).any(1)]) > max(10, len(boxes) / 5):
+            doubt = "many boxes reach past their image. Are corners given in place of a width and height?"
+            self.doubts.note(doubt, f"in '{self.paths[rows[0]]}'", len(rows))
+
+
+def narrowed(values: Any) -> np.ndarray:
+    """Return integers in the smallest type that holds them."""
+    numbers = np.asarray(values, np.int64)
+    return numbers if (numbers < 0).any() else numbers.astype(np.min_scalar_type(numbers.max(initial=0)))
+
+
+def _compact(boxes: np.ndarray, scaled: bool) -> tuple[np.ndarray, float]:
+    """Return boxes in the fewest bytes that give the same float32 samples, and what a stored 1 is worth."""
+    for unit in (1.0, 0.01):  # VOC counts pixels, and COCO hundredths of them.
+        steps = np.rint(boxes / unit).clip(0, 2**16 - 1)
+        if np.allclose(steps * unit, boxes, rtol=1e-15, atol=0):
+            return steps.astype(np.uint16), unit
+    return boxes if scaled else boxes.astype(np.float32), 1.0
 
 
 class _CheckedImage(ImageFile):
@@ -92,36 +122,44 @@ class Annotated(Source):
     def __init__(self, root: str, mode: str | None, on_size_mismatch: str = "raise") -> None:
         self.root = root
         self.mode: str | None = one_of("mode", mode, MODES)
-        self._size_rule = one_of("on_size_mismatch", on_size_mismatch, SIZE_RULES)
+        self._size_rule = one_of("on_size_mismatch", on_size_mismatch, _SIZE_RULES)
         self.fields = {"image": "image", "boxes": "boxes", "labels": "per_instance"}
         self._columns: dict[str, np.ndarray] = {}
 
-    def _keep(self, objects: Objects, names: list[str], classes: Iterable[str] | None) -> None:
-        """Store what was parsed. Objects stay in the order read, and `_order` groups them by image."""
+    def _keep(
+        self, objects: Objects, names: list[str], classes: Iterable[str] | None, *, in_pixels: bool = True
+    ) -> np.ndarray:
+        """Store what was parsed, grouped by image, and return each row's place in the order read."""
+        if in_pixels:
+            objects.review(sized=self._size_rule != "ignore")
+        order = np.argsort(np.frombuffer(objects.images, np.int64), kind="stable")
         self._paths = Strings(objects.paths)
-        self._sizes = np.array(objects.sizes, np.int64).reshape(-1, 2)
-        self._offsets = np.concatenate([[0], np.cumsum(objects.counts, dtype=np.int64)])
-        self._order = np.argsort(np.array(objects.images, np.int64), kind="stable")
-        self._boxes = np.array(objects.boxes, np.float64).reshape(-1, 4)
-        self._class_ids = np.array(objects.labels, np.int64)
+        self._sizes = narrowed(objects.sizes).reshape(-1, 2)
+        self._offsets = narrowed(np.cumsum([0, *objects.counts]))
+        boxes = np.frombuffer(objects.boxes).reshape(-1, 4)[order]
+        self._boxes, self._unit = _compact(boxes, scaled=not in_pixels or self._size_rule == "scale")
+        self._class_ids = narrowed(objects.labels)[order]
+        self._columns = {key: values[order] for key, values in self._columns.items()}
         self.classes = names
         if classes is not None:
             self._adopt(classes)
+        return order
 
     def __len__(self) -> int:
         return len(self._paths)
 
     def _record(self, index: int) -> dict[str, Any]:
-        return self._sample(index, self._order[self._offsets[index] : self._offsets[index + 1]])
+        return self._sample(index, np.arange(*self._offsets[index : index + 2].tolist()))
 
     def _sample(self, image: int, rows: np.ndarray) -> dict[str, Any]:
         """Return an image with the objects in `rows`."""
-        path, (height, width) = os.path.join(self.root, self._paths[image]), self._sizes[image].tolist()
+        path, (height, width) = located(self.root, self._paths[image]), self._sizes[image].tolist()
         checked = height and self._size_rule == "raise"
         file = _CheckedImage(path, self.mode, (height, width)) if checked else ImageFile(path, self.mode)
-        boxes = self._boxes[rows] * np.tile(self._scale(image, file), 2)
+        boxes = self._boxes[rows] * np.tile(self._unit * self._scale(image, file), 2)
         columns = {key: values[rows] for key, values in self._columns.items()}
-        return {"image": file, "boxes": boxes.astype(np.float32), "labels": self._class_ids[rows], **columns}
+        labels = self._class_ids[rows].astype(np.int64)
+        return {"image": file, "boxes": boxes.astype(np.float32), "labels": labels, **columns}
 
     def _scale(self, image: int, file: ImageFile) -> np.ndarray:
         """Return the factors from annotated x and y to the file's pixels."""
@@ -130,7 +168,7 @@ class Annotated(Source):
         return np.asarray(np.divide(file.size, self._sizes[image])[::-1])
 
     def _relabel(self, new_ids: np.ndarray) -> None:
-        self._class_ids = new_ids[self._class_ids]
+        self._class_ids = narrowed(new_ids)[self._class_ids]
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.root!r})"

@@ -1,43 +1,22 @@
-"""Reading annotation files as people save them, and saying what is odd about them."""
+"""Reading annotation files as people save them."""
 
-import codecs
 import math
 import os
 import re
 import reprlib
 import unicodedata
-import warnings
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from tvdata.sources._doubts import Doubts
+from tvdata.sources._files import marked_encoding
 
 MAX_DEPTH = 64
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
 _XML_ENCODING = re.compile(rb"""\s*<\?xml[^>]{1,80}encoding\s*=\s*["']([\w.-]+)""")
 _LARGEST = 1e9
 
 brief = reprlib.repr
-
-
-class Doubts:
-    """Gathers oddities, so that each kind is one warning however often it occurs."""
-
-    def __init__(self) -> None:
-        self._found: dict[str, tuple[int, str]] = {}
-
-    def add(self, doubt: str, where: str) -> None:
-        """Count one occurrence."""
-        count, first = self._found.get(doubt, (0, where))
-        self._found[doubt] = count + 1, first
-
-    def warn(self, source: object) -> None:
-        """Warn the caller of a source's constructor."""
-        for doubt, (count, first) in self._found.items():
-            warnings.warn(f"{source!r}: {doubt} Found {count}, first {first}.", stacklevel=3)
 
 
 def read_text(path: str, doubts: Doubts) -> str:
@@ -46,7 +25,7 @@ def read_text(path: str, doubts: Doubts) -> str:
         raise FileNotFoundError(f"'{path}' {'is not a file' if os.path.exists(path) else 'does not exist'}.")
     with open(path, "rb") as file:
         data = file.read()
-    marked = next((name for mark, name in _BYTE_ORDER_MARKS if data.startswith(mark)), None)
+    marked = marked_encoding(data)
     declared = _XML_ENCODING.match(data)
     encoding = marked or (declared[1].decode() if declared else "utf-8")
     if not marked and b"\0" in data[:2]:
@@ -58,7 +37,7 @@ def read_text(path: str, doubts: Doubts) -> str:
     except (LookupError, UnicodeError) as error:
         if marked or encoding != "utf-8":
             raise ValueError(f"'{path}' is not {encoding} text ({error}). Save it as UTF-8.") from None
-        doubts.add("files that are not UTF-8 are read as Windows-1252. Check their names.", f"'{path}'")
+        doubts.note("files that are not UTF-8 are read as Windows-1252. Check their names.", f"'{path}'")
         text = data.decode("cp1252", "replace")
     return text.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
 
@@ -86,6 +65,12 @@ def class_name(text: str) -> str:
     if not (name := unicodedata.normalize("NFC", text).strip()):
         raise ValueError("a class has an empty name. Give it one.")
     return name
+
+
+def distinct(names: Mapping[Any, str]) -> list[str]:
+    """Return the names of ids in order, each with its id added if another has the same name."""
+    uses = Counter(names.values())
+    return [name if uses[name] == 1 else f"{name} ({key})" for key, name in names.items()]
 
 
 def too_deep(where: str, max_depth: int) -> ValueError:

@@ -13,10 +13,12 @@ from typing import Any
 
 import numpy as np
 
+from tvdata.sources._files import located
 from tvdata.sources._strings import Strings
 
 _PROBED = 100
 _TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+_LIST = re.compile(r"\[([^][]*)\]")  # as pandas saves one
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)")
 
 
@@ -46,13 +48,13 @@ class Paths(Texts):
         if not cell or "\n" in cell or "\r" in cell:
             raise ValueError(f"column {self.name!r} holds {cell[:80]!r}, not a path. Fix or remove the row.")
         path = cell.replace("\\", "/")
-        if not path.endswith(self.suffix):
+        if self.suffix and not path.lower().endswith(self.suffix.lower()):
             path += self.suffix
         _, dot, ending = path.rpartition(".")
-        if not (dot and ending.isalnum()) and not os.path.isfile(self._locate(path)):
+        if not (dot and ending.isalnum()) and not os.path.isfile(located(self.root, path)):
             raise self.missing(path)
         if not self.found and len(self.values) < _PROBED:
-            self.found = os.path.isfile(self._locate(path))
+            self.found = os.path.isfile(located(self.root, path))
         self.values.append(path)
 
     def missing(self, path: str) -> FileNotFoundError:
@@ -63,15 +65,7 @@ class Paths(Texts):
         )
 
     def __getitem__(self, index: int) -> str:
-        return self._locate(self.values[index])
-
-    def _locate(self, path: str) -> str:
-        """Return the full path, with accents encoded as on disk: macOS and other systems differ in that."""
-        written = os.path.join(self.root, path)
-        if path.isascii():
-            return written
-        forms = [os.path.join(self.root, unicodedata.normalize(form, path)) for form in ("NFC", "NFD")]
-        return next(filter(os.path.exists, [written, *forms]), written)
+        return located(self.root, self.values[index])
 
 
 class Numbers:
@@ -127,7 +121,12 @@ class Labels:
                     self.ids.append(label)
                     self.shares.append(share)
         else:
-            parts = cells[0].split(None if self.separator == " " else self.separator)
+            listed = _LIST.fullmatch(cells[0])
+            parts = (listed[1] if listed else cells[0]).split(
+                None if self.separator == " " else self.separator
+            )
+            if listed:
+                parts = [part.strip(" ,").strip("'\"") for part in parts]
             self.ids.extend(self._id(name) for part in parts if (name := part.strip()))
         self.offsets.append(len(self.ids))
 

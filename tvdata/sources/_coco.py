@@ -1,20 +1,21 @@
 """Images with a COCO annotation file."""
 
 import os
-from collections import Counter
+import re
+from bisect import bisect_right
 from collections.abc import Callable, Iterable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tvdata.arguments import flag, integer, number
-from tvdata.sources._annotated import MAX_INSTANCES, Annotated, Objects
-from tvdata.sources._annotation_files import MAX_DEPTH, brief, class_name, coordinate
-from tvdata.sources._coco_joints import Joints, flip_pairs
+from tvdata.sources._annotated import MAX_INSTANCES, Annotated, Objects, narrowed
+from tvdata.sources._annotation_files import MAX_DEPTH, brief, class_name, coordinate, distinct
+from tvdata.sources._base import some
+from tvdata.sources._coco_joints import Joints, flip_pairs, unpaired
 from tvdata.sources._coco_json import coordinates, identifier, is_crowd, load, required
 from tvdata.sources._coco_masks import MAX_MASK_PIXELS, InstanceMasks, Shapes, polygons
-from tvdata.sources._files import existing_folder
+from tvdata.sources._files import existing_file, existing_folder, located
 from tvdata.sources._strings import Strings
 
 
@@ -64,9 +65,7 @@ class Coco(Annotated):
         max_mask_pixels: int = MAX_MASK_PIXELS,
     ) -> None:
         super().__init__(existing_folder("images", images), mode, on_size_mismatch)
-        if not isinstance(annotations, str | os.PathLike):
-            raise TypeError(f"annotations={annotations!r} must be the path of a JSON file.")
-        self.annotations = file = str(Path(annotations).expanduser().absolute())
+        self.annotations = file = existing_file("annotations", annotations)
         self._per_instance = flag("per_instance", per_instance)
         offset = None if keypoint_offset is None else number("keypoint_offset", keypoint_offset)
         shapes = Shapes(file, integer("max_mask_pixels", max_mask_pixels, 1))
@@ -89,37 +88,43 @@ class Coco(Annotated):
             self._columns["keypoints"] = joints.table(offset)
             pairs = flip_pairs(self.keypoint_names)
             self.fields["keypoints"] = {"kind": "keypoints", "flip_pairs": pairs}
+            remedy = "If it should, set flip_pairs in fields."
             if not pairs:
-                objects.doubts.add(
-                    "no joint names pair up as left and right, so a flip swaps none. If it should, set "
-                    "flip_pairs in fields.",
-                    f"'{file}'",
+                objects.doubts.note(
+                    f"no joint names pair up as left and right, so a flip swaps none. {remedy}"
+                )
+            elif alone := unpaired(self.keypoint_names):
+                objects.doubts.note(
+                    f"a flip does not swap {some(alone)}, for want of the other side. {remedy}"
                 )
         if crowd:
             self._columns["iscrowd"] = np.array(reader.crowds, np.int64)
             self.fields["iscrowd"] = "per_instance"
-        self._image_ids = Strings(reader.images)
-        self._integer_ids = all(isinstance(image_id, int) for image_id in reader.image_ids)
+        integers = all(isinstance(image_id, int) for image_id in reader.image_ids)
+        self._image_ids = narrowed(reader.image_ids) if integers else Strings(reader.images)
         self.category_ids: list[int | str | None] = [category for category, _ in reader.categories.values()]
-        self._keep(objects, reader.class_names(), classes)
+        names = distinct({key: name for key, (_, name) in reader.categories.items()})
+        order = self._keep(objects, names, classes)
+        self._shape_rows = narrowed(order if masks else [])
         objects.doubts.warn(self)
 
     def __len__(self) -> int:
-        return len(self._order) if self._per_instance else super().__len__()
+        return len(self._boxes) if self._per_instance else super().__len__()
 
     def _record(self, index: int) -> dict[str, Any]:
         if not self._per_instance:
             return super()._record(index)
-        return self._sample(int(np.searchsorted(self._offsets, index, "right")) - 1, self._order[[index]])
+        return self._sample(bisect_right(self._offsets, index) - 1, np.array([index]))
 
     def _sample(self, image: int, rows: np.ndarray) -> dict[str, Any]:
         sample = super()._sample(image, rows)
         scale = self._scale(image, sample["image"])
-        sample["image_id"] = int(self._image_ids[image]) if self._integer_ids else self._image_ids[image]
+        image_id = self._image_ids[image]
+        sample["image_id"] = image_id if isinstance(image_id, str) else int(image_id)
         if "keypoints" in sample:
             sample["keypoints"][..., :2] *= scale
         if self._shapes is not None:
-            sample["masks"] = InstanceMasks(self._shapes, rows, sample["image"], scale)
+            sample["masks"] = InstanceMasks(self._shapes, self._shape_rows[rows], sample["image"], scale)
         return sample
 
     def _adopt(self, classes: Iterable[str]) -> None:
@@ -133,7 +138,7 @@ class Coco(Annotated):
 
 def _check_images(root: str, file: str, objects: Objects) -> None:
     """Catch a wrong folder now. A single missing file is reported when it is read."""
-    if not any(os.path.isfile(os.path.join(root, path)) for path in objects.paths):
+    if not any(os.path.isfile(located(root, path)) for path in objects.paths):
         raise FileNotFoundError(
             f"No image that '{file}' lists, such as {objects.paths[0]!r}, is in '{root}'. Set images= to "
             "the folder that the file names start from."
@@ -159,16 +164,9 @@ class _Reader:
         )
         self._each(tables, "images", self._image)
         self._each(tables, "categories", self._category)
-        # Shorter text first puts whole numbers in order, quoted or not.
-        self.categories = dict(
-            sorted(self.categories.items(), key=lambda c: (c[0][:1] != "-", len(c[0]), c[0]))
-        )
+        self.categories = {key: self.categories[key] for key in sorted(self.categories, key=_rank)}
         self.labels = {key: label for label, key in enumerate(self.categories)}
         self._each(tables, "annotations", self._annotation)
-
-    def class_names(self) -> list[str]:
-        counts = Counter(name for _, name in self.categories.values())
-        return [name if counts[name] == 1 else f"{name} ({key})" for key, name in self.categories.values()]
 
     def _each(self, tables: dict[str, list[Any]], key: str, read: Callable[[Any, str], None]) -> None:
         records = tables.pop(key)
@@ -204,7 +202,7 @@ class _Reader:
         if category not in self.labels:
             raise ValueError(f"category_id {brief(category)} is not in 'categories'. Add it there.")
         if (image := self.images.get(image_id)) is None:
-            self.objects.doubts.add("annotations whose image_id is not in 'images' are left out.", where)
+            self.objects.doubts.fault("annotations whose image_id is not in 'images' are left out.", where)
             return
         crowd = is_crowd(record)
         if crowd and not self.crowd:
@@ -217,7 +215,12 @@ class _Reader:
         if self.shapes is not None:
             height, width = self.objects.sizes[2 * image : 2 * image + 2]
             if not self.shapes.add(record.get("segmentation"), (height, width)):
-                self.objects.doubts.add("objects without a polygon of three points get empty masks.", where)
+                self.objects.doubts.fault("objects without a polygon of three points get empty masks.", where)
+
+
+def _rank(key: str) -> tuple[bool, int, str]:
+    """Order ids: whole numbers by value, quoted or not, and then text."""
+    return (False, int(key), key) if re.fullmatch(r"-?[0-9]{1,30}", key) else (True, 0, key)
 
 
 def _box(record: dict[str, Any]) -> list[float]:

@@ -14,16 +14,38 @@ _SIDES = {"left": "l", "right": "r"}
 _MIRRORED = {"l": "r", "r": "l"}
 
 
+def _words(name: str) -> tuple[str, ...]:
+    spaced = re.sub(r"^(left|right)|(?<!up)(left|right)$", r" \g<0> ", name)
+    return tuple(_SIDES.get(word, word) for word in map(str.lower, _WORDS.findall(spaced)))
+
+
+def _mirrors(names: list[str]) -> list[int]:
+    """Return each joint's counterpart: itself if it has no side, or -1 if the other side is missing."""
+    keys = list(map(_words, names))
+    joints = {key: joint for joint, key in enumerate(keys)}
+    mirrored = (tuple(_MIRRORED.get(word, word) for word in key) for key in keys)
+    return [
+        joint if other == key else joints.get(other, -1) if joints[key] == joint else -1
+        for joint, (key, other) in enumerate(zip(keys, mirrored, strict=True))
+    ]
+
+
 def flip_pairs(names: list[str]) -> list[list[int]]:
     """Pair joints such as `left_eye` and `right_eye`, `LWrist` and `RWrist`, or `paw.l` and `paw.r`."""
-    joints = {}
-    for joint, name in enumerate(names):
-        spaced = re.sub(r"^(left|right)|(?<!up)(left|right)$", r" \g<0> ", name)
-        joints[tuple(_SIDES.get(word, word) for word in map(str.lower, _WORDS.findall(spaced)))] = joint
-    mirrors = (
-        (joint, joints.get(tuple(_MIRRORED.get(w, w) for w in key), -1)) for key, joint in joints.items()
-    )
-    return [[joint, mirror] for joint, mirror in mirrors if joint < mirror]
+    return [[joint, mirror] for joint, mirror in enumerate(_mirrors(names)) if joint < mirror]
+
+
+def unpaired(names: list[str]) -> list[str]:
+    """Return the joints that have a side, but no counterpart."""
+    return [name for name, mirror in zip(names, _mirrors(names), strict=True) if mirror < 0]
+
+
+def _without_gaps(points: Any) -> Any:
+    """Return keypoints with 0, 0, 0 for each that has a null or NaN, as some tools mark unlabelled ones."""
+    if not isinstance(points, list) or all(value is not None and value == value for value in points):
+        return points
+    gaps = {place // 3 for place, value in enumerate(points) if value is None or value != value}
+    return [0 if place // 3 in gaps else value for place, value in enumerate(points)]
 
 
 class Joints:
@@ -44,7 +66,7 @@ class Joints:
     def add(self, category: str, points: Any) -> None:
         """Add an object's keypoints, which it may lack."""
         if points:
-            values = coordinates("keypoints", points)
+            values = coordinates("keypoints", _without_gaps(points))
             if not self._skeletons[category]:
                 self.add_category(category, list(range(len(values) // 3)))
             skeleton = self._skeletons[category]

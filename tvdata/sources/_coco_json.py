@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tvdata.sources._annotation_files import Doubts, brief, coordinate, read_text, too_deep
+from tvdata.sources._annotation_files import brief, coordinate, read_text, too_deep
+from tvdata.sources._doubts import Doubts
 
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _CHUNK = 1 << 20
@@ -57,7 +58,7 @@ def load(path: str, *, masks: bool, max_depth: int, doubts: Doubts) -> dict[str,
         found = f"its keys are {brief(list(document))}" if isinstance(document, dict) else "it is no object"
         raise ValueError(f"'{path}' lists no 'images' ({found}). Give a COCO annotation file, not results.")
     if "annotations" not in document:
-        doubts.add("a file without 'annotations' gives images without objects.", f"'{path}'")
+        doubts.note("a file without 'annotations' gives images without objects.", f"'{path}'")
     tables = {key: document.get(key) or [] for key in ("images", "categories", "annotations")}
     for key, table in tables.items():
         if not isinstance(table, list):
@@ -70,6 +71,8 @@ def required(record: Any, key: str) -> Any:
     if not isinstance(record, dict):
         raise ValueError(f"a record must be an object, not {brief(record)}.")
     if record.get(key) is None:
+        if key in record:
+            raise ValueError(f"{key!r} is null. Give it a value, or remove the record.")
         raise ValueError(f"{key!r} is missing. The record has {brief(list(record))}.")
     return record[key]
 

@@ -1,7 +1,6 @@
 """A folder of images, with a subfolder for each class."""
 
 import os
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -11,6 +10,7 @@ import numpy as np
 from tvdata.errors import one_of
 from tvdata.fetch.decode import MODES, ImageFile
 from tvdata.sources._base import Source, some
+from tvdata.sources._doubts import Doubts
 from tvdata.sources._files import existing_folder, image_suffixes, listing, walk
 from tvdata.sources._strings import Strings
 
@@ -68,8 +68,8 @@ class ImageFolder(Source):
             self.labels = np.repeat(np.arange(len(counts), dtype=np.int64), list(counts.values()))
         if classes is not None:
             self._adopt(classes)
-        for doubt in _doubts(self.classes or [], folders, loose) if counts else ():
-            warnings.warn(f"{self!r}: {doubt}", stacklevel=2)
+        if counts:
+            _doubts(self.classes or [], folders, loose).warn(self)
 
     def __len__(self) -> int:
         return len(self._paths)
@@ -83,11 +83,18 @@ class ImageFolder(Source):
         return f"{type(self).__name__}({self.root!r})"
 
 
-def _doubts(classes: list[str], folders: list[str], loose: list[str]) -> Iterator[str]:
-    """Yield what in a labelled folder's layout is probably not what the user meant."""
+def _doubts(classes: list[str], folders: list[str], loose: list[str]) -> Doubts:
+    """Return what in a labelled folder's layout is probably not what the user meant."""
+    doubts = Doubts()
     if loose:
-        yield f"images outside the class folders are left out: {some(loose)}. Move them into a class folder."
+        doubts.fault(
+            f"images outside the class folders are left out: {some(loose)}. Move them into a class folder."
+        )
     if empty := sorted(set(folders) - set(classes)):
-        yield f"folders without an image are not classes: {some(empty)}. List them in classes= to keep them."
-    if all(name.lower() in _SPLIT_NAMES for name in classes):
-        yield f"the classes {some(classes)} look like splits. Set root= to one of those folders."
+        doubts.note(
+            f"folders without an image are not classes: {some(empty)}. List them in classes= to keep them."
+        )
+    splits = [name for name in classes if name.lower() in _SPLIT_NAMES]
+    if len(splits) >= min(2, len(classes)):  # Among many classes, one may be the vehicle.
+        doubts.fault(f"the classes {some(splits)} look like splits. Set root= to one of those folders.")
+    return doubts

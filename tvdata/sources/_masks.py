@@ -1,18 +1,21 @@
 """A folder of images and a folder of their segmentation masks."""
 
 import os
-import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from tvdata.arguments import integer
-from tvdata.errors import one_of
+from tvdata.errors import SampleError, one_of
 from tvdata.fetch.decode import MODES, ImageFile, MaskFile
 from tvdata.sources._base import Source, class_names, some
+from tvdata.sources._doubts import Doubts
 from tvdata.sources._files import existing_folder, image_suffixes, walk
 from tvdata.sources._strings import Strings
+
+_PROBED = 8
 
 
 class MaskFolder(Source):
@@ -25,6 +28,7 @@ class MaskFolder(Source):
         mask_suffix: What ends each mask's stem but not its image's, such as `"_mask"`.
         unpaired: `"raise"` or `"skip"`, for images without a mask.
         ignore_index: The id of unlabelled pixels, which also fills what a transform leaves uncovered.
+        remap: From stored ids to those to read in their place, such as `{255: 1}` for black and white masks.
         mode: `"RGB"`, `"L"` or `"RGBA"` for 8 bits, or `None` for each image's own channels and depth.
         classes: The names of ids 0, 1, 2 and so on.
 
@@ -42,6 +46,7 @@ class MaskFolder(Source):
         mask_suffix: str = "",
         unpaired: str = "raise",
         ignore_index: int = 255,
+        remap: Mapping[int, int] | None = None,
         mode: str | None = "RGB",
         classes: Iterable[str] | None = None,
     ) -> None:
@@ -51,6 +56,7 @@ class MaskFolder(Source):
         self.classes = None if classes is None else class_names(classes)
         mask = {"kind": "mask", "ignore_index": integer("ignore_index", ignore_index)}
         self.fields = {"image": "image", "mask": mask, "path": "keep"}
+        self._remap = _pairs(remap)
         same = os.path.samefile(self.images, self.masks)
         if same and image_suffix == mask_suffix:
             raise ValueError(
@@ -67,15 +73,29 @@ class MaskFolder(Source):
                 f"{some(alone)}. Masks without an image: {some(spare)}. Set mask_suffix= or image_suffix= "
                 "if the names end differently, or unpaired='skip' to leave such images out."
             )
-        if spare:
-            warnings.warn(f"{self!r}: masks without an image are left out: {some(spare)}.", stacklevel=2)
-        if lossy := [targets[stem] for stem in paired if targets[stem].lower().endswith((".jpg", ".jpeg"))]:
-            warnings.warn(
-                f"{self!r}: JPEG invents class ids along edges: {some(lossy)}. Save masks as PNG.",
-                stacklevel=2,
-            )
         self._images = Strings(pictures[stem] for stem in paired)
         self._masks = Strings(targets[stem] for stem in paired)
+        doubts = Doubts()
+        if spare:
+            doubts.fault(f"masks without an image are left out: {some(spare)}.")
+        if lossy := [targets[stem] for stem in paired if targets[stem].lower().endswith((".jpg", ".jpeg"))]:
+            doubts.fault(f"JPEG invents class ids along edges: {some(lossy)}. Save masks as PNG.")
+        if remap is None and ignore_index == 255 and self._black_and_white():
+            doubts.fault(
+                "the masks seem to hold only 0 and 255, and 255 means unlabelled. If white is the object, "
+                "pass remap={255: 1}; if it is unlabelled, remap={}."
+            )
+        doubts.warn(self)
+
+    def _black_and_white(self) -> bool:
+        """Tell whether a few masks hold 0 and 255 and nothing else. Most datasets show more in the first."""
+        found: set[int] = set()
+        for index in range(0, len(self), -(-len(self) // _PROBED)):
+            with suppress(SampleError):  # It is reported when it is read.
+                found.update(np.unique(self._record(index)["mask"].load()).tolist())
+            if found - {0, 255}:
+                break
+        return found == {0, 255}
 
     def _relabel(self, new_ids: np.ndarray) -> None:
         if (new_ids != np.arange(len(new_ids))).any():
@@ -88,11 +108,35 @@ class MaskFolder(Source):
 
     def _record(self, index: int) -> dict[str, Any]:
         path = os.path.join(self.images, self._images[index])
-        mask = MaskFile(os.path.join(self.masks, self._masks[index]))
+        file = os.path.join(self.masks, self._masks[index])
+        mask = _RemappedMask(file, self._remap) if self._remap else MaskFile(file)
         return {"image": ImageFile(path, self.mode), "mask": mask, "path": path}
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.images!r}, {self.masks!r})"
+
+
+class _RemappedMask(MaskFile):
+    """A mask in which some ids stand for others."""
+
+    def __init__(self, path: str, remap: tuple[tuple[int, int], ...]) -> None:
+        super().__init__(path)
+        self._remap = remap
+
+    def load(self, reduction: int = 1) -> np.ndarray:
+        stored = super().load(reduction)
+        ids = stored.astype(np.result_type(stored, *(np.min_scalar_type(new) for _, new in self._remap)))
+        for old, new in self._remap:
+            ids[stored == old] = new
+        return ids
+
+
+def _pairs(remap: Any) -> tuple[tuple[int, int], ...]:
+    if remap is not None and not isinstance(remap, Mapping):
+        raise TypeError(f"remap={remap!r} must map stored ids to new ones, as in {{255: 1}}.")
+    # Hydra's command line, and JSON, may give keys as text.
+    keys = {int(old) if str(old).isdecimal() else old: new for old, new in (remap or {}).items()}
+    return tuple((integer("remap", old), integer("remap", new)) for old, new in keys.items())
 
 
 def _by_stem(root: str, mode: str | None, ending: str, other_root: str, other_ending: str) -> dict[str, str]:

@@ -10,16 +10,11 @@ from itertools import islice
 
 from tvdata.errors import choices
 from tvdata.sources._base import some
+from tvdata.sources._doubts import Doubts
+from tvdata.sources._files import IMAGE_SUFFIXES, marked_encoding
 
 _DELIMITERS = ",;\t|"
 _HEADER_LINES = 100
-_MARKS = {
-    codecs.BOM_UTF8: "utf-8-sig",
-    codecs.BOM_UTF32_LE: "utf-32",  # starts like UTF-16's, so it comes first
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 _NOT_TEXT = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"PAR1")
 _IGNORED_IN_NAMES = re.compile(r"[\s_\u200b\ufeff]|^#")
 _RAISE_LIMIT = "call csv.field_size_limit() with a higher value"
@@ -35,18 +30,18 @@ class Rows:
     Attributes:
         names: The header's cells.
         line: Where the header, or the row last yielded, starts. The first line is 1.
+        doubts: What was odd about the rows so far.
     """
 
     def __init__(self, path: str, wanted: Sequence[str], delimiter: str | None, encoding: str | None) -> None:
         if delimiter is not None and (len(str(delimiter)) != 1 or delimiter in '"\r\n'):
             raise ValueError(f"delimiter={delimiter!r} must be one character, and no quote or line break.")
-        self.path = path
+        self.path, self.doubts = path, Doubts()
         with open(path, "rb") as file:
             start = file.read(4)
         if start.startswith(_NOT_TEXT):
             raise ValueError(f"'{path}' is a workbook or another binary file. Save or unpack it as CSV.")
-        marked = (name for mark, name in _MARKS.items() if start.startswith(mark))
-        self._encoding = next(marked, encoding or "utf-8")
+        self._encoding = marked_encoding(start) or encoding or "utf-8"
         try:
             codecs.lookup(self._encoding)
         except LookupError:
@@ -88,6 +83,9 @@ class Rows:
                     long = f", or {_RAISE_LIMIT}" if "limit" in str(error) else ""
                     remedy = f"Close each quoted cell, and double the quotes inside it{long}."
                     raise ValueError(self.at(f"the row is not valid CSV ({error}). {remedy}")) from None
+                if self._header_line + reader.line_num > self.line and self._swallows_rows(cells):
+                    doubt = "rows inside a quoted cell are left out. Look for a stray quote."
+                    self.doubts.fault(doubt, f"line {self.line}")
                 if len(cells) != width:
                     if any(cells[width:]):
                         problem = f"{len(cells)} cells ({some(cells)}), but the header has {width}."
@@ -95,6 +93,14 @@ class Rows:
                     cells = (cells + [""] * width)[:width]
                 if any(cells) and (cells[0].lstrip("\ufeff") != first or cells[1:] != self.names[1:]):
                     yield cells
+
+    def _swallows_rows(self, cells: list[str]) -> bool:
+        """Tell whether cells of several lines hold what look like further rows."""
+        lines = (line.split(self._delimiter) for cell in cells for line in cell.splitlines()[1:])
+        return any(
+            len(parts) > 1 and any(part.strip().lower().endswith(IMAGE_SUFFIXES) for part in parts)
+            for parts in lines
+        )
 
     def _header(self, wanted: Sequence[str], delimiters: str) -> tuple[int, str, list[str]]:
         names, best, header = set(map(_plain, wanted)), (0, 0), None

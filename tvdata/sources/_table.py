@@ -2,7 +2,6 @@
 
 import os
 import re
-import warnings
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any
@@ -14,6 +13,7 @@ from tvdata.errors import one_of
 from tvdata.fetch.decode import MODES, ImageFile, MaskFile
 from tvdata.sources._base import Source, class_names, some
 from tvdata.sources._cells import Labels, Numbers, Paths, Texts
+from tvdata.sources._doubts import Doubts
 from tvdata.sources._files import existing_file, existing_folder
 from tvdata.sources._rows import Rows
 
@@ -84,7 +84,8 @@ class Table(Source):
         self.fields = {"image": "image", **({"label": "label"} if names else {}), "path": "keep"}
         self.fields |= {key: kind if kind in _FILE_KINDS else "keep" for key, kind in self._kinds.items()}
         if self._labels is not None:
-            self._number_classes(self._labels, classes)
+            self._number_classes(self._labels, classes, rows.doubts)
+        rows.doubts.warn(self)
 
     def _column(self, name: str, kind: str) -> Texts | Numbers:
         if kind in _FILE_KINDS:
@@ -114,7 +115,7 @@ class Table(Source):
             if isinstance(column, Paths) and not column.found:
                 raise FileNotFoundError(rows.at(str(column.missing(column.values[0]))))
 
-    def _number_classes(self, labels: Labels, classes: list[str] | None) -> None:
+    def _number_classes(self, labels: Labels, classes: list[str] | None, doubts: Doubts) -> None:
         self.classes = found = list(labels.names)
         self._renumber = np.arange(len(found))
         if not labels.several:
@@ -127,14 +128,11 @@ class Table(Source):
             raise ValueError(f"'{self.file}' names no class in {labels.columns[0]!r}. Pass label=None.")
         numeric = all(map(_NUMBER.fullmatch, found))
         self._adopt(sorted(sorted(found), key=Decimal) if numeric else sorted(found))
-        alike: dict[Any, list[str]] = {}
-        for name in found:
-            alike.setdefault(Decimal(name) if numeric else name.casefold(), []).append(name)
-        if doubtful := [name for group in alike.values() if len(group) > 1 for name in group]:
-            warnings.warn(
-                f"{self!r}: {some(doubtful)} are separate classes. Spell each class one way, or list them "
-                "in classes= if they do differ.",
-                stacklevel=3,
+        doubts.compare(found, Decimal if numeric else str.casefold)
+        if lists := [name for name in found if _lists_classes(name, labels.names)]:
+            doubts.note(
+                f"{some(lists)} count as one class each. If they list several, set label_separator=; if not, "
+                "name all classes in classes=."
             )
 
     def _relabel(self, new_ids: np.ndarray) -> None:
@@ -163,6 +161,13 @@ class Table(Source):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.file!r})"
+
+
+def _lists_classes(name: str, classes: Mapping[str, int]) -> bool:
+    """Tell whether a class's name is made of other classes' names, or is a printed list."""
+    splits = ([part.strip() for part in name.split(separator)] for separator in ",;| ")
+    joined = any(len(parts) > 1 and all(part in classes for part in parts) for parts in splits)
+    return joined or (name.startswith("[") and name.endswith("]") and "," in name)
 
 
 def _column_kinds(columns: Any) -> dict[str, str]:

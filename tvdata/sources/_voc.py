@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -9,7 +10,8 @@ import numpy as np
 from tvdata.arguments import flag, integer
 from tvdata.errors import choices, one_of
 from tvdata.sources._annotated import MAX_INSTANCES, Annotated, Objects
-from tvdata.sources._annotation_files import MAX_DEPTH, Doubts, brief, class_name, coordinate, read_lines
+from tvdata.sources._annotation_files import MAX_DEPTH, brief, class_name, coordinate, read_lines
+from tvdata.sources._doubts import Doubts
 from tvdata.sources._files import existing_folder, image_suffixes, listing, walk
 from tvdata.sources._voc_xml import Element, parse
 
@@ -69,7 +71,7 @@ class Voc(Annotated):
                 size = (_number(side, document.text("size", side) or "0") for side in ("height", "width"))
                 image = objects.add_image(layout.image(stem, file, document, objects.doubts), *size)
                 found = []
-                for element in _objects(document):
+                for element in document.descendants("object"):
                     found.append((element, *_read_object(element)))
                 whole = all(value >= 1 and value.is_integer() for *_, box in found for value in box)
                 shift = whole if one_based is None else one_based
@@ -85,16 +87,14 @@ class Voc(Annotated):
         if difficult == "flag":
             self._columns["difficult"] = np.array(flags, np.int64)
             self.fields["difficult"] = "per_instance"
+        layout.review(objects.paths, objects.doubts)
+        if classes is None:
+            objects.doubts.compare(names)
         self._keep(objects, list(names), sorted(names) if classes is None else classes)
         objects.doubts.warn(self)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.root!r}, {self.split!r})"
-
-
-def _objects(document: Element) -> list[Element]:
-    """Return the objects, which some tools wrap in <objects>. A <part> belongs to its object, and is none."""
-    return [element for parent in (document, *document.find("objects")) for element in parent.find("object")]
 
 
 def _number(tag: str, text: str) -> float:
@@ -118,10 +118,17 @@ def _child(folder: str, *names: str) -> str | None:
     return next((os.path.join(folder, folders[name]) for name in names if name in folders), None)
 
 
-def _by_stem(folder: str, suffixes: tuple[str, ...]) -> dict[str, str]:
-    """Map paths without their suffix to files. Of two with one stem, the earlier suffix wins."""
-    paths = sorted(walk(folder, suffixes), key=lambda p: -suffixes.index(os.path.splitext(p)[1].lower()))
-    return {os.path.splitext(path)[0].replace(os.sep, "/"): os.path.join(folder, path) for path in paths}
+def _composed(name: str) -> str:
+    return unicodedata.normalize("NFC", name)
+
+
+def _by_stem(folder: str, suffixes: tuple[str, ...]) -> dict[str, list[str]]:
+    """Map paths without their suffix to the files that have them, in the order of `suffixes`."""
+    files: dict[str, list[str]] = {}
+    for path in sorted(walk(folder, suffixes), key=lambda p: suffixes.index(os.path.splitext(p)[1].lower())):
+        stem = _composed(os.path.splitext(path)[0].replace(os.sep, "/"))
+        files.setdefault(stem, []).append(os.path.join(folder, path))
+    return files
 
 
 class _Layout:
@@ -135,7 +142,7 @@ class _Layout:
             lists = _by_stem(folder, (".txt",)) if folder else {}
             folders = listing(root, ())[0]
             if str(split) in lists:
-                self._list = lists[str(split)]
+                self._list = lists[str(split)][0]
             elif str(split) in folders:
                 root = os.path.join(root, str(split))
             else:
@@ -145,7 +152,7 @@ class _Layout:
                 )
         self._xml_folder = _child(root, "annotations", "xmls", "labels") or root
         self._image_folder = _child(root, "jpegimages", "images") or root
-        self._files = _by_stem(self._xml_folder, (".xml",))
+        self._files = {stem: paths[0] for stem, paths in _by_stem(self._xml_folder, (".xml",)).items()}
         self._images = _by_stem(self._image_folder, suffixes)
 
     def annotations(self, doubts: Doubts) -> Iterator[tuple[str, str]]:
@@ -155,7 +162,7 @@ class _Layout:
             return
         seen = set()
         for where, line in read_lines(self._list, doubts):
-            line = line.strip('"').replace("\\", "/")
+            line = _composed(line).strip('"').replace("\\", "/")
             bare = os.path.splitext(line)[0]
             marked = _CLASS_LIST_ROW.fullmatch(line)
             stems = (line, marked[1] if marked else line, bare, os.path.basename(bare))
@@ -165,7 +172,7 @@ class _Layout:
                     "Add it, or remove the line."
                 )
             if stem in seen:
-                doubts.add("images that are listed again come again.", where)
+                doubts.note("images that are listed again come again.", where)
             seen.add(stem)
             yield stem, self._files[stem]
         if not seen:
@@ -173,12 +180,20 @@ class _Layout:
 
     def image(self, stem: str, file: str, document: Element, doubts: Doubts) -> str:
         """Return the image with the XML file's own stem. <filename> is often stale, so it comes second."""
-        named = os.path.splitext(os.path.basename(document.text("filename").replace("\\", "/")))[0]
-        for candidate in (stem, os.path.splitext(stem)[0], named):
-            if candidate in self._images:
+        named, suffix = os.path.splitext(os.path.basename(document.text("filename").replace("\\", "/")))
+        for candidate in (stem, os.path.splitext(stem)[0], _composed(named)):
+            if paths := self._images.get(candidate):
                 if not stem.startswith(candidate):
-                    doubts.add("XML files without an image of their own name use <filename>.", f"'{file}'")
-                return os.path.relpath(self._images[candidate], self._root)
+                    doubts.note("XML files without an image of their own name use <filename>.", f"'{file}'")
+                path = next((path for path in paths if path.lower().endswith(suffix.lower())), paths[0])
+                return os.path.relpath(path, self._root)
         raise FileNotFoundError(
             f"'{file}' has no image named {stem!r} in '{self._image_folder}'. Add it, or leave the file out."
         )
+
+    def review(self, used: list[str], doubts: Doubts) -> None:
+        """Doubt the images that no XML file took, unless a list chose the split."""
+        if self._list is None:
+            found = {os.path.relpath(path, self._root) for paths in self._images.values() for path in paths}
+            for path in sorted(found.difference(used)):
+                doubts.fault("images without an XML file are left out.", f"'{path}'")

@@ -1,9 +1,11 @@
 """XML as a small tree that knows its line numbers, and never expands an entity."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from xml.parsers import expat
 
-from tvdata.sources._annotation_files import Doubts, read_text, too_deep
+from tvdata.sources._annotation_files import read_text, too_deep
+from tvdata.sources._doubts import Doubts
 
 
 @dataclass
@@ -18,6 +20,15 @@ class Element:
     def find(self, tag: str) -> list["Element"]:
         """Return the direct children with a tag."""
         return [child for child in self.children if child.tag == tag]
+
+    def descendants(self, tag: str) -> Iterator["Element"]:
+        """Yield the elements with a tag at any depth, in the file's order."""
+        pending = self.children[::-1]
+        while pending:
+            element = pending.pop()
+            if element.tag == tag:
+                yield element
+            pending += element.children[::-1]
 
     def text(self, *tags: str) -> str:
         """Return the text at a path of tags, or an empty string."""

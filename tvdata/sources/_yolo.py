@@ -1,7 +1,6 @@
 """Images with one YOLO label file each."""
 
 import os
-from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -10,8 +9,9 @@ import numpy as np
 from tvdata.arguments import flag, integer
 from tvdata.fetch.decode import ImageFile
 from tvdata.sources._annotated import MAX_INSTANCES, Annotated, Objects
-from tvdata.sources._annotation_files import MAX_DEPTH, brief, coordinate, read_lines
-from tvdata.sources._files import existing_folder, image_suffixes, listing
+from tvdata.sources._annotation_files import MAX_DEPTH, brief, coordinate, distinct, read_lines
+from tvdata.sources._base import class_names
+from tvdata.sources._files import existing_file, existing_folder, image_suffixes, listing
 from tvdata.sources._yolo_layout import MAX_CLASSES, NAME_FILES, Layout
 
 _OVERHANG = 0.5
@@ -47,23 +47,20 @@ class Yolo(Annotated):
     ) -> None:
         file = None
         if str(root_or_yaml).lower().endswith((".yaml", ".yml")):
-            file = str(Path(root_or_yaml).expanduser().absolute())
+            file = existing_file("root_or_yaml", root_or_yaml)
         super().__init__(
             existing_folder("root_or_yaml", os.path.dirname(file) if file else root_or_yaml), mode
         )
         self.split = None if split is None else str(split)
         self._normalized = flag("normalized", normalized)
-        if isinstance(classes, Iterable) and not isinstance(classes, str):
-            classes = [str(name) for name in classes]
+        classes = None if classes is None else class_names(classes)
         objects = Objects(max_instances)
         layout = Layout(self.root, file, integer("max_depth", max_depth, 1), objects.doubts)
         images = list(layout.images(self.split, image_suffixes(mode)))
         if not images:
             raise FileNotFoundError(f"{self!r} has no images. Check the split's path.")
         label_files = self._label_files(images, objects)
-        names = layout.names(sorted({os.path.dirname(path) for path in label_files if path})[:1])
-        if names is None and isinstance(classes, list):
-            names = classes
+        names = layout.names(sorted({os.path.dirname(path) for path in label_files if path})[:1], classes)
         count, extra = MAX_CLASSES if names is None else len(names), layout.keypoint_numbers()
         for path, label_file in zip(images, label_files, strict=True):
             image = objects.add_image(path)
@@ -74,9 +71,7 @@ class Yolo(Annotated):
                     raise ValueError(f"{where}: {error}") from None
         if names is None:
             names = [str(label) for label in range(max(objects.labels, default=-1) + 1)]
-        uses = Counter(names)
-        names = [name if uses[name] == 1 else f"{name} ({label})" for label, name in enumerate(names)]
-        self._keep(objects, names, classes)
+        self._keep(objects, distinct(dict(enumerate(names))), classes, in_pixels=not normalized)
         objects.doubts.warn(self)
 
     def _label_files(self, images: list[str], objects: Objects) -> list[str | None]:
@@ -89,7 +84,7 @@ class Yolo(Annotated):
                 folders[folder] = _labels_for(folder)
             files.append(folders[folder].get(os.path.splitext(name)[0]))
             if files[-1] is None:
-                objects.doubts.add("images without a label file count as having no objects.", f"'{path}'")
+                objects.doubts.note("images without a label file count as having no objects.", f"'{path}'")
         if not any(files) and not (self.split or "").startswith("test"):
             raise FileNotFoundError(
                 f"{self!r} has no label files. That of '{images[0]}' is a .txt of the same name, "
@@ -98,7 +93,7 @@ class Yolo(Annotated):
         for folder, labels in folders.items():
             stems = {os.path.splitext(name)[0] for name in listing(folder, image_suffixes(None))[1]}
             for stem in sorted(labels.keys() - stems):
-                objects.doubts.add("label files without an image are left out.", f"'{labels[stem]}'")
+                objects.doubts.fault("label files without an image are left out.", f"'{labels[stem]}'")
         return files
 
     def _row(self, line: str, classes: int, extra: int) -> tuple[int, list[float]]:

@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Iterator
+from itertools import product, starmap
 
 import yaml
 
 from tvdata.errors import choices
-from tvdata.sources._annotation_files import Doubts, brief, class_name, read_lines, read_text, too_deep
+from tvdata.sources._annotation_files import brief, class_name, read_lines, read_text, too_deep
 from tvdata.sources._base import some
-from tvdata.sources._files import listing, walk
+from tvdata.sources._doubts import Doubts
+from tvdata.sources._files import listing, located, walk
 
 MAX_CLASSES = 1_000_000
 NAME_FILES = ("classes.txt", "obj.names", "classes.names")
@@ -55,19 +57,12 @@ class Layout:
             entries[self._text(key).lower()] = value
         return {key: value for key, value in entries.items() if value.tag != _NULL and value.value}
 
-    def names(self, folders: list[str]) -> list[str] | None:
-        """Return the class names by id, from the YAML or a list in the root or one of `folders`."""
+    def names(self, folders: list[str], given: list[str] | None) -> list[str] | None:
+        """Return the class names by id: the YAML's, a list's in the root or `folders`, or those `given`."""
         count = self._count(self._entries["nc"]) if "nc" in self._entries else None
         if (node := self._entries.get("names")) is None:
-            for folder in (self._root, os.path.join(self._root, "labels"), *folders):
-                for name in NAME_FILES:
-                    if os.path.isfile(path := os.path.join(folder, name)):
-                        return [
-                            class_name(line)
-                            for line in read_text(path, self._doubts).split("\n")
-                            if line.strip()
-                        ]
-            return None if count is None else [str(label) for label in range(count)]
+            ids = None if count is None else [str(label) for label in range(count)]
+            return self._listed_names(folders) or given or ids
         if isinstance(node, yaml.MappingNode):
             by_id = {self._count(key): self._name(value) for key, value in node.value}
             if set(by_id) != set(range(len(node.value))):
@@ -80,6 +75,14 @@ class Layout:
         if count not in (None, len(names)):
             raise self._error(node, f"names has {len(names)} classes, but nc is {count}. Make them agree.")
         return names
+
+    def _listed_names(self, folders: list[str]) -> list[str]:
+        places = (self._root, os.path.join(self._root, "labels"), *folders)
+        path = next(filter(os.path.isfile, starmap(os.path.join, product(places, NAME_FILES))), None)
+        lines = read_text(path, self._doubts).split("\n") if path else []
+        if path and not any(map(str.strip, lines)):
+            raise ValueError(f"'{path}' is empty. List one class name a line, or remove the file.")
+        return [class_name(line) for line in lines if line.strip()]
 
     def keypoint_numbers(self) -> int:
         """Return how many numbers follow the box in a pose dataset's rows."""
@@ -136,7 +139,7 @@ def _locate(path: str, bases: list[str]) -> str | None:
     """Return an existing path. Roboflow starts paths with a `../`, and Darknet with a `data/`, too many."""
     path = os.path.expanduser(path.replace("\\", "/").replace("\0", "?"))
     forms = (path, path.removeprefix("../"), path.removeprefix("data/"))
-    candidates = (os.path.normpath(os.path.join(base, form)) for form in forms for base in bases)
+    candidates = (os.path.normpath(located(base, os.path.normpath(form))) for form in forms for base in bases)
     return next(filter(os.path.exists, candidates), None)
 
 

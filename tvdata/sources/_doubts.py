@@ -1,0 +1,46 @@
+"""Saying what is odd about a dataset."""
+
+import warnings
+from collections.abc import Callable, Hashable, Iterable
+
+from tvdata.sources._base import some
+
+
+class DataWarning(UserWarning):
+    """Data is left out, or is probably labelled wrongly. `tvdata check` counts it as a fault."""
+
+
+class Doubts:
+    """Gathers oddities, so that each kind is one warning however often it occurs."""
+
+    def __init__(self) -> None:
+        self._found: dict[tuple[str, type[Warning]], tuple[int, str]] = {}
+
+    def fault(self, doubt: str, where: str = "", count: int = 1) -> None:
+        """Count something that loses or mislabels data."""
+        self._add((doubt, DataWarning), where, count)
+
+    def note(self, doubt: str, where: str = "", count: int = 1) -> None:
+        """Count something that may well be meant."""
+        self._add((doubt, UserWarning), where, count)
+
+    def _add(self, kind: tuple[str, type[Warning]], where: str, count: int) -> None:
+        before, first = self._found.get(kind, (0, where))
+        self._found[kind] = before + count, first
+
+    def compare(self, classes: Iterable[str], key: Callable[[str], Hashable] = str.casefold) -> None:
+        """Doubt classes that have the same `key`, and so may be spellings of one."""
+        alike: dict[Hashable, list[str]] = {}
+        for name in classes:
+            alike.setdefault(key(name), []).append(name)
+        if doubtful := [name for group in alike.values() if len(group) > 1 for name in group]:
+            self.fault(
+                f"{some(doubtful)} are separate classes. Spell each class one way, or list them in classes= "
+                "if they do differ."
+            )
+
+    def warn(self, source: object) -> None:
+        """Warn the caller of a source's constructor."""
+        for (doubt, category), (count, first) in self._found.items():
+            found = f" Found {count}, first {first}." if first else ""
+            warnings.warn(f"{source!r}: {doubt}{found}", category, stacklevel=3)
