@@ -10,7 +10,7 @@ import numpy as np
 from tvdata.errors import one_of
 
 INTERPOLATIONS = ("nearest", "bilinear", "bicubic")
-_PILLOW_INTERPOLATIONS = {0: "nearest", 2: "bilinear", 3: "bicubic"}
+_PILLOW_INTERPOLATIONS = dict(enumerate(("nearest", "lanczos", "bilinear", "bicubic", "box", "hamming")))
 
 
 def is_sequence(value: object) -> bool:
@@ -76,11 +76,18 @@ def interval(name: str, value: Any, low: float = -math.inf, high: float = math.i
     return first, last
 
 
+def interval_or_fixed(name: str, value: Any, low: float) -> tuple[float, float]:
+    """Return a `(min, max)` pair of at least `low`, for which one number may stand."""
+    values = numbers(name, value, low)
+    return interval(name, values * 2 if len(values) == 1 else value, low)
+
+
 def height_width(name: str, value: Any) -> tuple[int, int]:
     """Return a size given as one side or as `(height, width)`."""
     sides = list(value) if is_sequence(value) else [value]
     if len(sides) not in (1, 2):
         raise ValueError(f"{name} must be one side or (height, width), not {value!r}.")
+    sides = [int(side) if isinstance(side, float) and side.is_integer() else side for side in sides]
     return integer(name, sides[0], 1), integer(name, sides[-1], 1)
 
 
@@ -115,3 +122,12 @@ def keys(value: Any) -> tuple[str, ...] | None:
     if not names or not all(isinstance(name, str) for name in names):
         raise TypeError(f"keys must name one or more image fields, not {value!r}.")
     return names
+
+
+def no_labels_getter(value: Any, kind: str) -> None:
+    """Refuse a `labels_getter` of torchvision's that would pick other values than the fields of `kind`."""
+    if value not in ("default", None):
+        raise ValueError(
+            f"labels_getter must be 'default' or None, not {value!r}. Declare the keys that it would pick "
+            f"instead, as in fields={{'key': {kind!r}}}."
+        )

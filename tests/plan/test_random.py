@@ -124,3 +124,9 @@ def test_global_generators_are_neither_read_nor_advanced():
     images, following = after_seeding(1, crops)
     assert torch.equal(after_seeding(2, crops)[0], images)
     assert following == after_seeding(1, list)[1]
+
+
+@pytest.mark.parametrize("weights", [3, [], [0, 0], [-90, 90], [[1, 2]]])
+def test_choice_takes_weights_and_not_values(weights):
+    with pytest.raises(ValueError, match="takes a list of weights"):
+        Rng(np.zeros(2, np.uint64)).choice(weights)

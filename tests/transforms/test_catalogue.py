@@ -68,14 +68,14 @@ CASES = {
     "RandomVerticalFlip": ({}, {}),
     "RandomZoomOut": ({"side_range": [1, 2]}, {"side_range": [0.5, 2]}),
     "Resize": ({"size": 20}, {"size": 0}),
-    "SanitizeBoundingBoxes": ({"min_size": 11}, {"min_size": -1}),
+    "SanitizeBoundingBoxes": ({"min_size": 11, "labels_getter": None}, {"min_size": -1}),
     "ScaleJitter": ({"target_size": [24, 24]}, {"scale_range": [2, 1]}),
     "Schedule": ({"stages": {0: PARTS, 3: []}}, {"stages": {1: []}}),
     "TimmRandAugment": ({"config": "rand-m7-mstd0.5-inc1"}, {"config": "rand-x3"}),
     "TrivialAugmentWide": ({}, {"num_magnitude_bins": 1}),
     "Views": ({"views": {"a": PARTS}, "counts": {"a": 2}}, {"counts": {"b": 1}, "views": []}),
 }
-BAD_EVERYWHERE = {"p": 1.5, "fill": 255, "interpolation": "cubist", "keys": [1]}
+BAD_EVERYWHERE = {"p": 1.5, "fill": 255, "interpolation": "cubist", "keys": [1], "labels_getter": abs}
 MIXING = {"CutMix", "MixUp", "Mosaic"}
 NEED_RGB = {
     "AugMix",

@@ -32,6 +32,8 @@ PIPELINES = {
     "8-bit threshold": lambda v: [v.RandomSolarize(100, p=1), v.ToTensor()],
     "float threshold": lambda v: [v.ToTensor(), v.RandomSolarize(0.7, p=1), v.Normalize([0.5], [0.5])],
     "warp": lambda v: [v.RandomAffine((180, 180), fill=200), v.ToTensor()],
+    "uneven padding": lambda v: [v.RandomCrop((36, 48), (1, 2, 3, 4)), v.ToTensor()],
+    "no fill": lambda v: [v.ToTensor(), v.RandomRotation((9, 9), v.InterpolationMode.BILINEAR, fill=None)],
     "nested": lambda v: [
         v.RandomApply(torch.nn.ModuleList([v.RandomHorizontalFlip(1), v.Pad(1, 50)]), p=1),
         v.RandomChoice([v.RandomInvert(1), v.Compose([v.RandomVerticalFlip(1), v.Pad(1, 9)])], p=[0, 1]),
@@ -51,6 +53,27 @@ def test_arguments_given_by_type():
     dtype = v2.ToDtype({tv_tensors.Image: torch.float32, "others": None}, scale=True)
     pad = v2.Pad(2, {tv_tensors.Mask: 255, tv_tensors.Image: 30})
     assert_agrees(v2.Compose([v2.ToImage(), pad, dtype, v2.RandomChoice([v2.Identity()]), v2.ToPureTensor()]))
+
+
+def test_the_detection_recipe():
+    steps = [v2.RandomIoUCrop(), *FLOAT, v2.ConvertBoundingBoxFormat(tv_tensors.BoundingBoxFormat.XYXY)]
+    transforms, _ = T.from_torchvision(
+        [*steps, v2.SanitizeBoundingBoxes(labels_getter=abs), v2.ToPureTensor()]
+    )
+    assert [type(each) for each in transforms] == [T.RandomIoUCrop, T.SanitizeBoundingBoxes]
+
+
+@pytest.mark.parametrize(
+    ("name", "remedy"), [("Normalize", "normalize="), ("ToTensor", "Leave it out"), ("Reize", "'Reize'$")]
+)
+def test_a_missing_class_names_what_stands_for_it(name, remedy):
+    with pytest.raises(AttributeError, match=remedy):
+        getattr(T, name)
+
+
+def test_torchvisions_other_forms_of_arguments():
+    assert T.CenterCrop(256.0).size == v2.CenterCrop(256.0).size
+    assert list(T.GaussianBlur(3, [1.5]).sigma) == v2.GaussianBlur(3, [1.5]).sigma
 
 
 def test_float_input_is_inferred_from_normalize_or_declared():
@@ -97,6 +120,7 @@ ARGUMENTS = {
     "Pad": {"padding": (1, 2), "padding_mode": "reflect"},
     "RandomAdjustSharpness": {"sharpness_factor": 2},
     "RandomAffine": {"degrees": 5, "shear": 7, "translate": (0.1, 0.2), "scale": (0.5, 2)},
+    "RandomCrop": {"size": 8, "padding": (1, 2, 3, 4)},
     "RandomIoUCrop": {"sampler_options": [0.2]},
     "RandomPosterize": {"bits": 3},
     "RandomResize": {"min_size": 4, "max_size": 9},
@@ -104,7 +128,7 @@ ARGUMENTS = {
     "RandomShortestSize": {"min_size": [4, 5]},
     "ScaleJitter": {"target_size": (8, 9)},
     "RandomErasing": {"value": 0, "p": 0.2},
-    **{name: {"size": 8} for name in ("CenterCrop", "RandomCrop", "RandomResizedCrop", "Resize")},
+    **{name: {"size": 8} for name in ("CenterCrop", "RandomResizedCrop", "Resize")},
 }
 SPECIAL = {"Compose", "RandomApply", "RandomChoice", "RandomOrder", "RandomSolarize", "Transform"}
 
@@ -134,6 +158,7 @@ class Resize(v2.Resize):
         ([abs], "not one of torchvision's"),
         ([v2.RGB], "Make an instance"),
         ([v2.JPEG(50)], r"\(JPEG\): tvdata has no such"),
+        ([v2.ConvertBoundingBoxFormat("XYWH")], "always xyxy"),
         ([v1.FiveCrop(4)], "Use Views"),
         ([v2.Resize(4, v1.InterpolationMode.LANCZOS)], r"\(Resize\): .*lanczos"),
         ([v2.Normalize(MEAN, STD), v2.ColorJitter(0.1)], "Move it before Normalize"),

@@ -149,3 +149,16 @@ def test_box_transforms_without_boxes(transform):
     assert_within(batch["image"][0], as_float(image), 0.01)
     with pytest.raises(ValueError, match="needs boxes"):
         run([transform], [{"image": image, "keypoints": np.ones((1, 2, 2))}])
+
+
+@pytest.mark.parametrize("fill", [None, 0])
+def test_no_fill_has_another_edge_than_black(fill, backend):
+    image, bilinear = noise(14, 17), v2.InterpolationMode.BILINEAR
+    expected = v2.RandomRotation((25, 25), bilinear, fill=fill)(as_float(image))
+    assert_within(render(T.RandomRotation((25, 25), fill=fill), image, backend), expected, 0.01)
+
+
+def test_crop_to_box_draws_no_seam():
+    sample = {"image": np.full((32, 32, 3), 0.5, np.float32), "boxes": np.array([[0.0, 0, 32, 32]])}
+    images = run(T.CropToBox(40, degrees=20, fill=0.5), [sample] * 4)["image"]
+    assert_within(images, torch.full_like(images, 0.5), 0.01)

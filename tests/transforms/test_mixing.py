@@ -154,3 +154,9 @@ def test_mistakes():
         run(T.MixUp(num_classes=3), flags())
     with pytest.raises(ValueError, match="CutMix needs images of one size"):
         run(T.CutMix(num_classes=5), flags(1) + flags(1, (8, 8)))
+
+
+def test_size_holds_what_a_partner_lays_on_the_padding():
+    samples = [{"image": np.ones(size, np.float32)} for size in [(9, 5), (6, 7)]]
+    batch = run([T.PadToLargest(16), T.MixUp()], samples)
+    assert batch["tvdata"]["size"].tolist() == [[9, 7]] * 2

@@ -64,6 +64,11 @@ def test_rand_augment(magnitude):
     check(draws(T.RandAugment(1, magnitude, **OPTIONS), IMAGE, 1400), candidates)
 
 
+def test_rand_augment_without_a_fill():
+    candidates = every_outcome(v2.RandAugment(interpolation=OPTIONS["interpolation"]), 31, [9])
+    check(draws(T.RandAugment(1), IMAGE, 300), candidates)
+
+
 def test_rand_augment_on_each_backend(backend):
     candidates = every_outcome(v2.RandAugment(**OPTIONS), 31, [14])
     check(
@@ -118,7 +123,7 @@ def test_augmix_is_as_strong_as_torchvision(given):
     torch.manual_seed(0)
     policy, image = v2.AugMix(**given, fill=0), torch.from_numpy(IMAGE).permute(2, 0, 1)
     theirs = (torch.stack([policy(image) for _ in range(300)]) + 0.5) / 255
-    ours = draws(T.AugMix(**given), IMAGE, 1500)
+    ours = draws(T.AugMix(**given, fill=0), IMAGE, 1500)
     assert_alike(*((each - as_float(IMAGE)).abs().mean((1, 2, 3)).clamp(min=0.01) for each in (ours, theirs)))
 
 
@@ -133,18 +138,42 @@ def timm_policy(config):
     return timm.rand_augment_transform(config, {"interpolation": Image.BILINEAR, "img_mean": (128,) * 3})
 
 
-@pytest.mark.parametrize("config", ["m7-inc1", "m3", "m9-inc0", "m15-mmax20-inc1", "m15-inc1"])
+@pytest.mark.parametrize(
+    "config", ["m7-inc1", "m3", "m9-inc0", "m15-mmax20-inc1", "m15-inc1", "m2-t3a", "m9-t3aw", "m6-tweights"]
+)
 def test_timm_operations(config, monkeypatch):
     config, candidates, inner = f"rand-n1-p1-{config}", [], (..., slice(1, -1), slice(1, -1))
     for sign, operation in product([1, -1], timm_policy(config).ops):
         monkeypatch.setattr(timm, "_randomly_negate", lambda value, sign=sign: sign * value)
         candidates.append(as_float(np.array(operation(Image.fromarray(IMAGE))))[inner])
     # Pillow truncates, and gives the fill a hard edge.
-    check(draws(T.TimmRandAugment(config), IMAGE, 900)[inner], candidates, levels=2, share=0.88)
+    weights = timm_policy(config).choice_weights
+    chances = None if weights is None else np.tile(weights, 2)
+    check(draws(T.TimmRandAugment(config), IMAGE, 900)[inner], candidates, chances, levels=2, share=0.88)
+
+
+def test_timm_draws_weighted_operations_without_replacement(monkeypatch):
+    slots, policy = [], T.TimmRandAugment("rand-n3-p1-tweights")
+    monkeypatch.setattr(policy, "_slot", lambda plan, choice, amounts: slots.append(choice))
+    draws(policy, picture(2, 2), 2000)
+    assert (np.diff(np.sort(slots, axis=0), axis=0) > 0).all()
+
+
+def test_timm_draws_no_seam():
+    images = draws(T.TimmRandAugment("rand-m5-n1-p1"), np.full((20, 20, 3), 128, np.uint8), 60)
+    assert_within(images.amin((1, 2, 3)), images.amax((1, 2, 3)), 0.01)
 
 
 @pytest.mark.parametrize(
-    "config", ["rand-m7-mstd0.5-inc1", "rand-m8-n3-p0.8-mstd101", "rand-m5-n1-mstd4-inc1"]
+    ("config", "message"), [("rand-t3b", "3a, 3aw, weights"), ("rand-n15-t3aw", "0 to 14")]
+)
+def test_timm_sets_are_checked(config, message):
+    with pytest.raises(ValueError, match=message):
+        T.TimmRandAugment(config)
+
+
+@pytest.mark.parametrize(
+    "config", ["rand-m7-mstd0.5-inc1", "rand-m8-n3-p0.8-mstd101", "rand-m5-n1-mstd4-inc1", "rand-m7-n3-t3aw"]
 )
 def test_timm_draws(config):
     random.seed(0)

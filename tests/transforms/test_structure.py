@@ -222,9 +222,52 @@ def test_a_users_own_transform():
     assert_in_step(run(Tilt(20), [scene(number) for number in range(4)]), 2)
 
 
-def test_a_users_own_steps_are_checked():
-    with pytest.raises(ValueError, match="Steps gave a colour step a value that is not finite"):
-        render(Steps(lambda plan: plan.scale_values(np.nan)), IMAGE)
+@pytest.mark.parametrize(
+    ("add", "message"),
+    [
+        (lambda plan: plan.scale_values(np.nan), "a colour step a value that is not finite"),
+        (lambda plan: plan.scale_values(np.ones((2, 3))), r"the plan a gain of shape \(2, 3\)"),
+        (lambda plan: plan.scale_values(np.ones((2, 1)), 0.2), r"the plan a gain of shape \(2, 1\)"),
+        (lambda plan: plan.warp(np.eye(2, 3)), r"the plan a matrix .* or \(2, 3, 3\) for one a sample"),
+        (lambda plan: plan.resize([4, 5, 6], 4), r"the plan a length of shape \(3,\)"),
+    ],
+)
+def test_a_users_own_steps_are_checked(add, message):
+    with pytest.raises(ValueError, match=f"Steps gave {message}"):
+        draws(Steps(add), IMAGE, 2)
+
+
+@pytest.mark.parametrize("inner", [T.MixUp(num_classes=2), T.Mosaic(), T.Batched(abs)], ids=repr)
+def test_a_step_that_the_pipeline_must_know_cannot_be_hidden(inner):
+    with pytest.raises(TypeError, match=r"Steps calls .* Subclass Compose"):
+        render(Steps(lambda plan: inner.plan(plan, T.Rng(np.zeros(1, np.uint64)))), IMAGE)
+
+
+def test_a_container_cannot_be_appended_to_in_vain():
+    with pytest.raises(AttributeError, match="append"):
+        T.Compose([INVERT]).transforms.append(PAD)
+
+
+def test_a_subclass_keeps_its_order_of_steps_in_a_choice():
+    class Darker(T.Compose):
+        def plan(self, plan, rng):
+            super().plan(plan, rng)
+            plan.scale_values(0.5)
+
+    images = draws(T.RandomChoice([Darker([T.MixUp(5)]), T.MixUp()], [1, 1]), np.ones((4, 4), np.float32), 16)
+    assert set(images.round(decimals=4).unique().tolist()) == {0.5, 1.0}
+
+
+def test_a_users_own_container():
+    class First(T.Compose):
+        def plan(self, plan, rng):
+            with plan.only([True, False]):
+                super().plan(plan, rng)
+
+    samples = [{"image": np.full((4, 4), label, np.float32), "label": label} for label in range(2)]
+    batch = run(First([T.MixUp(num_classes=2)]), samples)
+    assert 0 < batch["label"][0, 1] < batch["label"][1, 1] == 1
+    assert_within(batch["image"].mean((1, 2, 3)), batch["label"][:, 1], 0.01)
 
 
 @pytest.mark.parametrize(

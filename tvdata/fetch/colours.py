@@ -4,28 +4,25 @@ from typing import Any
 
 import numpy as np
 
-from tvdata.plan.draft import Channels
+from tvdata.plan.channels import Channels
 from tvdata.plan.program import Route
 from tvdata.plan.steps import Opcode
 from tvdata.samples.columns import Column
 
 
 def channel_requests(column: Column, routes: list[Route]) -> list[Channels]:
-    asked = [request for route in routes for request in route.draft.channels]
-    return [r for r in asked if column.field.kind == "image" and (r.keys is None or column.key in r.keys)]
+    """Return each route's first request for three channels from the start, if all of them have one."""
+    firsts = []
+    for route in routes if column.field.kind == "image" else ():
+        early = [r for r in route.draft.channels if (r.count, r.segment) == (3, 0)]
+        firsts += [r for r in early if r.keys is None or column.key in r.keys][:1]
+    return firsts if len(firsts) == len(routes) else []
 
 
 def three_channels(column: Column, image: Any, requests: list[Channels], broadcast: Any) -> Any:
-    """Return channels-last pixels as three channels, for a plan that converts to or from grey."""
-    channels = image.shape[-1]
-    if requests[0].drops_alpha and channels in (2, 4):
-        image = image[..., :-1]
-    elif channels not in (1, 3):
-        raise ValueError(
-            f"only grey and RGB images convert into each other, and {column.key!r} has {channels} "
-            "channels. Drop an alpha channel with RGB() first, or limit the step with keys=."
-        )
-    return broadcast(image, (*image.shape[:-1], 3))
+    """Return channels-last pixels as three channels, so that grey and RGB images can share a batch."""
+    colours = min(request.colours(column.key, image.shape[-1]) for request in requests)
+    return broadcast(image[..., :colours], (*image.shape[:-1], 3))
 
 
 def needs_range_check(column: Column, routes: list[Route], dtype: np.dtype[Any]) -> bool:

@@ -1,4 +1,4 @@
-"""The state of a plan while transforms add to it, and the rules by which steps share a pass."""
+"""The state of a plan while transforms add to it."""
 
 import copy
 from collections.abc import Callable, Iterator, Sequence
@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from tvdata.plan import matrices
+from tvdata.plan.channels import Channels
+from tvdata.plan.cursor import Cursor
 from tvdata.plan.instances import Instances
 from tvdata.plan.steps import (
     NEEDS_STATISTICS,
     Call,
     Fill,
     Filter,
-    Kernel,
     Keys,
     Layer,
     Move,
@@ -23,60 +24,7 @@ from tvdata.plan.steps import (
     Opcode,
     Pass,
     Reframe,
-    Resize,
-    Warp,
 )
-
-
-@dataclass(frozen=True)
-class _Cursor:
-    """What the open pass may hold. It follows the transform list and never the draws."""
-
-    index: int = 0
-    slots: int = 0
-    moved: bool = False
-    resized: bool = False
-    warped: bool = False
-    sealed: bool = False
-    filters: frozenset[tuple[Kernel, bool]] = frozenset()
-    fills: frozenset[Fill] = frozenset()
-
-    @property
-    def empty(self) -> bool:
-        return not (self.moved or self.sealed or self.slots)
-
-    def takes(self, move: Move) -> bool:
-        if self.sealed or self.slots:
-            return False
-        if isinstance(move, Reframe):
-            return move.fill is None or self.fills <= {move.fill}
-        if isinstance(move, Resize | Warp) and not self.filters <= {(move.kernel, move.antialias)}:
-            return False
-        if isinstance(move, Warp):
-            return self.warped or not self.moved
-        return not (isinstance(move, Resize) and self.resized)
-
-    def after(self, move: Move) -> "_Cursor":
-        resamples = {(move.kernel, move.antialias)} if isinstance(move, Resize | Warp) else set()
-        fills = {move.fill} if isinstance(move, Reframe) and move.fill is not None else set()
-        resized, warped = self.resized or isinstance(move, Resize), self.warped or isinstance(move, Warp)
-        return _Cursor(
-            self.index, 0, True, resized, warped, False, self.filters | resamples, self.fills | fills
-        )
-
-    def joined(self, other: "_Cursor") -> "_Cursor":
-        if self.index != other.index:
-            return self if self.index > other.index else other
-        return _Cursor(
-            self.index,
-            max(self.slots, other.slots),
-            self.moved or other.moved,
-            self.resized or other.resized,
-            self.warped or other.warped,
-            self.sealed or other.sealed,
-            self.filters | other.filters,
-            self.fills | other.fills,
-        )
 
 
 @dataclass
@@ -101,16 +49,6 @@ class Segment:
     passes: list[Pass] = field(default_factory=lambda: [Pass()])
 
 
-@dataclass(frozen=True)
-class Channels:
-    """A request for images of `count` channels, made during `segment`."""
-
-    count: int
-    keys: Keys
-    segment: int
-    drops_alpha: bool
-
-
 class Draft:
     """Segments of passes of steps, and the sizes, coordinates and labels that follow from them.
 
@@ -120,6 +58,7 @@ class Draft:
         forward: (B, 3, 3) from source to current coordinates.
         mask: The samples that steps now apply to.
         conditional: Whether `mask` can leave a sample out.
+        path, transform: Of the transform that is being planned.
         partners, shares: (B, K) whose labels make up each label, and in which parts.
         views: Once the plan has forked, the drafts that carry on from it.
     """
@@ -135,11 +74,12 @@ class Draft:
         self.mask = np.ones(self.count, bool)
         self.conditional = False
         self.path = ""
+        self.transform: object = None
         self.segments = [Segment(size, instances)]
         self.channels: list[Channels] = []
         self.partners, self.shares = np.arange(self.count)[:, None], np.ones((self.count, 1))
         self.views: dict[str, list[Draft]] = {}
-        self._cursor = _Cursor()
+        self._cursor = Cursor()
         self._pending: list[tuple[Reframe, list[Layer]]] | None = None
 
     @property
@@ -230,6 +170,8 @@ class Draft:
 
     def op(self, code: Opcode, *parameters: Any, keys: Keys = None, value: str | Fill = "mean") -> None:
         """Add a step on pixel values. Its parameters are numbers or (B,) arrays, or one (B, n) array."""
+        if self.channels and code in (Opcode.MATRIX, Opcode.NOISE) and self._narrows:
+            self._begin()  # Three equal channels stand in for grey, and these steps would tell them apart.
         if code in NEEDS_STATISTICS:
             self.start_pass(finished_pixels=True)
         if parameters and np.ndim(parameters[0]) == 2:
@@ -243,11 +185,20 @@ class Draft:
         self._pass.ops.append(Op(self.mask, keys, self._cursor.slots, code, table, self.path, value))
         self._cursor = replace(self._cursor, slots=self._cursor.slots + 1)
 
-    def set_channels(self, count: int, keys: Keys, *, drops_alpha: bool = False) -> None:
-        """Ask for one or three channels. Under a condition it is three, so that the batch agrees."""
-        self.channels.append(
-            Channels(3 if self.conditional else count, keys, len(self.segments), drops_alpha)
-        )
+    def widen(self, keys: Keys, *, drops_alpha: bool = False) -> None:
+        """Give all images three channels: as they are fetched, unless a step so far would notice."""
+        segment = 0
+        if self._counts_channels():
+            segment = len(self.segments)
+            self._begin()
+            self.seal()  # Filters and statistics cannot read a channel three times.
+        self.channels.append(Channels(3, keys, segment, drops_alpha))
+
+    def narrow(self, keys: Keys) -> None:
+        """Cut all images, whose channels are equal, to one."""
+        if not self._counts_channels():
+            self.widen(keys)  # A batch may then hold both grey and RGB images.
+        self.channels.append(Channels(1, keys, len(self.segments) - 1))
 
     def call(self, keys: Keys, seed: int) -> None:
         """Have the current transform's function run on the images as they stand."""
@@ -301,8 +252,17 @@ class Draft:
     def _pass(self) -> Pass:
         return self.segments[-1].passes[self._cursor.index]
 
+    @property
+    def _narrows(self) -> bool:
+        return any(each.count == 1 and each.segment == len(self.segments) - 1 for each in self.channels)
+
+    def _counts_channels(self) -> bool:
+        """Tell whether a step so far gives grey images another result than their three equal channels."""
+        noise = (op.code == Opcode.NOISE for s in self.segments for step in s.passes for op in step.ops)
+        return any(noise) or any(s.call for s in self.segments) or any(c.count == 1 for c in self.channels)
+
     def _open(self) -> None:
-        self._cursor = _Cursor(self._cursor.index + 1)
+        self._cursor = Cursor(self._cursor.index + 1)
         if self._cursor.index == len(self.segments[-1].passes):
             self.segments[-1].passes.append(Pass())
 
@@ -310,7 +270,7 @@ class Draft:
         last = len(self.segments) - 1
         source = last if source is None else source
         self.segments.append(Segment(self.size, self.instances.restarted(), source, last, call, images_only))
-        self._cursor = _Cursor()
+        self._cursor = Cursor()
 
     def _apply(self, mixes: list[tuple[Reframe, list[Layer]]]) -> None:
         self._begin()
@@ -321,7 +281,12 @@ class Draft:
             self.size = np.where(blank.mask[:, None], blank.size, self.size)
             self.forward = blank.matrix @ self.forward
         changed = (self.size != self.segments[-1].size).any(1)
-        self.content_size = np.where(changed[:, None], self.size, self.content_size)
+        content = self.content_size
+        self.content_size = np.where(changed[:, None], self.size, content)
+        if (self.content_size != self.size).any():  # A partner may cover some of a sample's padding.
+            for layer in layers:
+                reach = np.minimum(content[layer.partner] + layer.shift, layer.area[:, 2:])
+                self.content_size = np.maximum(self.content_size, reach * layer.mask[:, None])
         self._pass.layers.extend(layers)
         self.seal()
         self.instances = self.instances.mixed(layers, mask)

@@ -27,7 +27,7 @@ class Clip:
     forward: np.ndarray
     size: np.ndarray
     fill: Fill
-    warped: bool
+    dark_rim: bool
 
 
 class Geometry:
@@ -93,7 +93,8 @@ class Geometry:
             self.kernel[rows], self.antialias[rows] = move.kernel, move.antialias
         if self.warps:
             if isinstance(move, Reframe | Warp) and move.fill is not None:
-                self.clips.append(Clip(rows, self.forward, self.size, move.fill, isinstance(move, Warp)))
+                dark_rim = isinstance(move, Warp) and move.dark_rim
+                self.clips.append(Clip(rows, self.forward, self.size, move.fill, dark_rim))
             self.forward = move.matrix @ self.forward
         self.moved |= rows
         self.size = np.where(rows[:, None], move.size, self.size)

@@ -145,7 +145,7 @@ def _write_warp(launch: Launch, geometry: Geometry, style: Style) -> None:
         row[:, : t.CLIP_WIDTH] = matrix.reshape(-1, 9)
         row[:, t.CLIP_WIDTH : t.CLIP_HEIGHT + 1] = clip.size[:, ::-1] * clip.mask[:, None]
         row[:, t.CLIP_SLOPE_X : t.CLIP_SLOPE_Y + 1] = np.where(soft[:, None], slope, t.HARD_EDGE)
-        row[:, t.CLIP_RIM] = soft & ~rescaled & clip.warped
+        row[:, t.CLIP_RIM] = soft & ~rescaled & clip.dark_rim
         row[:, t.CLIP_FILL :] = style.per_channel("fill", clip.fill if style.fill is None else style.fill)
     start = sum(grid.size for grid in style.grids)
     for warp in geometry.warps:
@@ -177,6 +177,6 @@ def _write_op(launch: Launch, op: Op, slot: int, style: Style) -> None:
         named = isinstance(op.value, str)
         value = style.normalize.mean if isinstance(op.value, str) else op.value
         sigma = style.normalize.std if op.value == "random" else (0.0,)
-        name = "normalize" if named else f"{op.origin}'s value"
+        name = f"normalize, which gives {op.origin} its value," if named else f"{op.origin}'s value"
         pairs = np.stack([style.per_channel(name, value), style.per_channel(name, sigma)], axis=1)
         launch.floats[rows, end : end + pairs.size] = pairs.ravel()

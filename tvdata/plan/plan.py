@@ -34,8 +34,9 @@ def kernel_for(interpolation: str) -> Kernel:
 class Plan:
     """What will happen to each sample of a batch. A transform reads sizes from it and adds steps to it.
 
-    Every numeric argument is one value for all samples or a `(B,)` array. Geometric steps move all
-    spatial fields together. Coordinates are continuous: pixel (0, 0) covers [0, 1) x [0, 1).
+    A numeric argument is one value for all samples or a `(B,)` array, except that a `fill` is one colour
+    for all: a value in 0..1, or one a channel. Geometric steps move all spatial fields together.
+    Coordinates are continuous: pixel (0, 0) covers [0, 1) x [0, 1).
 
     Attributes:
         epoch: The epoch being planned, 0 in evaluation.
@@ -65,6 +66,7 @@ class Plan:
 
     def only(self, mask: ArrayLike) -> AbstractContextManager[None]:
         """Return a context in which steps apply only to the samples whose `mask` is true."""
+        self._check_shape("mask", mask)
         return self._draft.only(np.broadcast_to(np.asarray(mask, bool), len(self)))
 
     def crop(
@@ -75,7 +77,7 @@ class Plan:
         width: ArrayLike,
         fill: ArrayLike | None = None,
     ) -> None:
-        """Keep a window of whole pixels. It may reach beyond the image if there is a `fill`, in 0..1."""
+        """Keep a window of whole pixels. It may reach beyond the image if there is a `fill`."""
         draft = self._draft
         offset, size = self._pairs(top, left, 0), self._size(height, width)
         if fill is None and ((offset < 0) | (offset + size > draft.size)).any():
@@ -120,6 +122,7 @@ class Plan:
 
     def rotate90(self, turns: ArrayLike) -> None:
         """Turn anticlockwise by a number of right angles, without resampling."""
+        self._check_shape("turns", turns)
         draft, quarter = self._draft, np.mod(turns, 4)
         with self.only(quarter % 2 == 1):
             matrix = matrices.identity(len(self))
@@ -132,6 +135,7 @@ class Plan:
 
     def rotate(self, degrees: ArrayLike, interpolation: str = "bilinear", fill: ArrayLike = 0.0) -> None:
         """Turn anticlockwise about the centre, keeping the size."""
+        self._check_shape("degrees", degrees)
         matrix = matrices.affine(self._draft.size[:, ::-1] / 2, np.negative(degrees))
         self.warp(matrix, interpolation=interpolation, fill=fill)
 
@@ -144,8 +148,13 @@ class Plan:
         interpolation: str = "bilinear",
         fill: ArrayLike = 0.0,
         antialias: bool = True,
+        dark_rim: bool = True,
     ) -> None:
-        """Map each (x, y, 1) by a `(3, 3)` or `(B, 3, 3)` matrix, onto a canvas of the same or a new size."""
+        """Map each (x, y, 1) by a `(3, 3)` or `(B, 3, 3)` matrix, onto a canvas of the same or a new size.
+
+        torchvision darkens the one pixel in which an image fades into a fill. `dark_rim=False` does not.
+        """
+        self._check_shape("matrix", matrix, (3, 3))
         draft = self._draft
         forward = np.where(draft.mask[:, None, None], np.asarray(matrix, np.float64), np.eye(3))
         if not np.isfinite(forward).all() or (np.abs(np.linalg.det(forward)) < 1e-12).any():
@@ -153,12 +162,13 @@ class Plan:
         depth = (forward[:, 2, :2] * draft.size[:, ::-1] / 2).sum(1) + forward[:, 2, 2]
         forward /= np.where(depth == 0, 1, depth)[:, None, None]
         size = self._size(self.height if height is None else height, self.width if width is None else width)
-        draft.move(
-            Warp(draft.mask, forward, size, kernel_for(interpolation), antialias, arguments.fill(fill))
-        )
+        kernel = kernel_for(interpolation)
+        draft.move(Warp(draft.mask, forward, size, kernel, antialias, arguments.fill(fill), dark_rim))
 
     def scale_values(self, gain: ArrayLike, bias: ArrayLike = 0.0, *, keys: Keys = None) -> None:
-        """Replace each image value by `gain * value + bias`, clamped to 0..1."""
+        """Replace each image value by `gain * value + bias`, clamped to 0..1. All channels get the same."""
+        self._check_shape("gain", gain)
+        self._check_shape("bias", bias)
         self._draft.op(Opcode.SCALE, gain, bias, keys=arguments.keys(keys))
 
     def mix_channels(self, matrix: ArrayLike, bias: ArrayLike = 0.0, *, keys: Keys = None) -> None:
@@ -166,6 +176,7 @@ class Plan:
 
         `matrix` is `(3, 3)` or `(B, 3, 3)`, and `bias` a number, `(3,)` or `(B, 3)`.
         """
+        self._check_shape("matrix", matrix, (3, 3))
         rows = np.empty((len(self), 3, 4))
         rows[..., :3], rows[..., 3] = matrix, bias
         self._draft.op(Opcode.MATRIX, rows.reshape(-1, 12), keys=arguments.keys(keys))
@@ -179,17 +190,34 @@ class Plan:
         for first, second in ((down, one), (one, across)):
             draft.filter(Filter(draft.mask, arguments.keys(keys), first, second, np.zeros(len(self)), False))
 
-    def _displace(self, grids: dict[int, np.ndarray], spacing: int, interpolation: str, fill: Fill) -> None:
-        draft, matrix = self._draft, matrices.identity(len(self))
+    def _displace(
+        self,
+        grids: dict[int, np.ndarray],
+        spacing: int,
+        interpolation: str,
+        fill: Fill,
+        dark_rim: bool = True,
+    ) -> None:
+        draft, matrix, kernel = self._draft, matrices.identity(len(self)), kernel_for(interpolation)
         draft.start_pass()
-        draft.move(
-            Warp(draft.mask, matrix, draft.size, kernel_for(interpolation), False, fill, grids, spacing)
-        )
+        draft.move(Warp(draft.mask, matrix, draft.size, kernel, False, fill, dark_rim, grids, spacing))
         draft.seal()
+
+    def _check_shape(self, name: str, value: ArrayLike, each: tuple[int, ...] = ()) -> None:
+        if np.shape(value) not in (each, (len(self), *each), (1, *each)):
+            raise ValueError(
+                f"{self._draft.path} gave the plan a {name} of shape {np.shape(value)}. It takes {each} for "
+                f"all samples, or {(len(self), *each)} for one a sample."
+            )
 
     def _pairs(self, y: ArrayLike, x: ArrayLike, otherwise: ArrayLike) -> np.ndarray:
         pairs = np.empty((len(self), 2), np.int64)
-        pairs[:, 0], pairs[:, 1] = y, x
+        try:
+            pairs[:, 0], pairs[:, 1] = y, x
+        except ValueError:
+            for value in (y, x):
+                self._check_shape("length", value)
+            raise
         return np.where(self._draft.mask[:, None], pairs, otherwise)
 
     def _size(self, height: ArrayLike, width: ArrayLike) -> np.ndarray:

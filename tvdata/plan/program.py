@@ -46,8 +46,8 @@ class Storage:
 class Stage:
     """A segment's launches for one field. `source` and `backdrop` number stages, -1 being the pixels.
 
-    A `call` first runs on the source, which is `call_shape` as (B, H, W, C), or on its first channel if
-    `grey`. `called` is its mask, on the device that renders.
+    A `call` first runs on the source, which is `call_shape` as (B, H, W, C). `called` is its mask, on
+    the device that renders.
     """
 
     launches: list[Launch]
@@ -55,7 +55,6 @@ class Stage:
     backdrop: int
     call: Call | None = None
     call_shape: tuple[int, ...] = ()
-    grey: bool = False
     called: Any = None
 
 
@@ -90,11 +89,6 @@ class Route:
         """The geometry that reads the fetched pixels."""
         return self.geometries[0][0]
 
-    def is_grey(self, style: Style, segments: int) -> bool:
-        """Tell whether the field has been cut to one channel by the end of so many segments."""
-        asked = [c.count for c in self.draft.channels if style.takes(c.keys) and c.segment <= segments]
-        return asked[-1:] == [1]
-
     def program(
         self, style: Style, storage: Storage, first: Geometry, *, planar: bool, instances: bool = False
     ) -> Program:
@@ -107,23 +101,37 @@ class Route:
                 continue
             geometries = [first, *self.geometries[0][1:]] if number == 0 else self.geometries[number]
             stage = Stage([], stage_of[segment.source], stage_of[segment.backdrop])
+            source, own, kept = outputs[stage.source], style, style.channels
+            if self.draft.channels:
+                given = stages[stage.source].launches[-1].kept if number else style.channels
+                source, own, kept = self._converted(number, source, replace(style, channels=given))
             if segment.call and style.takes(segment.call.keys):
-                stage.call, stage.grey = segment.call, self.is_grey(style, number)
-                stage.call_shape = (len(segment.size), *segment.size[0].tolist(), style.channels)
-            rows = _Rows(segment, style, instances)
-            outputs[len(stages)] = rows.write(
-                stage, geometries, outputs[stage.source], outputs[stage.backdrop]
-            )
+                stage.call = segment.call
+                stage.call_shape = (len(segment.size), *segment.size[0].tolist(), own.channels)
+            rows = _Rows(segment, own, kept, instances)
+            outputs[len(stages)] = rows.write(stage, geometries, source, outputs[stage.backdrop])
             stage_of[number] = len(stages)
             stages.append(stage)
         shape = self._write_output(stages[-1].launches[-1], style, planar, instances)
         return Program(stages, shape, np.concatenate([*style.grids, np.zeros(1, np.float32)]))
 
+    def _converted(self, segment: int, source: Storage, style: Style) -> tuple[Storage, Style, int]:
+        """Return what a segment reads and in which style, and how many channels it writes."""
+        kept = style.channels
+        for request in self.draft.channels:
+            if request.segment == segment and style.takes(request.keys):
+                if request.count == 3:
+                    if request.colours(style.key, style.channels) == 1:
+                        source = replace(source, strides=source.strides * (1, 1, 0))
+                    style = replace(style, channels=3)
+                kept = request.count
+        return source, style, kept
+
     def _write_output(
         self, launch: Launch, style: Style, planar: bool, instances: bool
     ) -> tuple[int, int, int, int]:
         draft, (height, width) = self.draft, self.draft.size[0].tolist()
-        launch.kept = depth = 1 if self.is_grey(style, len(draft.segments)) else style.channels
+        depth = launch.kept
         shown = replace(style, channels=launch.kept)
         mean, std = (shown.per_channel("normalize", v) for v in (style.normalize.mean, style.normalize.std))
         launch.floats[:, launch.gain_at : launch.bias_at] = 1 / std
@@ -142,8 +150,8 @@ class Route:
 class _Rows:
     """The images that a segment renders for a field: one a sample, or one an instance."""
 
-    def __init__(self, segment: Segment, style: Style, instances: bool) -> None:
-        self.segment, self.style, self.instances = segment, style, instances
+    def __init__(self, segment: Segment, style: Style, kept: int, instances: bool) -> None:
+        self.segment, self.style, self.kept, self.instances = segment, style, kept, instances
         self.owner: Any = segment.instances.owner if instances else slice(None)
 
     def write(self, stage: Stage, geometries: list[Geometry], source: Storage, backdrop: Storage) -> Storage:
@@ -158,12 +166,14 @@ class _Rows:
             for layer in self._layers(step.layers):
                 self._write_layer(launch, layer, backdrop)
             size = geometry.size[self.owner]
-            storage = Storage.dense(size, launch.channels)
+            if number == len(geometries) - 1:
+                launch.kept = self.kept
+            storage = Storage.dense(size, launch.kept)
             launch.ints[:, t.TARGET], launch.ints[:, t.TARGET_Y : t.TARGET_C + 1] = (
                 storage.starts,
                 storage.strides,
             )
-            launch.elements = int((size[:, 0] * size[:, 1]).sum()) * launch.channels
+            launch.elements = int((size[:, 0] * size[:, 1]).sum()) * launch.kept
             stage.launches.append(launch)
         return storage
 

@@ -94,6 +94,11 @@ class Rng:
     def choice(self, weights: ArrayLike) -> np.ndarray:
         """Draw one index into `weights` a sample, in proportion to them."""
         edges = np.cumsum(weights, dtype=np.float64)
+        if np.ndim(weights) != 1 or not len(edges) or np.min(weights) < 0 or not edges[-1] > 0:
+            raise ValueError(
+                f"choice() takes a list of weights, none below 0 and not all 0, not {weights!r}. "
+                "To pick from values, index them by integers(0, len(values))."
+            )
         return np.searchsorted(edges / edges[-1], self.random(), side="right")
 
     def permutation(self, count: int) -> np.ndarray:

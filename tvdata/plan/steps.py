@@ -97,12 +97,14 @@ class Warp(Move):
     """A projective resampling.
 
     Where there are `grids`, output position p first moves by its sample's (rows, columns, xy) grid,
-    whose node k lies at `k * spacing + 0.5`.
+    whose node k lies at `k * spacing + 0.5`. With `dark_rim`, pixels on the image's edge are weighted by
+    their coverage twice, as torchvision's are when it is given a fill.
     """
 
     kernel: Kernel
     antialias: bool
     fill: Fill
+    dark_rim: bool
     grids: dict[int, np.ndarray] = field(default_factory=dict)
     spacing: int = 1
 

@@ -21,8 +21,10 @@ class Transform(ABC):
             def plan(self, plan, rng):
                 plan.rotate(rng.uniform(-10, 10))
 
+    To build on other transforms, subclass `Compose`. Calling their `plan` leaves out their `p`.
+
     Args:
-        p: The probability that a sample is transformed.
+        p: The probability that a sample is transformed. It is applied around `plan`, which need not read it.
     """
 
     p: Any = 1.0
@@ -42,6 +44,14 @@ class Transform(ABC):
 
     def _children(self) -> Mapping[str, "Transform"]:
         return {}
+
+    def _require_listed(self, plan: Plan) -> None:
+        """Raise if another transform calls `plan`, for those that a pipeline has to find in its list."""
+        if plan._draft.transform is not self:
+            raise TypeError(
+                f"{plan._draft.path} calls {type(self).__name__}.plan itself, which hides that step from "
+                "the pipeline. Subclass Compose, hand it the transform, and call super().plan(plan, rng)."
+            )
 
     def __call__(self, *inputs: object) -> None:
         raise TypeError(
@@ -107,12 +117,12 @@ def walk(transforms: Mapping[str, Transform], parent: str = "") -> Iterator[tupl
 
 def apply(transforms: Mapping[str, Transform], plan: Plan, rng: Rng) -> None:
     """Plan `transforms` in order, each with the draws of its own path."""
-    draft, parent = plan._draft, plan._draft.path
+    draft, parent, outer = plan._draft, plan._draft.path, plan._draft.transform
     for name, transform in transforms.items():
-        draft.path, own = _path(parent, name, transform), rng.child(name)
+        draft.path, draft.transform, own = _path(parent, name, transform), transform, rng.child(name)
         if transform._chance == 1:
             transform.plan(plan, own)
         elif transform._chance > 0:
             with draft.only(own.child("").chance(transform._chance)):
                 transform.plan(plan, own)
-    draft.path = parent
+    draft.path, draft.transform = parent, outer

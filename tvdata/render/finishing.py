@@ -110,7 +110,6 @@ class Finisher:
         assert stage.call is not None
         call, device = stage.call, source.device
         images = source.view(stage.call_shape).permute(0, 3, 1, 2)
-        given = images[:, :1] if stage.grey else images
         function = self.functions[call.path]
         if isinstance(function, torch.nn.Module):
             function.to(device)
@@ -123,13 +122,13 @@ class Finisher:
                 with torch.accelerator.device_index(device.index):
                     torch.get_device_module(device).manual_seed(call.seed)
             with torch.no_grad():
-                result = function(given if call.mask.all() else given.clone())
-        if not isinstance(result, torch.Tensor) or result.shape != given.shape:
+                result = function(images if call.mask.all() else images.clone())
+        if not isinstance(result, torch.Tensor) or result.shape != images.shape:
             got = (
                 f"shape {tuple(result.shape)}" if isinstance(result, torch.Tensor) else type(result).__name__
             )
             raise ValueError(
-                f"{call.path} was given images of shape {tuple(given.shape)} and returned {got}. It must "
+                f"{call.path} was given images of shape {tuple(images.shape)} and returned {got}. It must "
                 "return a tensor of the same shape; change sizes with tvdata's own transforms."
             )
         chosen = torch.where(self._read(stage.called)[:, None, None, None], result.float(), images)

@@ -1,8 +1,11 @@
 """The catalogue of transforms. Each draws numbers for every sample and adds steps to the batch's plan."""
 
+import typing as _typing
+
 from tvdata.plan.plan import Plan
 from tvdata.plan.random import Rng
 from tvdata.plan.transform import Transform
+from tvdata.transforms import _torchvision
 from tvdata.transforms._batched import Batched
 from tvdata.transforms._boxes import RandomIoUCrop, SanitizeBoundingBoxes
 from tvdata.transforms._channels import RGB, Grayscale, RandomChannelPermutation, RandomGrayscale
@@ -87,3 +90,8 @@ __all__ = [
     "Views",
     "from_torchvision",
 ]
+
+if not _typing.TYPE_CHECKING:  # A type checker would take any name for valid.
+
+    def __getattr__(name):
+        raise _torchvision.missing(name)

@@ -72,3 +72,15 @@ def sharpness(plan: Plan, factor: Any, keys: Keys = None) -> None:
     box, blurred = np.ones((len(plan), 3)), np.broadcast_to(1 - factor, len(plan)) / 13
     plan._draft.filter(Filter(plan.active, keys, box, box * blurred[:, None], factor + 4 * blurred, True))
     plan.scale_values(1, keys=keys)
+
+
+def box_blur(plan: Plan, sigma: np.ndarray) -> None:
+    """Blur by three boxes that have the deviation `sigma` together, as Pillow does. It is at most 2."""
+    # A box has one or three whole taps, and on either side the part of another that makes up its variance.
+    variance = sigma**2 / 3
+    part = np.where(
+        variance < 2 / 3, variance / (2 - 2 * variance), 1 + (3 * variance - 2) / (8 - 2 * variance)
+    )
+    box = np.clip(1 + part[:, None] - np.abs(np.arange(-2, 3)), 0, 1)
+    taps = np.fft.irfft(np.fft.rfft(box / box.sum(1, keepdims=True), 13) ** 3, 13)
+    plan.convolve(taps, taps)

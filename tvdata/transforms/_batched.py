@@ -30,4 +30,5 @@ class Batched(OnValues):
         self.fn = fn
 
     def plan(self, plan: Plan, rng: Rng) -> None:
+        self._require_listed(plan)
         plan._draft.call(self.keys, sum(rng.integers(0, 2**53).tolist()) % 2**63)

@@ -1,6 +1,7 @@
 """Transforms that look at the boxes."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -97,9 +98,11 @@ class SanitizeBoundingBoxes(Transform):
     Args:
         min_size: The least width and height, in pixels.
         min_area: The least area, in pixels.
+        labels_getter: Has no effect: the fields of kind `per_instance` follow the boxes.
     """
 
-    def __init__(self, min_size: float = 1.0, min_area: float = 1.0) -> None:
+    def __init__(self, min_size: float = 1.0, min_area: float = 1.0, labels_getter: Any = "default") -> None:
+        arguments.no_labels_getter(labels_getter, "per_instance")
         self.min_size = arguments.number("min_size", min_size, 0)
         self.min_area = arguments.number("min_area", min_area, 0)
 

@@ -13,7 +13,8 @@ class Grayscale(OnValues):
     """Turns RGB into grey.
 
     Args:
-        num_output_channels: 1, or 3 equal ones. Inside a transform that decides by sample it is always 3.
+        num_output_channels: 1, or 3 equal ones. Inside a transform that decides by sample, 1 keeps the
+            number of channels, so that the batch agrees.
         keys: The image fields to change; by default all.
     """
 
@@ -23,7 +24,10 @@ class Grayscale(OnValues):
 
     def plan(self, plan: Plan, rng: Rng) -> None:
         _adjust.saturation(plan, 0, self.keys)
-        plan._draft.set_channels(self.num_output_channels, self.keys)
+        if self.num_output_channels == 3:
+            plan._draft.widen(self.keys)
+        elif not plan._draft.conditional:
+            plan._draft.narrow(self.keys)
 
 
 class RandomGrayscale(OnValues):
@@ -44,8 +48,7 @@ class RandomGrayscale(OnValues):
 class RGB(OnValues):
     """Gives grey images three equal channels, and drops an alpha channel.
 
-    This happens as the image is read, for all views. So noise or a `Batched` function that comes earlier in
-    the list already meets three channels.
+    First in the list, it lets grey, RGB and RGBA images share a batch.
 
     Args:
         keys: The image fields to change; by default all.
@@ -55,7 +58,7 @@ class RGB(OnValues):
         super().__init__(keys=keys)
 
     def plan(self, plan: Plan, rng: Rng) -> None:
-        plan._draft.set_channels(3, self.keys, drops_alpha=True)
+        plan._draft.widen(self.keys, drops_alpha=True)
 
 
 class RandomChannelPermutation(OnValues):

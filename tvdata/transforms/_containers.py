@@ -15,7 +15,8 @@ def _only_mixes(transform: Transform) -> bool:
     """Tell whether `transform` gives a sample at most one mix, and no other step."""
     inner = transform._children().values()
     takes_one = isinstance(transform, Container) and (len(inner) == 1 or isinstance(transform, RandomChoice))
-    return transform._mixes or (takes_one and all(map(_only_mixes, inner)))
+    built_in = type(transform).plan.__module__.startswith("tvdata.")  # A subclass may add steps of its own.
+    return built_in and (transform._mixes or (takes_one and all(map(_only_mixes, inner))))
 
 
 class Container(Transform):
@@ -24,7 +25,8 @@ class Container(Transform):
     def __init__(self, transforms: Any, p: float = 1.0) -> None:
         super().__init__(p)
         self._named = named(transforms)
-        self.transforms = dict(self._named) if isinstance(transforms, Mapping) else list(self._named.values())
+        # Not a list, which could be appended to without any effect.
+        self.transforms = self._named if isinstance(transforms, Mapping) else tuple(self._named.values())
 
     def _children(self) -> Mapping[str, Transform]:
         return self._named

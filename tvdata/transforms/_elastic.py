@@ -46,7 +46,7 @@ class ElasticTransform(Warping):
         alpha: float | Sequence[float] = 50.0,
         sigma: float | Sequence[float] = 5.0,
         interpolation: Any = "bilinear",
-        fill: Colour = 0,
+        fill: Colour | None = 0,
         *,
         p: float = 1.0,
     ) -> None:
@@ -65,4 +65,4 @@ class ElasticTransform(Warping):
             noise = rng._row(row).uniform(-1, 1, (2, height, width))[0].astype(np.float32)
             field = _blur(height, self.sigma[1] / spacing) @ noise @ _blur(width, self.sigma[0] / spacing).T
             grids[row] = field.transpose(1, 2, 0) * strength
-        plan._displace(grids, spacing, self.interpolation, self.fill)
+        plan._displace(grids, spacing, self.interpolation, arguments.fill(self.fill), self._dark_rim)

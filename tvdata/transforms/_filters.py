@@ -33,7 +33,7 @@ class GaussianBlur(OnValues):
         self.kernel_size = arguments.height_width("kernel_size", kernel_size)
         if not all(side % 2 for side in self.kernel_size):
             raise ValueError(f"kernel_size must be odd, not {kernel_size!r}.")
-        self.sigma = arguments.interval("sigma", sigma if arguments.is_sequence(sigma) else [sigma] * 2, 1e-6)
+        self.sigma = arguments.interval_or_fixed("sigma", sigma, 1e-6)
 
     def plan(self, plan: Plan, rng: Rng) -> None:
         sigma = rng.uniform(*self.sigma)[:, None]

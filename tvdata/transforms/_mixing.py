@@ -1,6 +1,7 @@
 """Transforms that build each sample from several of its batch."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -34,11 +35,20 @@ class Mixing(Transform):
 class Pairing(Mixing):
     """A transform that lays part of one partner over each sample."""
 
-    def __init__(self, alpha: float = 1.0, num_classes: int | None = None, *, p: float = 1.0) -> None:
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        num_classes: int | None = None,
+        *,
+        labels_getter: Any = "default",
+        p: float = 1.0,
+    ) -> None:
         super().__init__(num_classes, p)
+        arguments.no_labels_getter(labels_getter, "label")
         self.alpha = arguments.positive("alpha", alpha)
 
     def _lay(self, plan: Plan, rng: Rng, area: np.ndarray | None, weight: np.ndarray) -> None:
+        self._require_listed(plan)
         draft = plan._draft
         draft.require_one_size(draft.path)
         still = np.zeros_like(draft.size)
@@ -58,6 +68,7 @@ class MixUp(Pairing):
     Args:
         alpha: Of the Beta distribution of the weight.
         num_classes: The length of the soft labels; by default the dataset's.
+        labels_getter: Has no effect: the fields of kind `label` are mixed.
         p: The probability that a sample is mixed.
     """
 
@@ -73,6 +84,7 @@ class CutMix(Pairing):
     Args:
         alpha: Of the Beta distribution of the rectangle's area.
         num_classes: The length of the soft labels; by default the dataset's.
+        labels_getter: Has no effect: the fields of kind `label` are mixed.
         p: The probability that a sample is mixed.
     """
 
@@ -113,6 +125,7 @@ class Mosaic(Mixing):
         self.fill = arguments.fill(fill)
 
     def plan(self, plan: Plan, rng: Rng) -> None:
+        self._require_listed(plan)
         draft = plan._draft
         size = draft.size if self.size is None else np.tile(self.size, (len(plan), 1))
         centre = (size * rng.uniform(*self.center_range, 2)).astype(np.int64)

@@ -74,7 +74,7 @@ class RandomErasing(OnValues):
         super().__init__(p, keys=keys)
         self.scale = arguments.interval("scale", scale, 0, 1)
         self.ratio = arguments.interval("ratio", ratio, 1e-6)
-        named = isinstance(value, str)
+        named = value is None or isinstance(value, str)
         self.value = one_of("value", value, ("mean", "random")) if named else arguments.fill(value, "value")
         self.inplace = arguments.flag("inplace", inplace)
 

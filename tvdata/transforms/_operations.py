@@ -15,6 +15,8 @@ GEOMETRIC = ("shear_x", "shear_y", "translate_x", "translate_y", "rotate")
 _ON_VALUES: dict[str, Callable[[Plan, np.ndarray], None]] = {
     "brightness": _adjust.brightness,
     "colour": _adjust.saturation,
+    "desaturate": _adjust.saturation,
+    "blur": _adjust.box_blur,
     "contrast": _adjust.contrast,
     "sharpness": _adjust.sharpness,
     "posterize": _adjust.posterize,
@@ -33,7 +35,7 @@ class Policy(Warping):
         """Give each sample the operation that `choice` numbers among `amounts`, if there is such a one.
 
         Amounts are slopes for shears, pixels for translations, anticlockwise degrees, bits to keep,
-        thresholds in 0..1, and factors otherwise.
+        thresholds in 0..1, a blur's deviation in pixels, and factors otherwise.
         """
         chosen = {name: choice == number for number, name in enumerate(amounts)}
         branches: list[tuple[np.ndarray, Callable[[], object]]] = [
@@ -57,4 +59,4 @@ class Policy(Warping):
         matrix[:, 0, 2] += translate_x
         matrix[:, 1, 2] += translate_y
         # No operation changes the area, and the policies were tuned on shears that are not blurred.
-        plan.warp(matrix, interpolation=self.interpolation, fill=self.fill, antialias=False)
+        self._warp(plan, matrix, antialias=False)

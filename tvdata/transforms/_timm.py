@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tvdata import arguments
-from tvdata.errors import choices
+from tvdata.errors import choices, one_of
 from tvdata.plan.plan import Plan
 from tvdata.plan.random import Rng
 from tvdata.transforms._operations import Policy
@@ -14,22 +14,43 @@ from tvdata.transforms._warp import Colour
 
 _DEFAULTS = {"m": 10.0, "n": 2.0, "p": 0.5, "mstd": 0.0, "mmax": 10.0, "inc": 0.0}
 _UNIFORM_ABOVE = 100
+_ENHANCEMENTS = ("colour", "contrast", "brightness", "sharpness")
+_USUAL = (
+    *("autocontrast", "equalize", "invert", *_ENHANCEMENTS, "shear_x", "shear_y", "translate_x"),
+    *("translate_y", "rotate", "posterize", "solarize", "lift_shadows"),
+)
+_THREE = ("solarize", "desaturate", "blur")
+_RARE = ("contrast", "brightness", "equalize", "posterize", "invert")
+# A set with weights is drawn from without replacement.
+_SETS: dict[str, tuple[str, ...] | dict[str, float]] = {
+    "3a": _THREE,
+    "3aw": {"rotate": 3, "shear_x": 2, "shear_y": 2}
+    | dict.fromkeys(_THREE, 6)
+    | dict.fromkeys(("colour", "sharpness", "autocontrast", *_RARE), 1),
+    "weights": {"rotate": 3, "shear_x": 2, "shear_y": 2, "translate_x": 1, "translate_y": 1}
+    | dict.fromkeys(("colour", "sharpness", "autocontrast"), 0.25)
+    | dict.fromkeys(("solarize", "lift_shadows", *_RARE), 0.05),
+}
 
 
-def _parse(config: Any) -> dict[str, float]:
+def _parse(config: Any) -> tuple[dict[str, float], tuple[str, ...] | dict[str, float]]:
+    """Return a config's settings and its set of operations."""
     if not isinstance(config, str) or config.split("-")[0] != "rand":
         raise ValueError(f"config must be a string such as 'rand-m7-mstd0.5-inc1', not {config!r}.")
-    settings = dict(_DEFAULTS)
+    settings, named = dict(_DEFAULTS), None
     for part in config.split("-")[1:]:
         match = re.fullmatch(r"([a-z]+)(\d+\.?\d*)", part)
-        if not match or match[1] not in settings:
-            name = match[1] if match else part
-            raise ValueError(
-                f"config={config!r}: {part!r} is not a setting and a number. {choices(name, settings)}"
-            )
-        settings[match[1]] = float(match[2])
+        if part.startswith("t"):
+            named = _SETS[one_of("config's t", part[1:], _SETS)]
+        elif match and match[1] in settings:
+            settings[match[1]] = float(match[2])
+        else:
+            remedy = choices(match[1] if match else part, [*settings, "t"])
+            raise ValueError(f"config={config!r}: {part!r} is not a setting and a number. {remedy}")
     arguments.number("config's p", settings["p"], 0, 1)
-    return settings
+    if isinstance(named, dict):
+        arguments.number("config's n", settings["n"], 0, len(named))
+    return settings | ({"inc": 1.0} if named else {}), named or _USUAL
 
 
 class TimmRandAugment(Policy):
@@ -37,12 +58,15 @@ class TimmRandAugment(Policy):
 
     Args:
         config: `rand`, then any of `-m` magnitude of 10, `-n` operations a sample, `-p` the chance of each,
-            `-mstd` the magnitude's deviation (above 100: uniform from 0), `-mmax` its limit, and `-inc1` for
-            operations that all grow stronger with it.
+            `-mstd` the magnitude's deviation (above 100: uniform from 0), `-mmax` its limit, `-inc1` for
+            operations that all grow stronger with it, and `-t3a`, `-t3aw` or `-tweights` for timm's other
+            sets of operations.
         interpolation: `"nearest"`, `"bilinear"` or `"bicubic"`.
         fill: The colour of uncovered pixels: a value in 0..1, or one a channel. timm's recipes use the mean.
         p: The probability that a sample is transformed.
     """
+
+    _dark_rim = False
 
     def __init__(
         self,
@@ -53,12 +77,15 @@ class TimmRandAugment(Policy):
         p: float = 1.0,
     ) -> None:
         super().__init__(interpolation, fill, p)
-        self._settings = _parse(config)
+        self._settings, self._operations = _parse(config)
         self.config = config
 
     def plan(self, plan: Plan, rng: Rng) -> None:
-        settings = self._settings
-        for _ in range(int(settings["n"])):
+        settings, operations, ranked = self._settings, self._operations, None
+        if isinstance(operations, dict):
+            waits = -np.log1p(-rng.random(len(operations))) / list(operations.values())
+            ranked = np.argsort(waits, axis=1)
+        for slot in range(int(settings["n"])):
             uniform = settings["mstd"] > _UNIFORM_ABOVE
             magnitude = (
                 rng.uniform(0, settings["m"]) if uniform else rng.normal(settings["m"], settings["mstd"])
@@ -66,7 +93,9 @@ class TimmRandAugment(Policy):
             amounts = self._amounts(
                 plan, np.clip(magnitude, 0, settings["mmax"] or 10) / 10, 1 - 2 * rng.chance(0.5)
             )
-            self._slot(plan, np.where(rng.chance(settings["p"]), rng.integers(0, len(amounts)), -1), amounts)
+            applies = rng.chance(settings["p"])
+            choice = rng.integers(0, len(operations)) if ranked is None else ranked[:, slot]
+            self._slot(plan, np.where(applies, choice, -1), {name: amounts.get(name) for name in operations})
 
     def _amounts(self, plan: Plan, level: np.ndarray, sign: np.ndarray) -> dict[str, Any]:
         bits, threshold = np.floor(4 * level), np.minimum(np.floor(256 * level), 256)
@@ -74,8 +103,7 @@ class TimmRandAugment(Policy):
         if self._settings["inc"]:
             bits, threshold, factor = 4 - bits, 256 - threshold, np.maximum(1 + 0.9 * signed, 0.1)
         return {
-            **dict.fromkeys(("autocontrast", "equalize", "invert")),
-            **dict.fromkeys(("colour", "contrast", "brightness", "sharpness"), factor),
+            **dict.fromkeys(_ENHANCEMENTS, factor),
             **dict.fromkeys(("shear_x", "shear_y"), 0.3 * signed),
             "translate_x": 0.45 * signed * plan.width,
             "translate_y": 0.45 * signed * plan.height,
@@ -83,4 +111,6 @@ class TimmRandAugment(Policy):
             "posterize": bits,
             "solarize": (threshold - 0.5) / 255,
             "lift_shadows": np.minimum(np.floor(110 * level), 128) / 255,
+            "desaturate": np.maximum(0.5 - 0.5 * level, 0),
+            "blur": np.minimum(0.1 + 1.9 * level, 2),
         }

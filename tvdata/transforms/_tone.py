@@ -53,7 +53,7 @@ class RandomSolarize(OnValues):
 
     def __init__(self, threshold: float, p: float = 0.5, *, keys: Sequence[str] | None = None) -> None:
         super().__init__(p, keys=keys)
-        (self.threshold,) = arguments.fill([threshold], "threshold")
+        (self.threshold,) = arguments.fill(arguments.number("threshold", threshold), "threshold")
 
     def plan(self, plan: Plan, rng: Rng) -> None:
         _adjust.solarize(plan, self.threshold, self.keys)
@@ -108,7 +108,7 @@ class RandomGamma(OnValues):
         keys: Sequence[str] | None = None,
     ) -> None:
         super().__init__(p, keys=keys)
-        self.gamma = arguments.interval("gamma", gamma if arguments.is_sequence(gamma) else [gamma] * 2, 0)
+        self.gamma = arguments.interval_or_fixed("gamma", gamma, 0)
         self.gain = arguments.number("gain", gain, 0)
 
     def plan(self, plan: Plan, rng: Rng) -> None:

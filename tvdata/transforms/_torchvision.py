@@ -37,6 +37,20 @@ _REASONS = {
     "TenCrop": _SEVERAL,
     "ConvertBoundingBoxFormat": "a batch's boxes are always xyxy. Leave it out, and use tvdata.to_targets.",
 }
+_INSTEAD = {
+    **dict.fromkeys(_FORMATS | _NEEDLESS, "Leave it out: images come out as floats in 0..1, boxes clipped."),
+    **dict.fromkeys(("InterpolationMode", "AutoAugmentPolicy"), "Give the member's name, in lower case."),
+    **dict.fromkeys(("FiveCrop", "TenCrop"), "Use Views for several crops of a sample."),
+    "Normalize": "Give normalize= to the DataModule or Pipeline.",
+    "Identity": "Compose([]) changes nothing.",
+    "Lambda": "Wrap a tensor function in Batched, or write a Transform.",
+}
+
+
+def missing(name: str) -> AttributeError:
+    """Return the error for a name that `tvdata.transforms` lacks, with a remedy if torchvision has it."""
+    remedy = f". {_INSTEAD[name]}" if name in _INSTEAD else ""
+    return AttributeError(f"module 'tvdata.transforms' has no attribute {name!r}{remedy}")
 
 
 class _RefusedError(ValueError):
@@ -100,6 +114,13 @@ def _for_images(value: Any) -> Any:
     return next((by_name[name] for name in ("Image", "Tensor", "others") if name in by_name), None)
 
 
+def _converts_to_xyxy(name: str, step: Any) -> bool:
+    return (
+        name == "ConvertBoundingBoxFormat"
+        and str(getattr(step.format, "name", step.format)).upper() == "XYXY"
+    )
+
+
 def _counterpart(name: str) -> Any:
     return getattr(import_module("tvdata.transforms"), name, None)
 
@@ -150,7 +171,7 @@ class _Converter:
             self._change_format(name, step)
         elif name == "Normalize":
             self._set_normalize(step)
-        elif name not in _NEEDLESS:
+        elif name not in _NEEDLESS and not _converts_to_xyxy(name, step):
             return [self._transform(name, step)]
         return []
 
@@ -203,12 +224,16 @@ class _Converter:
             raise ValueError(_REASONS.get(name, f"tvdata has no such transform. {_OWN_CODE}"))
         if self.normalize and name not in _LINEAR:
             raise ValueError("it follows Normalize, which in tvdata comes last. Move it before Normalize.")
-        found = vars(step) | {"sampler_options": getattr(step, "options", None)}
+        found = vars(step) | {"sampler_options": getattr(step, "options", None), "labels_getter": None}
         options = {key: found[key] for key in inspect.signature(kind).parameters if key in found}
         if "antialias" in options and self.pillow:
             options["antialias"] = True  # Pillow ignores the argument.
         if "fill" in options:
-            options["fill"] = self._colour("fill", _for_images(options["fill"]))
+            fill = _for_images(options["fill"])
+            options["fill"] = None if fill is None and not self.normalize else self._colour("fill", fill)
+        if name == "RandomCrop" and ".v2." in type(step).__module__ and step.padding:
+            left, right, top, bottom = step.padding  # v2 stores another order than it takes.
+            options["padding"] = left, top, right, bottom
         if name == "RandomErasing":
             options["value"] = self._erase_value(options["value"])
         if name == "RandomSolarize":

@@ -39,10 +39,25 @@ class Warping(Transform):
     def __init__(self, interpolation: Any, fill: Colour | None, p: float) -> None:
         super().__init__(p)
         self.interpolation = arguments.interpolation(interpolation)
-        self.fill = arguments.fill(fill)
+        self.fill = None if fill is None else arguments.fill(fill)
 
-    def _warp(self, plan: Plan, matrix: np.ndarray, height: Any = None, width: Any = None) -> None:
-        plan.warp(matrix, height, width, interpolation=self.interpolation, fill=self.fill)
+    @property
+    def _dark_rim(self) -> bool:
+        """Whether torchvision's transform of this name darkens the image's edge."""
+        return self.fill is not None
+
+    def _warp(
+        self, plan: Plan, matrix: np.ndarray, height: Any = None, width: Any = None, antialias: bool = True
+    ) -> None:
+        plan.warp(
+            matrix,
+            height,
+            width,
+            interpolation=self.interpolation,
+            fill=self.fill or 0,
+            antialias=antialias,
+            dark_rim=self._dark_rim,
+        )
 
 
 class RandomRotation(Warping):
@@ -63,7 +78,7 @@ class RandomRotation(Warping):
         interpolation: Any = "bilinear",
         expand: bool = False,
         center: Sequence[float] | None = None,
-        fill: Colour = 0,
+        fill: Colour | None = 0,
         *,
         p: float = 1.0,
     ) -> None:
@@ -109,7 +124,7 @@ class RandomAffine(Warping):
         scale: Sequence[float] | None = None,
         shear: float | Sequence[float] | None = None,
         interpolation: Any = "bilinear",
-        fill: Colour = 0,
+        fill: Colour | None = 0,
         center: Sequence[float] | None = None,
         *,
         p: float = 1.0,
@@ -149,7 +164,11 @@ class RandomPerspective(Warping):
     """
 
     def __init__(
-        self, distortion_scale: float = 0.5, p: float = 0.5, interpolation: Any = "bilinear", fill: Colour = 0
+        self,
+        distortion_scale: float = 0.5,
+        p: float = 0.5,
+        interpolation: Any = "bilinear",
+        fill: Colour | None = 0,
     ) -> None:
         super().__init__(interpolation, fill, p)
         self.distortion_scale = arguments.number("distortion_scale", distortion_scale, 0, 1)
@@ -183,6 +202,8 @@ class CropToBox(Warping):
         fill: The colour beyond the image: a value in 0..1, or one a channel.
         p: The probability that a sample is transformed.
     """
+
+    _dark_rim = False
 
     def __init__(
         self,
