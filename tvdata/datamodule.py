@@ -295,7 +295,7 @@ class DataModule(LightningDataModule):
 
     def _build(self) -> Splits:
         if self._splits is None:
-            built = datasets.build(self._given)
+            built = datasets.build(self._given, self._fields)
             if isinstance(built.get("train"), Stream):
                 self._check_streamable()
             self._splits = Splits(built, self._fractions, self._split_seed)

@@ -102,10 +102,22 @@ def test_masks_are_cached(tmp_path, decodes):
         (tmp_path / folder).mkdir()
         Image.fromarray(pixels).save(tmp_path / folder / "x.png")
     source = sources.MaskFolder(tmp_path / "images", tmp_path / "masks")
+    decodes.clear()  # The source looks at a few masks as it is built.
     expected = epoch(source)
     for _ in range(2):
         assert_same(epoch(source, tvdata.Cache(tmp_path / "cache", on_device=True)), expected)
     assert len(decodes) == 4
+
+
+def test_a_file_is_stored_again_for_another_layout(tmp_path):
+    (tmp_path / "arrays").mkdir()
+    np.save(tmp_path / "arrays" / "x.npy", values := noise(3, 5, 4))
+    source = sources.ImageFolder(tmp_path / "arrays", mode=None)
+    for layout, axes in (("hwc", (2, 0, 1)), ("chw", (0, 1, 2))):
+        fields = {"image": {"kind": "image", "layout": layout}}
+        data = tvdata.DataModule(train=source, fields=fields, cache=tmp_path / "cache")
+        image = next(data.batches("train"))["image"][0]
+        np.testing.assert_allclose(image * 255, values.transpose(axes), atol=1e-3)
 
 
 class Scenes(torch.utils.data.Dataset):

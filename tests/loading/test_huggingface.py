@@ -72,3 +72,14 @@ def test_a_second_image_column_with_a_targets_name_is_the_mask(mask):
     flip = tvdata.transforms.RandomHorizontalFlip(1)
     (batch,) = module(val=dataset, eval_transforms=[flip]).batches("val")
     assert (batch["photo"].shape, batch[mask].tolist()) == ((1, 3, 4, 6), [ids[:, ::-1].tolist()])
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+def test_fields_choose_among_several_label_columns(streaming):
+    both = build([0, 1, 1], label="coarse").add_column("fine", [2, 0, 1])
+    both = both.cast_column("fine", datasets.ClassLabel(names=["a", "b", "c"]))
+    given = both.to_iterable_dataset() if streaming else both
+    assert module(val=given).classes is None
+    data = module(val=given, fields={"fine": "label"})
+    assert (data.classes, next(data.batches("val"))["fine"].tolist()) == (["a", "b", "c"], [2, 0, 1])
+    assert module(val=given, fields={"coarse": "label"}).classes == ["cat", "dog"]

@@ -17,6 +17,7 @@ from torch.utils.data import Dataset
 
 from tvdata.caching.store import DIGEST
 from tvdata.deferred import Deferred
+from tvdata.fields import Field
 from tvdata.samples.columns import as_array
 
 _DATA = (
@@ -41,10 +42,12 @@ def _stamp(path: str) -> tuple[object, ...]:
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def of_file(file: Any, kind: str) -> bytes:
+def of_file(file: Any, field: Field) -> bytes:
     """Return the digest of an undecoded file: which it is, as it is now, and how it is read."""
     settings = [value for name, value in sorted(vars(file).items()) if name not in ("path", "_contents")]
-    return digest(os.path.abspath(file.path), _stamp(file.path), kind, settings)
+    return digest(
+        os.path.abspath(file.path), _stamp(file.path), field.kind, field.layout, field.max_value, settings
+    )
 
 
 def _of_folder(path: str) -> Iterator[object]:

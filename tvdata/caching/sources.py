@@ -30,7 +30,7 @@ class CachedSource(Cached):
                 sample = self._read(index)
                 for column, (key, field) in enumerate(self._kinds.items()):
                     if isinstance(sample.get(key), ImageFile | MaskFile):
-                        digests[index, column] = fingerprints.of_file(sample[key], field.kind)
+                        digests[index, column] = fingerprints.of_file(sample[key], field)
         return digests
 
     def _fill(self, writer: Writer, digests: np.ndarray, missing: np.ndarray, workers: int) -> Iterator[None]:

@@ -37,7 +37,7 @@ def run(cfg: DictConfig) -> None:
             survey.add(True, "source", None, explain(error) or str(error))
     for message, category in {str(each.message): each.category for each in caught}.items():
         if category in (UserWarning, DataWarning):
-            survey.add(category is DataWarning or "other splits" in message, "source", None, message)
+            survey.add(category is DataWarning, "source", None, message)
 
     report, path = survey.report(), Path(HydraConfig.get().runtime.output_dir, "check.json")
     path.write_text(text := json.dumps(report, indent=2), encoding="utf-8")

@@ -12,6 +12,7 @@ from torch.utils.data import ConcatDataset, Dataset, Subset, TensorDataset
 from tvdata.loading import huggingface
 from tvdata.loading.wrappers import leaves, map_leaves, reads_like
 from tvdata.sources._base import Source
+from tvdata.sources._doubts import DataWarning
 
 Ints = NDArray[np.int64]
 
@@ -78,6 +79,7 @@ def with_classes(dataset: Any, classes: list[Any], where: str) -> Any:
             warnings.warn(
                 f"{where} has classes that the other splits lack ({unknown[:5]}), so its labels index its "
                 "own class list and not the data module's.",
+                DataWarning,
                 stacklevel=2,
             )
             return leaf

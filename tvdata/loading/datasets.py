@@ -6,10 +6,11 @@ from typing import Any
 
 from torch.utils.data import DataLoader, Dataset
 
+from tvdata.fields import parse_fields
 from tvdata.loading import huggingface
 from tvdata.loading.classes import Relabelled
 from tvdata.loading.streams import Stream, is_stream
-from tvdata.loading.wrappers import leaves
+from tvdata.loading.wrappers import leaves, map_leaves
 from tvdata.sources._base import Source
 
 SPLITS = ("train", "val", "test", "predict")
@@ -41,7 +42,7 @@ def is_factory(value: Any) -> bool:
     )
 
 
-def build(given: Mapping[str, Any]) -> dict[str, Any]:
+def build(given: Mapping[str, Any], fields: Any) -> dict[str, Any]:
     """Return the datasets of `given`, which holds `entries`, with every factory called."""
     datasets = {}
     for key, value in given.items():
@@ -49,7 +50,10 @@ def build(given: Mapping[str, Any]) -> dict[str, Any]:
         if not made or any(map(is_factory, made.values())):
             raise TypeError(f"The function given as {key} must return a dataset. Does it lack a `return`?")
         datasets.update(made)
+    labels = [key for key, field in parse_fields(fields).items() if field.kind == "label"]
     for key, dataset in datasets.items():
+        if labels:
+            datasets[key] = dataset = map_leaves(dataset, lambda leaf: huggingface.with_label(leaf, labels))
         if is_stream(dataset):
             datasets[key] = Stream(dataset)
         elif len(dataset) == 0:

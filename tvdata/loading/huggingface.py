@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+_CHOSEN = "_tvdata_label"
+
 
 def _is(value: Any, name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get("datasets"), name, ()))
@@ -48,7 +50,16 @@ def _only(features: dict[str, Any], usual: str, feature: str) -> str | None:
 def label_column(dataset: Any) -> str | None:
     """Return the column that holds a Hugging Face dataset's labels."""
     features = {name: own for name, own in _features(dataset).items() if not _is(own, "Image")}
-    return _only(features, "label", "ClassLabel")
+    return _only(features, getattr(dataset, _CHOSEN, "label"), "ClassLabel")
+
+
+def with_label(dataset: Any, declared: list[str]) -> Any:
+    """Return `dataset` with the first of the `declared` label keys that it has as its label column."""
+    features = _features(dataset)
+    chosen = next((key for key in declared if _is(features.get(key), "ClassLabel")), None)
+    if chosen is not None and chosen != label_column(dataset):
+        setattr(dataset := copy(dataset), _CHOSEN, chosen)
+    return dataset
 
 
 def is_transformed(dataset: Any) -> bool:

@@ -11,6 +11,7 @@ from torch.utils.data import Subset
 
 from tvdata.loading.classes import Ints, class_list, labels_of, with_classes
 from tvdata.loading.order import generator, occurrences
+from tvdata.sources._doubts import DataWarning
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,7 @@ def _warn_of_untrained(classes: list[Any], train: Any) -> None:
         warnings.warn(
             f"train lacks {len(missing)} of the classes that other splits have ({missing[:5]}). They are in "
             "`classes`, but the model will never be taught them: check the spelling, or add samples.",
+            DataWarning,
             stacklevel=2,
         )
 
