@@ -213,6 +213,10 @@ def test_out_on_a_gpu(call):
     assert_close(out.cpu(), torch.cat([torch.zeros(1, 3, 5, 11), CALLS[call]()]))
 
 
+def test_floats_take_a_mean_in_their_own_units():
+    assert to_tensor(np.full((2, 2), 200.0), mean=100, std=50).flatten().tolist() == pytest.approx([2] * 4)
+
+
 def test_autograd_notices_a_rewritten_buffer():
     out, weight = torch.zeros(1, 3, 5, 11), torch.ones(1, requires_grad=True)
     loss = (CALLS["bitmap"](out=out) * weight).sum()
@@ -262,6 +266,7 @@ def test_nothing_of_a_frames_size_is_allocated():
     ("options", "error", "message"),
     [
         ({"std": (1, 0, 1)}, ValueError, "std must be above 0"),
+        ({"mean": 127.5, "std": 127.5}, ValueError, "scaled to 0..1 first. Divide"),
         ({"mean": (0, 0)}, ValueError, "mean has 2 values.*3 channel"),
         ({"mean": float("nan")}, ValueError, "mean must be a finite number"),
         ({"memory_format": "nhwc"}, ValueError, "memory_format='nhwc'.*channels_last"),

@@ -88,5 +88,5 @@ def to_tensor(
         raise TypeError(f"image must be uint8, uint16 or float, not {array.dtype}. Convert it first.")
     array = _colours(array, order)
     height, width, channels = array.shape
-    output = Output((channels, height, width), mean, std, memory_format, out, offset)
+    output = Output((channels, height, width), mean, std, memory_format, out, offset, array.dtype.kind != "f")
     return output.write(pixels.readable(array, _IMAGE), pixels.unit(array.dtype, _IMAGE))

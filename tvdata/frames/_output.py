@@ -48,16 +48,31 @@ def _slot(out: Any, offset: int, shape: tuple[int, int, int]) -> torch.Tensor:
 
 
 class Output:
-    """Where one frame of (C, H, W) `shape` goes. All options are checked before anything is written."""
+    """Where one frame of (C, H, W) `shape` goes. All options are checked before anything is written.
+
+    `scaled` says that the pixels are integers, and so come out in 0..1.
+    """
 
     def __init__(
-        self, shape: tuple[int, int, int], mean: Any, std: Any, memory_format: Any, out: Any, offset: Any
+        self,
+        shape: tuple[int, int, int],
+        mean: Any,
+        std: Any,
+        memory_format: Any,
+        out: Any,
+        offset: Any,
+        scaled: bool = True,
     ) -> None:
         self.shape = shape
         if _is_floats(mean) and _is_floats(std):  # The usual form, which need not be checked every frame.
             self.normalize = _remembered(tuple(mean), tuple(std), shape[0])
         else:
             self.normalize = _normalization(mean, std, shape[0])
+        if scaled and max(self.normalize.mean) > 1:
+            raise ValueError(
+                f"mean is {mean!r}, but the pixels are scaled to 0..1 first. "
+                "Divide the mean and std by the largest pixel value, such as 255."
+            )
         layout = one_of("memory_format", _FORMATS.get(memory_format, memory_format), _FORMATS.values())
         self.planar, offset = layout == "contiguous", arguments.integer("offset", offset)
         if out is None and offset:
