@@ -4,6 +4,7 @@ python examples/own_model.py photos
 """
 
 import sys
+from typing import Any
 
 import lightning as L
 import torch
@@ -25,12 +26,12 @@ class Model(L.LightningModule):
         )
         self.accuracy = MeanMetric()
 
-    def training_step(self, batch: dict) -> torch.Tensor:
-        real = ~batch["tvdata"]["filler"]  # Filler rows only even out the devices' shares.
+    def training_step(self, batch: dict[str, Any]) -> torch.Tensor:
+        real: torch.Tensor = ~batch["tvdata"]["filler"]  # Filler rows only even out the devices' shares.
         losses = nn.functional.cross_entropy(self.network(batch["image"]), batch["label"], reduction="none")
         return (losses * real).sum() / real.sum().clamp(min=1)
 
-    def validation_step(self, batch: dict) -> None:
+    def validation_step(self, batch: dict[str, Any]) -> None:
         hits = self.network(batch["image"]).argmax(1) == batch["label"]
         self.accuracy.update(hits, weight=~batch["tvdata"]["filler"])
         self.log("accuracy", self.accuracy, batch_size=len(hits), prog_bar=True)
@@ -40,6 +41,8 @@ class Model(L.LightningModule):
 
 
 if __name__ == "__main__":
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
     L.seed_everything(0)
     data = tvdata.DataModule(
         train=sources.ImageFolder(sys.argv[1]),
@@ -50,5 +53,5 @@ if __name__ == "__main__":
         batch_size=16,
     )
     trainer = L.Trainer(max_epochs=5, devices=1, callbacks=[tvdata.ChannelsLast()])
-    trainer.fit(Model(data.num_classes), datamodule=data)
+    trainer.fit(Model(len(data.classes or ())), datamodule=data)
     print(f"accuracy: {trainer.callback_metrics['accuracy']:.1%}")

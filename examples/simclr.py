@@ -58,6 +58,8 @@ class SimCLR(Recipe):
         return mean_where(losses, ~filler)
 
     def validation_step(self, batch: Batch) -> None:
+        if "label" not in batch:  # Without classes there is nothing to score.
+            return
         real = ~batch["tvdata"]["filler"]
         self.knn.update(self.encoder(batch["image"])[real], batch["label"][real])
         self.log("val/knn", self.knn, batch_size=len(real), prog_bar=True)

@@ -4,6 +4,7 @@ from unittest.mock import patch
 
 import pytest
 import torch
+from PIL import Image
 
 CLASSIFICATION = "own_app/classification"
 
@@ -58,6 +59,15 @@ def test_simclr_beats_an_untrained_encoder(example):
     run = example("simclr")
     assert run.scores["val/knn"] > max(0.9, untrained + 0.1)
     assert_filler_is_not_scored(run, "val/knn")
+
+
+def test_simclr_trains_on_a_folder_without_classes(example, tmp_path):
+    for number in range(10):
+        Image.new("RGB", (16, 16), (25 * number, 0, 0)).save(tmp_path / f"{number}.png")
+    run = example(
+        "simclr", "data=folder", f"data.train.root={tmp_path}", "augment.size=16", "trainer.max_epochs=1"
+    )
+    assert (run.trainer.global_step, run.scores) == (1, {})
 
 
 def test_a_sample_is_not_its_own_neighbour():
