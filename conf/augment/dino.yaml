@@ -16,7 +16,7 @@ counts:
 
 views:
   global1:
-    crop:
+    crop: &global_crop
       _target_: tvdata.transforms.RandomResizedCrop
       size: ${augment.size}
       scale: [0.4, 1.0]
@@ -32,11 +32,7 @@ views:
       p: 1.0
     colour: ${augment.colour}
   global2:
-    crop:
-      _target_: tvdata.transforms.RandomResizedCrop
-      size: ${augment.size}
-      scale: [0.4, 1.0]
-      interpolation: ${augment.interpolation}
+    crop: *global_crop
     flip: ${augment.flip}
     geometry: ${augment.geometry}
     jitter: ${augment.jitter}

@@ -1,4 +1,5 @@
-# Top-down pose as in Simple Baselines (Xiao et al., 2018). Each sample is one person, with a box.
+# Top-down pose, with the scale and rotation factors of Simple Baselines (Xiao et al., 2018), drawn
+# uniformly where its code draws them from a normal. Each sample is one person, with a box.
 size: ${oc.select:data.train.size,${oc.create:[256,192]}}
 interpolation: bilinear
 padding: 1.25

@@ -1,4 +1,4 @@
-# RandAugment (Cubuk et al., 2020), at its setting for ResNet-50.
+# RandAugment (Cubuk et al., 2020), at torchvision's defaults.
 defaults:
   - shared/inception_crop@_here_
   - _self_

@@ -1,4 +1,4 @@
-# Semantic segmentation as in DeepLab: half to twice the scale, a crop and a flip.
+# Semantic segmentation after DeepLab: a shorter side of half to twice the size, a crop and a flip.
 size: ${oc.select:data.train.size,512}
 interpolation: bilinear
 

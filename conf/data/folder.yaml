@@ -7,16 +7,11 @@ train:
   root: ???
   mode: RGB
   classes: null
-val:
+val: &held_out
   _target_: tvdata.cli.optional.source
   name: ImageFolder
   needs: root
   root: null
   mode: ${oc.select:..train.mode,RGB}
-test:
-  _target_: tvdata.cli.optional.source
-  name: ImageFolder
-  needs: root
-  root: null
-  mode: ${oc.select:..train.mode,RGB}
+test: *held_out
 val_fraction: 0.1  # unless val.root is set

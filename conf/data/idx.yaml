@@ -9,7 +9,7 @@ train:
   mode: RGB
   classes: null
   max_bytes: 8589934592
-val:
+val: &held_out
   _target_: tvdata.cli.optional.source
   name: Idx
   needs: images
@@ -18,13 +18,5 @@ val:
   mode: ${oc.select:..train.mode,RGB}
   classes: ${oc.select:..train.classes,null}
   max_bytes: ${oc.select:..train.max_bytes,8589934592}
-test:
-  _target_: tvdata.cli.optional.source
-  name: Idx
-  needs: images
-  images: null
-  labels: null
-  mode: ${oc.select:..train.mode,RGB}
-  classes: ${oc.select:..train.classes,null}
-  max_bytes: ${oc.select:..train.max_bytes,8589934592}
+test: *held_out
 val_fraction: 0.1  # unless val.images is set

@@ -12,7 +12,7 @@ train:
   ignore_index: 255
   mode: RGB
   classes: null
-val:
+val: &held_out
   _target_: tvdata.cli.optional.source
   name: MaskFolder
   needs: images
@@ -24,16 +24,5 @@ val:
   ignore_index: ${oc.select:..train.ignore_index,255}
   mode: ${oc.select:..train.mode,RGB}
   classes: ${oc.select:..train.classes,null}
-test:
-  _target_: tvdata.cli.optional.source
-  name: MaskFolder
-  needs: images
-  images: null
-  masks: null
-  image_suffix: ${oc.select:..train.image_suffix,''}
-  mask_suffix: ${oc.select:..train.mask_suffix,''}
-  unpaired: ${oc.select:..train.unpaired,raise}
-  ignore_index: ${oc.select:..train.ignore_index,255}
-  mode: ${oc.select:..train.mode,RGB}
-  classes: ${oc.select:..train.classes,null}
+test: *held_out
 val_fraction: 0.1  # unless val.images is set

@@ -15,7 +15,7 @@ train:
   classes: null
   delimiter: null
   encoding: null
-val:
+val: &held_out
   _target_: tvdata.cli.optional.source
   name: Table
   needs: file
@@ -30,19 +30,5 @@ val:
   classes: ${oc.select:..train.classes,null}
   delimiter: ${oc.select:..train.delimiter,null}
   encoding: ${oc.select:..train.encoding,null}
-test:
-  _target_: tvdata.cli.optional.source
-  name: Table
-  needs: file
-  file: null
-  root: ${oc.select:..train.root,null}
-  image: ${oc.select:..train.image,image}
-  label: ${oc.select:..train.label,label}
-  label_separator: ${oc.select:..train.label_separator,null}
-  columns: ${oc.select:..train.columns,null}
-  suffix: ${oc.select:..train.suffix,''}
-  mode: ${oc.select:..train.mode,RGB}
-  classes: ${oc.select:..train.classes,null}
-  delimiter: ${oc.select:..train.delimiter,null}
-  encoding: ${oc.select:..train.encoding,null}
+test: *held_out
 val_fraction: 0.1  # unless val.file is set

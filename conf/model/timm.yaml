@@ -2,6 +2,7 @@ _target_: tvdata.cli.models.TimmClassifier
 _convert_: all
 name: resnet18
 pretrained: false
+size: ${oc.select:augment.size,null}  # for models that are built for one size
 options: null  # further arguments of timm.create_model
 channels: 3
 lr: 0.001

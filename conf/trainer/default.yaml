@@ -19,6 +19,7 @@ log_every_n_steps: 5
 deterministic: null
 fast_dev_run: false
 enable_progress_bar: true
+enable_model_summary: false
 enable_checkpointing: true
 logger:
   _target_: lightning.pytorch.loggers.CSVLogger
@@ -28,9 +29,9 @@ callbacks:
   channels_last:
     _target_: tvdata.ChannelsLast
   checkpoint:
-    _target_: lightning.pytorch.callbacks.ModelCheckpoint
+    _target_: tvdata.cli.builders.checkpoint
     dirpath: ${...default_root_dir}/checkpoints
     filename: null
     monitor: null
-    mode: max
+    mode: null  # min for a loss, else max
     save_top_k: 1

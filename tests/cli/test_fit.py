@@ -1,7 +1,12 @@
+import csv
 import re
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
+import timm
 import torch
 
 from tvdata.cli import main
@@ -63,9 +68,62 @@ def test_timm_models_get_a_head_for_the_classes(photos, choice):
 
 def test_a_run_resumes_from_its_checkpoint(capsys):
     fit(*TINY, "hydra.run.dir=first")
-    fit(*TINY, "hydra.run.dir=second", "trainer.max_epochs=2", f"ckpt_path='{checkpoints()[0]}'")
+    fit(*TINY, "hydra.run.dir=second", "trainer.max_epochs=2", f"ckpt_path={checkpoints()[0]}")
     assert [torch.load(path)["global_step"] for path in checkpoints()] == [4, 8]
     assert "Restored all states" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "change", [["model.width=8"], ["data=folder", "data.train.root=other", "augment.size=8"]]
+)
+def test_a_checkpoint_of_another_model_or_other_classes_is_refused(photos, change):
+    shutil.copytree(photos, "other")
+    Path("other/red").rename("other/rose")
+    run = ["data=folder", "data.train.root=photos", "augment.size=8", "trainer.max_epochs=1", *QUICK_START]
+    fit(*run)
+    with pytest.raises(SystemExit, match="another model, or of other classes"):
+        fit(*run, *change, f"ckpt_path={checkpoints()[0]}")
+
+
+@pytest.mark.parametrize("metric, best", [("val/loss", min), ("val/accuracy", max)])
+def test_the_figures_describe_the_checkpoint_that_is_kept(capsys, metric, best):
+    unsteady = ["model.lr=0.3", "trainer.max_epochs=4", "data.val.count=64", "hydra.run.dir=run"]
+    fit(*TINY, *QUICK_START, *unsteady, f"trainer.callbacks.checkpoint.monitor={metric}")
+    with open("run/logs/version_0/metrics.csv") as file:
+        epochs = [row for row in csv.DictReader(file) if row[metric]][:4]
+    kept = best(epochs, key=lambda row: float(row[metric]))
+    assert [path.name.split("-")[0] for path in checkpoints()] == [f"epoch={kept['epoch']}"]
+    assert accuracy(capsys.readouterr().out) == pytest.approx(100 * float(kept["val/accuracy"]), abs=0.06)
+
+
+def test_a_short_run_prints_no_advertisement_and_no_needless_warning():
+    command = [sys.executable, "-m", "tvdata", "fit", *TINY, *QUICK_START, "trainer.accelerator=cpu"]
+    done = subprocess.run([*command, "trainer.enable_checkpointing=false"], capture_output=True, text=True)
+    said = [line for line in (done.stdout + done.stderr).splitlines() if "GPU" not in line]
+    assert [line.split(":")[0] for line in said] == ["`Trainer.fit` stopped", "val/accuracy"]
+
+
+@pytest.mark.parametrize("name", ["fotos ü (1)", "a=b", "it's"])
+def test_a_path_needs_no_second_quotes(photos, name, monkeypatch):
+    Path(photos).rename(name)
+    monkeypatch.setenv("HOME", str(Path.cwd()))
+    main(
+        ["preview", "data=folder", f"data.train.root=~/{name}", "data.backend=torch", "preview.path=~/x.png"]
+    )
+    assert Path("x.png").exists()
+
+
+def test_a_transformer_is_built_for_the_size_and_loads_without_a_download(monkeypatch):
+    asked, create = [], timm.create_model
+    monkeypatch.setattr(
+        timm,
+        "create_model",
+        lambda name, pretrained, **rest: asked.append(pretrained) or create(name, **rest),
+    )
+    fit(*TINY, "model=timm", "model.name=test_vit", "model.pretrained=true", "augment.size=[32,48]")
+    model = TimmClassifier.load_from_checkpoint(*checkpoints())
+    assert model(torch.zeros(2, 3, 32, 48)).shape == (2, 4)
+    assert asked == [True, False]
 
 
 def test_checkpoints_and_validation_can_be_switched_off(capsys):

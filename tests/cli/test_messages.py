@@ -1,3 +1,4 @@
+import re
 import sys
 from pathlib import Path
 
@@ -41,13 +42,45 @@ TYPO = "+augment.train.up={_target_:tvdata.transforms.RandomVerticalFlp}"
         ("fit seed=abc", "seed must be an integer"),
         ("fit augment.train.geometry.p=1", "augment.train.geometry is null.*Set it whole"),
         ("fit data.batch_size=1,2", "add --multirun"),
+        ("fit photos", "'photos' is not an override.*data=folder data.train.root="),
+        ("fit -m photos", "'photos' is not an override"),
+        ("fit data.cache={folder:~/x}", "Cannot parse data.cache=.*quote any text"),
+        ("fit data.train.root=photos", "data.train.root is not a key here, but it is with data=folder or"),
+        ("fit model.name=resnet18", r"it is with model=timm\."),
+        ("fit batch_size=3", r"Did you mean data.batch_size\?"),
+        ("fit data=folder data.root=photos", "Did you mean data.train.root or"),
+        ("fit data.batch_size=${nope}", "'nope' not found"),
+        ("fit trainer.max_epochs=few", "max_epochs must be an integer"),
+        ("fit trainer.limit_val_batches=few", "limit_val_batches must be a number"),
+        ("fit data.dtype=bfloat16", "images are torch.bfloat16. Set trainer.precision"),
+        (
+            "fit model=timm model.name=vgg11 model.options={mlp_ratio:0.01} augment.size=8",
+            "8x8 images are too small",
+        ),
+        ("preview preview.size=big", "size must be an integer"),
+        ("check check.json=yes", "check.json must be True or False"),
+        ("bench bench.seconds=few", "bench.seconds must be a number"),
+        ("cache data.cache=true", "cache must be a folder"),
+        ("cache data.cache={folder:x,max_sde:8}", r"Cache.*'max_sde'\n"),
     ],
 )
 def test_a_mistake_gets_a_short_message(photos, capsys, line, message):
     with pytest.raises(SystemExit, match=message) as stop:
         main(line.split())
     assert len(stop.value.code.splitlines()) <= 5
-    assert "Traceback" not in capsys.readouterr().err
+    assert not re.search("Traceback|Error executing", capsys.readouterr().err)
+
+
+def test_a_bad_file_is_named_with_the_command_that_finds_the_rest(photos):
+    Path("photos/red/0.png").write_text("no picture")
+    with pytest.raises(SystemExit, match=r"red/0\.png.*`tvdata check` lists"):
+        main(["fit", "data=folder", "data.train.root=photos", "augment.size=8"])
+
+
+def test_a_sweep_goes_on_after_a_mistake():
+    with pytest.raises(SystemExit, match="size must be an integer of at least 32"):
+        main(["preview", "-m", "data.backend=torch", "preview.size=1,32"])
+    assert [path.parent.name for path in Path().rglob("preview.png")] == ["1"]
 
 
 def test_a_backend_that_cannot_run_gets_a_short_message(monkeypatch):
@@ -71,9 +104,10 @@ def test_the_stack_trace_is_there_on_request(monkeypatch):
         main(["fit", "data=folder"])
 
 
-def test_a_fault_in_the_program_keeps_its_stack_trace(monkeypatch):
-    monkeypatch.setattr("tvdata.cli.fit.run", lambda cfg: 1 / 0)
-    with pytest.raises(ZeroDivisionError):
+@pytest.mark.parametrize("divisor, error", [(0, ZeroDivisionError), (None, TypeError)])
+def test_a_fault_in_the_program_keeps_its_stack_trace(monkeypatch, divisor, error):
+    monkeypatch.setattr("tvdata.cli.fit.run", lambda cfg: 1 / divisor)
+    with pytest.raises(error):
         main(["fit"])
 
 

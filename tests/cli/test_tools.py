@@ -88,9 +88,18 @@ def test_check_finds_every_bad_file_and_a_leak_in_another_format(photos, capsys)
     Path("photos/blue/2.png").write_bytes(Path("photos/blue/2.png").read_bytes()[:200])
     Path("photos/red/twin.png").write_bytes(Path("photos/red/4.png").read_bytes())
     first, second, leak = failed_check(capsys, *FOLDER, "data.val.root=val")
-    assert first.startswith("unreadable") and "1.png" in first
+    assert first.startswith("unreadable") and first.count("1.png") == 1
     assert second.startswith("unreadable") and "2.png" in second
     assert leak.startswith("duplicate") and "3.png" in leak and "copy.bmp" in leak
+
+
+def test_cache_counts_the_files_that_it_cannot_store(photos, recwarn):
+    main(["cache", *FOLDER, "data.cache=decoded"])
+    assert not [each for each in recwarn if "not cached" in str(each.message)]
+    Path("photos/blue/1.png").write_text("no picture")
+    Path("photos/red/2.png").write_bytes(b"")
+    with pytest.warns(UserWarning, match=r"^2 sample\(s\) cannot be read"):
+        main(["cache", *FOLDER, "data.cache=decoded"])
 
 
 def test_check_reports_annotations_that_a_source_drops_or_refuses(photos, capsys):

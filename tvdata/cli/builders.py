@@ -1,16 +1,20 @@
 """Targets for the configs, where YAML cannot say it: a condition, a division, a mapping made a list."""
 
 import inspect
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hydra.utils import instantiate
 from lightning.pytorch import Callback, Trainer, seed_everything
-from lightning.pytorch.callbacks import Checkpoint
+from lightning.pytorch.callbacks import Checkpoint, ModelCheckpoint
 
 from tvdata import transforms
-from tvdata.arguments import height_width, number, positive
+from tvdata.arguments import height_width, integer, number, positive
 from tvdata.errors import choices
+
+# Lightning compares these with numbers unchecked, some only once training has begun.
+_NUMERIC = re.compile(r"(max|min)_(epochs|steps)|.*_batches|num_sanity_val_steps|log_every_n_steps")
 
 
 def seed(value: Any) -> None:
@@ -31,11 +35,21 @@ def resize_for_crop(size: int | Sequence[int], crop_fraction: float, interpolati
     return transforms.Resize(int(max(height_width("size", size)) / fraction), interpolation=interpolation)
 
 
+def checkpoint(monitor: str | None = None, mode: str | None = None, **options: Any) -> ModelCheckpoint:
+    """Return a `ModelCheckpoint`. Without a `mode`, the best loss is the lowest, and all else the highest."""
+    return ModelCheckpoint(
+        monitor=monitor, mode=mode or ("min" if "loss" in str(monitor) else "max"), **options
+    )
+
+
 def trainer(callbacks: Mapping[str, Callback | None] | None = None, **options: Any) -> Trainer:
     """Return a `Trainer` whose callbacks are named, so that an override can change, drop or add one."""
     arguments = inspect.signature(Trainer).parameters
     for name in options.keys() - arguments.keys():
         raise TypeError(f"{name!r} is not an argument. {choices(name, arguments)}")
+    for name, value in options.items():
+        if value is not None and _NUMERIC.fullmatch(name):
+            (number if name.startswith("limit_") else integer)(name, value)
     chosen = [callback for callback in (callbacks or {}).values() if callback is not None]
     if options.get("enable_checkpointing") is False:
         chosen = [callback for callback in chosen if not isinstance(callback, Checkpoint)]

@@ -1,18 +1,32 @@
 """`tvdata cache`: fills the configured cache, so that training starts at once."""
 
-from hydra.utils import instantiate
-from omegaconf import DictConfig, OmegaConf
+import warnings
 
-from tvdata.caching.settings import parse_cache
+import numpy as np
+from hydra.utils import instantiate
+from omegaconf import DictConfig
+
+from tvdata.caching.base import Cached
+from tvdata.loading.wrappers import leaves
 
 
 def run(cfg: DictConfig) -> None:
     """Store what is new or has changed, and say how large the cache is."""
-    cache = parse_cache(instantiate(cfg.data.cache) if OmegaConf.is_dict(cfg.data.cache) else cfg.data.cache)
-    if cache is None:
+    if cfg.data.cache is None:
         raise ValueError("No cache is set. Name its folder, as in `tvdata cache data.cache=decoded`.")
     data = instantiate(cfg.data)
-    for key in data._ready().parts:
-        print(f"{key}: {len(data._read_from(key)):,} samples")
-    size = sum(path.stat().st_size for path in cache.folder.rglob("pixels-*.bin"))
-    print(f"cache: {cache.folder} ({size / 1e6:,.1f} MB)")
+    parts = {key: data._read_from(key) for key in data._ready().parts}
+    for key, part in parts.items():
+        print(f"{key}: {len(part):,} samples")
+    size = sum(path.stat().st_size for path in data._cache.folder.rglob("pixels-*.bin"))
+    print(f"cache: {data._cache.folder} ({size / 1e6:,.1f} MB)")
+    datasets = {id(leaf): leaf for part in parts.values() for leaf in leaves(part.whole)}
+    if count := sum(map(_unreadable, datasets.values())):
+        message = f"{count:,} sample(s) cannot be read, and are not cached. `tvdata check` names them."
+        warnings.warn(message, stacklevel=1)
+
+
+def _unreadable(dataset: Cached) -> int:
+    absent = dataset._entries["dtype"] == b""
+    absent &= ~absent.all(0)  # A field that is not read from files is never stored.
+    return sum(not dataset._is_readable(index) for index in np.flatnonzero(absent.any(1)).tolist())

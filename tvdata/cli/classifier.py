@@ -1,6 +1,7 @@
 """The training loop of `tvdata fit`, for any network that maps images to class scores."""
 
 import math
+import re
 from typing import Any
 
 import torch
@@ -74,7 +75,20 @@ class Classifier(LightningModule):
                 f"The model takes {self.channels} channels and the images have {channels}. "
                 f"Set model.channels={channels}."
             )
-        logits: Tensor = self.network(image)
+        if image.dtype != self.dtype and not torch.is_autocast_enabled(image.device.type):
+            raise ValueError(
+                f"The model is {self.dtype} and the images are {image.dtype}. "
+                "Set trainer.precision, which data.dtype=null follows."
+            )
+        try:
+            logits: Tensor = self.network(image)
+        except RuntimeError as error:
+            if not re.search("Kernel size can't be greater|Output size is too small", str(error)):
+                raise
+            height, width = image.shape[-2:]
+            raise ValueError(
+                f"{height}x{width} images are too small for this model. Raise augment.size."
+            ) from error
         return logits
 
     def _step(self, stage: str, batch: dict[str, Any]) -> Tensor:
@@ -82,13 +96,14 @@ class Classifier(LightningModule):
             raise ValueError(
                 "This augmentation makes several views of a sample, for a self-supervised loss, and "
                 "`tvdata fit` trains a classifier on one. Choose a preset such as augment=basic, "
-                'or read batch["views"] in a LightningModule of your own.'
+                'or read batch["views"] in a LightningModule of your own, as examples/simclr.py does.'
             )
         if not {"image", "label"} <= batch.keys():
             keys = sorted(batch.keys() - {"tvdata", "instance_valid"})
             raise ValueError(
                 f"A classifier needs 'image' and 'label', but the data has {keys}. "
-                "For masks, boxes or keypoints, give the data module to a LightningModule of your own."
+                "For masks, boxes or keypoints, give the data module to a LightningModule of your own, "
+                "as the recipes in examples/ do."
             )
         logits, label, filler = self(batch["image"]).float(), batch["label"], batch["tvdata"]["filler"]
         losses: Tensor = self.loss(logits, label)
@@ -122,6 +137,17 @@ class Classifier(LightningModule):
 
     def on_test_epoch_end(self) -> None:
         self._log_means("test")
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        saved = checkpoint.get("hyper_parameters", {})
+        shapes = [
+            {key: t.shape for key, t in s.items()} for s in (checkpoint["state_dict"], self.state_dict())
+        ]
+        if shapes[0] != shapes[1] or saved.get("classes") != self.hparams.get("classes"):
+            raise ValueError(
+                "The checkpoint is of another model, or of other classes. To resume a run, repeat its "
+                "overrides, which its .hydra/overrides.yaml lists."
+            )
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         groups: list[dict[str, Any]] = [

@@ -63,14 +63,15 @@ class Findings:
 def examine(dataset: Any, index: int, fields: Mapping[str, Field], classes: int | None) -> Findings:
     """Read a sample in full, as training would, and look for what is wrong with it."""
     found = Findings(f"sample {index}")
-    kind = "unreadable"
+    kind, file = "unreadable", ""
     try:
         values, _ = columns.gather([dataset[index]], fields)
         kind = "annotation"
         read = columns.classify(values, fields, np.array([index]))
         for column in read:
             if column.field.kind == "image" and _is_file(column.values[0]):
-                found.name += f" ({column.values[0]})"
+                file = str(column.values[0])
+                found.name += f" ({file})"
                 break
         contents = Contents(read)
         height, width = contents.size[0].tolist()
@@ -79,6 +80,8 @@ def examine(dataset: Any, index: int, fields: Mapping[str, Field], classes: int 
         _targets(found, contents, classes)
     except Exception as error:
         text = str(error) if isinstance(error, OSError | ValueError) else f"{type(error).__name__}: {error}"
+        if file and file in text:
+            found.name = f"sample {index}"
         found.faults.append(("unreadable" if isinstance(error, OSError) else kind, text))
     return found
 

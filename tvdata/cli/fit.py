@@ -14,15 +14,40 @@ from omegaconf import DictConfig
 
 from tvdata.cli import builders
 
+_CHATTER = (
+    "does not have many workers",  # Batches are rendered outside the loader.
+    "smaller than the logging interval",  # Each epoch's metrics are logged all the same.
+    "`dict` across ranks is zero",  # The data module has already said that validation is skipped.
+    "LeafSpec",
+    "The dirpath has changed",  # Every run has its own folder.
+    "Tip: For seamless",
+    "TPU available: False",
+    "to estimate number of stepping batches",
+)
 
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Hold back what Lightning says in every run, and no user of this command can act on."""
+
+    def useful(record: logging.LogRecord) -> bool:
+        return not any(text in record.getMessage() for text in _CHATTER)
+
+    logging.getLogger("lightning").handlers.clear()  # Hydra's handler already prints these messages
+    logger = logging.getLogger("lightning.pytorch.utilities.rank_zero")
+    logger.addFilter(useful)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", f".*({'|'.join(_CHATTER)})")
+            yield
+    finally:
+        logger.removeFilter(useful)
+
+
+@_quiet()
 def run(cfg: DictConfig) -> float | None:
     """Fit, and test if there is a test split. Return the validation accuracy, for Hydra's sweepers."""
-    logging.getLogger("lightning").handlers.clear()  # Hydra's handler already prints these messages
-    # Batches are rendered outside the loader, so Lightning's advice on worker counts does not apply.
-    warnings.filterwarnings("ignore", ".*does not have many workers")
-    warnings.filterwarnings("ignore", ".*LeafSpec")  # Lightning's use of torch, which no user can change
-    if cfg.ckpt_path is not None and "://" not in str(cfg.ckpt_path):
-        _check_checkpoint(str(cfg.ckpt_path))
+    resume = None if cfg.ckpt_path is None else _checkpoint(str(cfg.ckpt_path))
     builders.seed(cfg.seed)
     data = instantiate(cfg.data)
     if not data.num_classes:
@@ -34,8 +59,13 @@ def run(cfg: DictConfig) -> float | None:
     trainer: Trainer = instantiate(cfg.trainer)
 
     with _own_process_group():
-        trainer.fit(model, datamodule=data, ckpt_path=cfg.ckpt_path)
+        trainer.fit(model, datamodule=data, ckpt_path=resume)
         metrics = dict(trainer.callback_metrics)
+        checkpoint = getattr(trainer.checkpoint_callback, "best_model_path", None)
+        if checkpoint and getattr(trainer.checkpoint_callback, "monitor", None) and "val/loss" in metrics:
+            # An earlier epoch may have been kept, and the figures are to describe it.
+            trainer.validate(model, datamodule=data, ckpt_path=checkpoint, verbose=False)
+            metrics |= trainer.callback_metrics
         if cfg.data.get("test_fraction") or instantiate(cfg.data.get("test")) is not None:
             trainer.test(model, datamodule=data, verbose=False)
             metrics |= trainer.callback_metrics
@@ -44,17 +74,18 @@ def run(cfg: DictConfig) -> float | None:
         for name in ("val/accuracy", "test/accuracy"):
             if name in metrics:
                 print(f"{name}: {metrics[name]:.1%}")
-        if checkpoint := getattr(trainer.checkpoint_callback, "best_model_path", None):
+        if checkpoint:
             print(f"checkpoint: {checkpoint}")
     return float(metrics["val/accuracy"]) if "val/accuracy" in metrics else None
 
 
-def _check_checkpoint(path: str) -> None:
-    remedy = "Name a .ckpt file of a past run."
-    if not os.path.exists(path):
+def _checkpoint(given: str) -> str:
+    path, remedy = os.path.expanduser(given), "Name a .ckpt file of a past run."
+    if "://" not in path and not os.path.exists(path):
         raise FileNotFoundError(f"ckpt_path={path} does not exist. {remedy}")
     if os.path.isfile(path) and not zipfile.is_zipfile(path):
         raise ValueError(f"ckpt_path={path} is not a checkpoint, or is cut short. {remedy}")
+    return path
 
 
 @contextmanager

@@ -3,39 +3,45 @@
 import argparse
 import os
 import sys
-from contextlib import chdir
+import warnings
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager
 from importlib import import_module
-from itertools import pairwise
 from typing import Any
 from unittest.mock import patch
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, flag_override
 
+from tvdata.cli import words
 from tvdata.cli.messages import explain
 
 _FULL_ERROR = "HYDRA_FULL_ERROR"
-_PATH_FLAGS = ("--config-dir", "-cd", "--config-path", "-cp", "--experimental-rerun")
 
 
 def launch(command: str, arguments: list[str]) -> None:
     """Run `command`, and exit with a short message if the user's input is at fault."""
     full_error = os.environ.get(_FULL_ERROR, "0")
-    overrides, flags = _split(arguments)
 
     @hydra.main(config_path="pkg://tvdata.conf", config_name="config", version_base="1.3")
     def job(cfg: DictConfig) -> Any:
-        if missing := sorted(OmegaConf.missing_keys(cfg)):
-            raise ValueError(f"A value is missing. Add {' '.join(f'{key}=...' for key in missing)}")
-        with (
-            patch.object(sys, "argv", [sys.argv[0], command, *_this_job_alone(flags)]),
-            patch.dict(os.environ, {_FULL_ERROR: full_error}),  # also undoes what Lightning sets for DDP
-            chdir(hydra.utils.get_original_cwd()),  # paths mean the same under hydra.job.chdir
-        ):
-            return import_module(f"tvdata.cli.{command}").run(cfg)
+        # A sweep goes on after a job has failed, and Hydra then names that job.
+        with _explained(command, full_error != "1" and HydraConfig.get().mode is not RunMode.MULTIRUN):
+            if missing := sorted(OmegaConf.missing_keys(cfg)):
+                raise ValueError(f"A value is missing. Add {' '.join(f'{key}=...' for key in missing)}")
+            run = import_module(f"tvdata.cli.{command}").run
+            with (
+                patch.object(sys, "argv", [sys.argv[0], command, *_this_job_alone(flags)]),
+                patch.dict(os.environ, {_FULL_ERROR: full_error}),  # also undoes what Lightning sets for DDP
+                patch.object(warnings, "formatwarning", lambda message, *_, **__: f"warning: {message}\n"),
+                chdir(hydra.utils.get_original_cwd()),  # paths mean the same under hydra.job.chdir
+            ):
+                return run(cfg)
 
-    try:
+    with _explained(command, full_error != "1"):
+        overrides, flags = words.split(arguments)
         with (
             patch.object(sys, "argv", [sys.argv[0], *overrides, *flags]),
             patch.dict(os.environ, {_FULL_ERROR: "1"}),  # Hydra then raises instead of printing
@@ -43,20 +49,16 @@ def launch(command: str, arguments: list[str]) -> None:
             patch.object(argparse.ArgumentParser, "_check_help", lambda *_: None, create=True),
         ):
             job()
+
+
+@contextmanager
+def _explained(command: str, wanted: bool) -> Iterator[None]:
+    try:
+        yield
     except Exception as error:
-        if full_error == "1" or (message := explain(error)) is None:
+        if not wanted or (message := explain(error)) is None:
             raise
         sys.exit(f"tvdata {command}: {message}\n(Set {_FULL_ERROR}=1 for the stack trace.)")
-
-
-def _split(arguments: list[str]) -> tuple[list[str], list[str]]:
-    """Return the overrides, which Hydra's parser needs in one run, and the flags with their values."""
-    overrides: list[str] = []
-    flags: list[str] = []
-    for before, word in pairwise(["", *arguments]):
-        is_value = before in _PATH_FLAGS or (before.startswith("-") and not {"=", "~"} & set(word))
-        (flags if is_value or word.startswith("-") else overrides).append(word)
-    return overrides, flags
 
 
 def _this_job_alone(flags: list[str]) -> list[str]:

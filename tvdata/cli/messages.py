@@ -2,14 +2,22 @@
 
 import inspect
 import re
+import traceback
 from importlib import import_module
 
-from hydra.errors import HydraException, InstantiationException, MissingConfigException
+from hydra.errors import (
+    ConfigCompositionException,
+    HydraException,
+    InstantiationException,
+    MissingConfigException,
+)
 from hydra.utils import get_object
 from omegaconf import DictConfig
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
 
-from tvdata.errors import choices
+from tvdata import arguments
+from tvdata.cli import keys
+from tvdata.errors import SampleError, choices
 
 _INPUT_ERRORS = (HydraException, OmegaConfBaseException, ValueError, OSError, ImportError)
 
@@ -25,19 +33,27 @@ def explain(error: BaseException) -> str | None:
     if isinstance(error, InstantiationException) and cause is not None:
         key = re.search(r"full_key: (\S+)", str(error))
         return (f"{key[1]}: " if key else "") + _failed_target(str(error), cause)
-    if isinstance(cause, ConfigAttributeError | ConfigKeyError) and isinstance(cause.parent_node, DictConfig):
-        keys = [key for key in cause.parent_node if not str(key).startswith("_")]
-        if not cause.parent_node:
-            slot = str(cause.full_key).rpartition(".")[0]
-            return f"{slot} is null, so it has no keys. Set it whole: '{slot}={{KEY:VALUE,...}}'."
-        return f"{cause.full_key} is not a key. {choices(cause.key, keys)} A new key needs a leading +."
+    if (
+        isinstance(error, ConfigCompositionException)
+        and isinstance(cause, ConfigAttributeError | ConfigKeyError)
+        and isinstance(cause.parent_node, DictConfig)
+    ):
+        return keys.unknown(str(cause.full_key), cause.parent_node)
+    if isinstance(error, TypeError) and _modules(error)[-1:] == [arguments.__name__]:
+        return str(error)
     if isinstance(error, RuntimeError) and re.match(r"backend='\w+' cannot run", str(error)):
         return str(error)
     # Lightning's own exception is matched by name, since importing it would import torch.
     if isinstance(error, _INPUT_ERRORS) or type(error).__name__ == "MisconfigurationException":
         # A loader worker sends its stack trace as the message; the last entry is the error itself.
-        return re.sub(r"(?s)\ACaught \w+ in DataLoader.*\n[\w.]+Error: ", "", str(error)).strip()
+        text = re.sub(r"(?s)\ACaught \w+ in DataLoader.*\n[\w.]+Error: ", "", str(error)).strip()
+        return f"{text} `tvdata check` lists all bad files." if isinstance(error, SampleError) else text
     return None
+
+
+def _modules(error: BaseException) -> list[str]:
+    """Return the module of each call in the error's stack trace, outermost first."""
+    return [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)]
 
 
 def _failed_target(report: str, cause: BaseException) -> str:
@@ -51,7 +67,7 @@ def _failed_target(report: str, cause: BaseException) -> str:
         return f"{unknown[1]} has no {unknown[2]!r}. {choices(unknown[2], names)}"
     target = re.match(r"Error in call to target '(.*)'", report)
     argument = re.search(r"unexpected keyword argument '(\w+)'", str(cause))
-    if target and argument:
+    if target and argument and len(_modules(cause)) == 1:  # Deeper down, it is another callable's.
         parameters = inspect.signature(get_object(target[1])).parameters.values()
         if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in parameters):
             names = [parameter.name for parameter in parameters]

@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import nn
 
-from tvdata.arguments import integer
+from tvdata.arguments import height_width, integer
 from tvdata.cli.classifier import Classifier
 
 
@@ -38,7 +38,8 @@ class TimmClassifier(Classifier):
         classes: The class names, in the order of the labels.
         name: As `timm.create_model` takes it.
         pretrained: Whether to download and start from its weights.
-        options: Further arguments of `timm.create_model`, such as `img_size` or `drop_path_rate`.
+        size: Of the images, for models that are built for one size, as most transformers are.
+        options: Further arguments of `timm.create_model`, such as `drop_path_rate`.
         channels: Of the images.
         **training: The other arguments of `Classifier`.
     """
@@ -49,6 +50,7 @@ class TimmClassifier(Classifier):
         *,
         name: str,
         pretrained: bool = False,
+        size: int | list[int] | None = None,
         options: dict[str, Any] | None = None,
         channels: int = 3,
         **training: float,
@@ -61,8 +63,11 @@ class TimmClassifier(Classifier):
             near = get_close_matches(name, timm.list_models(), n=1)
             hint = f"Did you mean {near[0]!r}? " if near else ""
             raise ValueError(f"timm has no model {name!r}. {hint}`timm.list_models()` names them all.")
-        network = timm.create_model(
-            name, pretrained=pretrained, num_classes=len(classes), in_chans=channels, **(options or {})
-        )
+        settings = {"num_classes": len(classes), "in_chans": channels, **(options or {})}
+        usual = None if ":" in name else timm.get_pretrained_cfg(name)
+        if size is not None and usual and usual.fixed_input_size:
+            height, width = height_width("size", size)
+            settings.setdefault("img_size", height if height == width else (height, width))
+        network = timm.create_model(name, pretrained=pretrained, **settings)
         super().__init__(network, channels=channels, **training)
-        self.save_hyperparameters()
+        self.save_hyperparameters(ignore="pretrained")  # Loading a checkpoint must not download.

@@ -14,5 +14,6 @@ def run(cfg: DictConfig) -> None:
     seed(cfg.seed)
     options = {str(key): value for key, value in cfg.preview.items()}
     path = Path(str(options.pop("path") or Path(HydraConfig.get().runtime.output_dir, "preview.png")))
+    path = path.expanduser()
     instantiate(cfg.data).preview(path=path, **options)
     print(f"preview: {path.resolve()}")
