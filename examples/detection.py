@@ -19,7 +19,7 @@ import tvdata
 
 
 class Detector(Recipe):
-    def __init__(self, num_classes: int, size: int, width: int, lr: float) -> None:
+    def __init__(self, num_classes: int, sides: list[int], width: int, lr: float) -> None:
         super().__init__(lr)
         features = backbone(width, stride=8)
         features.out_channels = width  # type: ignore[assignment]
@@ -29,8 +29,8 @@ class Detector(Recipe):
             anchor_generator=AnchorGenerator(sizes=((8,),), aspect_ratios=((1.0,),)),
             head=FCOSHead(width, num_anchors=1, num_classes=num_classes, num_convs=1),
             # The batch is already resized and normalised, so FCOS must do neither.
-            min_size=size,
-            max_size=size,
+            min_size=min(sides),
+            max_size=max(sides),
             image_mean=[0, 0, 0],
             image_std=[1, 1, 1],
         )
@@ -46,20 +46,25 @@ class Detector(Recipe):
     def validation_step(self, batch: Batch) -> None:
         found = tvdata.to_original(batch, self.network(list(batch["image"])))
         truth = tvdata.to_original(batch, tvdata.to_targets(batch, label_offset=0))
-        real = (~batch["tvdata"]["filler"]).tolist()
-        self.ap.update(list(compress(found, real)), list(compress(truth, real)))
+        # The metric needs as many images on every rank, so filler stays in, as an image with nothing in it.
+        for row in batch["tvdata"]["filler"].nonzero()[:, 0].tolist():
+            for objects in (found, truth):
+                objects[row] = {key: values[:0] for key, values in objects[row].items()}
+        self.ap.update(found, truth)
 
     def on_validation_epoch_end(self) -> None:
         scores = self.ap.compute()
         self.ap.reset()
-        self.log_dict({"val/ap": scores["map"], "val/ap50": scores["map_50"]}, prog_bar=True)
+        for name, key in (("val/ap", "map"), ("val/ap50", "map_50")):
+            self.log(name, float(scores[key]), prog_bar=True, sync_dist=True)
 
 
 @hydra.main("conf", "detection", version_base="1.3")
 def main(cfg: DictConfig) -> None:
     L.seed_everything(cfg.seed)
     data = hydra.utils.instantiate(cfg.data)
-    fit(cfg, Detector(data.num_classes, cfg.augment.size, **cfg.model), data)
+    sides = [cfg.augment.size] if isinstance(cfg.augment.size, int) else list(cfg.augment.size)
+    fit(cfg, Detector(data.num_classes, sides, **cfg.model), data)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,15 @@
 """Each recipe learns its generated data, leaves filler out of its score, and takes real data."""
 
+import re
+import subprocess
+import sys
 from unittest.mock import patch
 
 import pytest
 import torch
 from PIL import Image
+
+from tests.examples.conftest import EXAMPLES
 
 CLASSIFICATION = "own_app/classification"
 
@@ -42,6 +47,15 @@ def test_a_recipe_learns(example, name, metric, least, overrides):
     run = example(name, *overrides)
     assert run.scores[metric] > least
     assert_filler_is_not_scored(run, metric)
+
+
+def test_detection_scores_an_odd_count_of_oblong_images_on_two_ranks():
+    overrides = ["trainer=ddp", "trainer.devices=2", "trainer.accelerator=cpu", "trainer.max_epochs=1"]
+    overrides += ["data.train.count=4", "data.val.count=3", "data.backend=torch", "augment.size=[32,64]"]
+    command = [sys.executable, EXAMPLES / "detection.py", *overrides]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stderr
+    assert re.search(r"^val/ap50: [\d.]+%$", done.stdout, re.MULTILINE)
 
 
 def test_pose_beats_the_mean_pose(example):
