@@ -34,6 +34,9 @@ hydra:
     handlers:
       console:
         formatter: plain
+    loggers:  # These report each request for a model's weights.
+      httpx: {level: WARNING}
+      httpx2: {level: WARNING}
   help:
     template: |
       usage: tvdata COMMAND [-m] [--cfg job] [GROUP=OPTION ...] [KEY=VALUE ...]

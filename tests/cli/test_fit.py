@@ -25,6 +25,10 @@ def checkpoints():
     return sorted(Path().rglob("*.ckpt"))
 
 
+def logged(run):
+    return list(csv.DictReader(Path(run, "logs/version_0/metrics.csv").read_text().splitlines()))
+
+
 def accuracy(output, stage="val"):
     return float(re.search(rf"^{stage}/accuracy: ([\d.]+)%", output, re.MULTILINE)[1])
 
@@ -66,11 +70,11 @@ def test_timm_models_get_a_head_for_the_classes(photos, choice):
     assert model(torch.zeros(2, 3, 32, 32)).shape == (2, 2)
 
 
-def test_a_run_resumes_from_its_checkpoint(capsys):
+def test_a_run_resumes_from_its_checkpoint():
     fit(*TINY, "hydra.run.dir=first")
     fit(*TINY, "hydra.run.dir=second", "trainer.max_epochs=2", f"ckpt_path={checkpoints()[0]}")
     assert [torch.load(path)["global_step"] for path in checkpoints()] == [4, 8]
-    assert "Restored all states" in capsys.readouterr().out
+    assert {row["epoch"] for row in logged("second")} == {"1"}
 
 
 @pytest.mark.parametrize(
@@ -89,8 +93,7 @@ def test_a_checkpoint_of_another_model_or_other_classes_is_refused(photos, chang
 def test_the_figures_describe_the_checkpoint_that_is_kept(capsys, metric, best):
     unsteady = ["model.lr=0.3", "trainer.max_epochs=4", "data.val.count=64", "hydra.run.dir=run"]
     fit(*TINY, *QUICK_START, *unsteady, f"trainer.callbacks.checkpoint.monitor={metric}")
-    with open("run/logs/version_0/metrics.csv") as file:
-        epochs = [row for row in csv.DictReader(file) if row[metric]][:4]
+    epochs = [row for row in logged("run") if row[metric]][:4]
     kept = best(epochs, key=lambda row: float(row[metric]))
     assert [path.name.split("-")[0] for path in checkpoints()] == [f"epoch={kept['epoch']}"]
     assert accuracy(capsys.readouterr().out) == pytest.approx(100 * float(kept["val/accuracy"]), abs=0.06)
@@ -130,6 +133,14 @@ def test_checkpoints_and_validation_can_be_switched_off(capsys):
     fit(*TINY, "trainer.enable_checkpointing=false", "data.val=null", "trainer.enable_progress_bar=false")
     assert not checkpoints()
     assert "accuracy" not in capsys.readouterr().out
+
+
+def test_without_a_seed_each_run_draws_its_own(monkeypatch):
+    monkeypatch.delenv("PL_GLOBAL_SEED", raising=False)
+    for run, seed in enumerate(["null", "null", 3, 3]):
+        fit(*TINY, *QUICK_START, f"seed={seed}", f"hydra.run.dir=run{run}")
+    assert logged("run0") != logged("run1")
+    assert logged("run2") == logged("run3")
 
 
 def test_a_sweep_runs_each_value():

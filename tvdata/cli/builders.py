@@ -1,7 +1,9 @@
 """Targets for the configs, where YAML cannot say it: a condition, a division, a mapping made a list."""
 
 import inspect
+import os
 import re
+import secrets
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -21,7 +23,9 @@ def seed(value: Any) -> None:
     """Seed everything with a config's `seed`, or with a new one that is logged."""
     if not isinstance(value, int | None):
         raise ValueError(f"seed must be an integer or null, not {value!r}.")
-    seed_everything(value, workers=True, verbose=value is None)
+    # Ranks that Lightning starts inherit the first one's seed.
+    new = int(os.environ.get("PL_GLOBAL_SEED", secrets.randbits(32)))
+    seed_everything(new if value is None else value, workers=True, verbose=value is None)
 
 
 def model(config: Any, data: Any) -> Any:
