@@ -15,21 +15,13 @@ from tvdata import trainers
 from tvdata.arguments import flag, integer, number
 from tvdata.caching.settings import Cache, parse_cache
 from tvdata.engine import Engine
-from tvdata.errors import choices, one_of
-from tvdata.fetch.decode import PixelLimit
+from tvdata.errors import one_of
 from tvdata.fetch.shipping import decodes_on_device
 from tvdata.loading import datasets, state
-from tvdata.loading.caching import cached
 from tvdata.loading.loader import Live, Loader
-from tvdata.loading.order import Order
-from tvdata.loading.packer import Packer
-from tvdata.loading.schedule import Schedule, SequentialSchedule
 from tvdata.loading.settings import Sampling, held_fractions
-from tvdata.loading.skipping import Tally
-from tvdata.loading.splits import Part, Splits
-from tvdata.loading.stream_loader import StreamLoader, useful_workers
-from tvdata.loading.stream_reader import StreamReader
-from tvdata.loading.streams import Stream
+from tvdata.loading.stream_loader import StreamLoader
+from tvdata.loading.supply import Supply, missing
 from tvdata.loading.workers import auto_workers
 from tvdata.packed import PackedBatch
 from tvdata.preview.drawing import contact_sheet
@@ -106,58 +98,58 @@ class DataModule(LightningDataModule):
         backend: str = "auto",
     ) -> None:
         super().__init__()
-        self._given: dict[str, Any] = {}
-        for split, given in zip(datasets.SPLITS, (train, val, test, predict), strict=True):
-            self._given.update(datasets.entries(split, given))
-        self._fractions = held_fractions({"val": val_fraction, "test": test_fraction}, self._given)
-        self._split_seed = integer("split_seed", split_seed, 0)
-        self._seed = None if seed is None else integer("seed", seed, 0)
-        self._sampling = Sampling(shuffle, sample_weights, sampler, repeats)
-        self._drop_last = flag("drop_last", drop_last)
-        self._cache, self._fields = parse_cache(cache), fields
-        self._encoded = decodes_on_device(decode)
-        self._skip = one_of("on_error", on_error, ("raise", "skip")) == "skip"
-        self._max_skipped = number("max_skipped", max_skipped, 0, 1)
-        self.batch_size, self.eval_batch_size, self.num_workers = batch_size, eval_batch_size, num_workers
-        self._train_transforms = () if train_transforms is None else train_transforms
-        self._eval_transforms = () if eval_transforms is None else eval_transforms
-        self._new_engine = partial(
-            Engine,
+        given: dict[str, Any] = {}
+        for split, value in zip(datasets.SPLITS, (train, val, test, predict), strict=True):
+            given.update(datasets.entries(split, value))
+        self._supply = Supply(
+            given=given,
+            fractions=held_fractions({"val": val_fraction, "test": test_fraction}, given),
+            split_seed=integer("split_seed", split_seed, 0),
+            sampling=Sampling(shuffle, sample_weights, sampler, repeats),
+            drop_last=flag("drop_last", drop_last),
+            cache=parse_cache(cache),
             fields=fields,
-            normalize=normalize,
-            memory_format=memory_format,
-            dtype=dtype,
-            backend=backend,
+            train_transforms=train_transforms,
+            eval_transforms=eval_transforms,
+            new_engine=partial(
+                Engine,
+                fields=fields,
+                normalize=normalize,
+                memory_format=memory_format,
+                dtype=dtype,
+                backend=backend,
+            ),
+            encoded=decodes_on_device(decode),
+            skip=one_of("on_error", on_error, ("raise", "skip")) == "skip",
+            max_skipped=number("max_skipped", max_skipped, 0, 1),
         )
-        for training in (True, False):  # Fail now, not at the first batch.
-            self._batch_size(training)
-            self._new_engine(self._train_transforms if training else self._eval_transforms)
+        self._seed = None if seed is None else integer("seed", seed, 0)
+        self.batch_size, self.eval_batch_size, self.num_workers = batch_size, eval_batch_size, num_workers
+        for key in ("train", "val"):  # Fail now, not at the first batch.
+            self._batch_size(key == "train")
+            self._supply.new_engine(self._supply.transforms(key))
         self._workers()
 
         self._prepared = False
-        self._splits: Splits | None = None
-        self._parts: dict[str, Part] = {}
         self._run_seed: int | None = None
-        self._engines: dict[tuple[str, int], Engine] = {}
         self._loaders: Live[Loader | StreamLoader] = Live()
-        self._tallies: dict[str, Tally] = {}
-        self._pixel_limit = PixelLimit()
 
     @property
     def classes(self) -> list[Any] | None:
         """The class names that labels index in every split, or `None` if no dataset names them."""
-        classes = self._ready().classes
+        classes = self._ready().build().classes
         return None if classes is None else list(classes)
 
     @property
     def num_classes(self) -> int | None:
         """The length of `classes`, or else the largest known label plus one, or else `None`."""
-        return self._ready().num_classes
+        return self._ready().build().num_classes
 
     @property
     def skipped(self) -> dict[str, list[str]]:
         """For each split, a message for each sample that `on_error="skip"` has skipped on this rank."""
-        return {key: list(tally.messages.values()) for key, tally in self._tallies.items() if tally.messages}
+        tallies = self._supply.tallies.items()
+        return {key: list(tally.messages.values()) for key, tally in tallies if tally.messages}
 
     def batches(
         self, split: str, *, epoch: int = 0, device: torch.device | str = "cpu"
@@ -171,7 +163,7 @@ class DataModule(LightningDataModule):
             device: Where batches are rendered.
         """
         epoch, device = integer("epoch", epoch, 0), torch.device(device)
-        loaders = [self._loader(key, epoch, device, follow=False) for key in self._keys(split)]
+        loaders = [self._loader(key, epoch, device, follow=False) for key in self._ready().keys(split)]
         return self._finished(loaders, device)
 
     def _finished(
@@ -215,31 +207,33 @@ class DataModule(LightningDataModule):
                 f"finish() takes what this data module's loaders yield, not {type(packed).__name__}. "
                 "Batches from a Trainer or from batches() are already finished."
             )
-        return self._engine(*packed.origin).finish(packed, default_dtype=trainers.dtype(self._running))
+        return (
+            self._ready().engine(*packed.origin).finish(packed, default_dtype=trainers.dtype(self._running))
+        )
 
     def prepare_data(self) -> None:
         """Call each dataset function, so that it can download."""
-        if not self._prepared and self._splits is None:
-            for make in filter(datasets.is_factory, self._given.values()):
+        if not self._prepared and not self._supply.is_built:
+            for make in filter(datasets.is_factory, self._supply.given.values()):
                 make()
         self._prepared = True
 
     def setup(self, stage: str | None = None) -> None:
         """Build every split, whatever the stage, because all of them decide the class list."""
-        self._build()
+        self._supply.build()
         if stage is not None and (trainer := self._running):
             # Ranks share one order even if each has seeded itself differently.
             self._run_seed = trainer.strategy.broadcast(trainers.global_seed())
 
     def train_dataloader(self) -> DataLoader[Any]:
         """Return a loader of packed training batches."""
-        (key,) = self._keys("train")
+        (key,) = self._ready().keys("train")
         return self._loader(key, self._fitting.current_epoch if self._fitting else 0)
 
     def val_dataloader(self) -> Loaders:
         """Return a loader of packed validation batches, or one for each named set."""
-        if self._fitting and not self._ready().keys("val"):
-            warnings.warn(f"Validation is skipped. {_missing('val')}", stacklevel=2)
+        if self._fitting and not self._ready().build().keys("val"):
+            warnings.warn(f"Validation is skipped. {missing('val')}", stacklevel=2)
             return {}
         return self._eval_loaders("val")
 
@@ -260,7 +254,7 @@ class DataModule(LightningDataModule):
         saved = {"version": state.VERSION, "seed": self._current_seed()}
         # The Tuner reloads a checkpoint from before the first step with another batch size.
         started = self.trainer is None or self.trainer.fit_loop.total_batch_idx >= 0
-        return saved | self._training_state() if started and "train" in self._given else saved
+        return saved | self._training_state() if started and "train" in self._supply.given else saved
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Take over the seed unless one was given, and warn if training cannot go on exactly."""
@@ -270,7 +264,7 @@ class DataModule(LightningDataModule):
             trainers.mend_progress(self._fitting)
         elif self._running:
             return
-        if "samples" in state_dict and "train" in self._given:
+        if "samples" in state_dict and "train" in self._supply.given:
             current = {"seed": self._current_seed(), **self._training_state()}
             if message := state.changes(state_dict, current):
                 warnings.warn(message, stacklevel=2)
@@ -293,42 +287,13 @@ class DataModule(LightningDataModule):
     def _fitting(self) -> Trainer | None:
         return self.trainer if self._running and self._running.state.fn == "fit" else None
 
-    def _build(self) -> Splits:
-        if self._splits is None:
-            built = datasets.build(self._given, self._fields)
-            if isinstance(built.get("train"), Stream):
-                self._check_streamable()
-            self._splits = Splits(built, self._fractions, self._split_seed)
-        return self._splits
-
-    def _check_streamable(self) -> None:
-        sampling = self._sampling
-        asked = {
-            **{f"{split}_fraction": True for split in self._fractions},
-            "sample_weights": sampling.weights is not None,
-            "sampler": sampling.sampler is not None,
-            "repeats": sampling.repeats > 1,
-        }
-        if names := [name for name, given in asked.items() if given]:
-            raise ValueError(
-                f"train is an iterable dataset, so it has no indices for {' and '.join(names)} to pick. "
-                "Split and sample in the stream itself, or pass a dataset with `__getitem__` and `__len__`."
-            )
-
-    def _ready(self) -> Splits:
-        if self._splits is None and not self._running:
+    def _ready(self) -> Supply:
+        """Return the supply, once its datasets are prepared."""
+        if not self._supply.is_built and not self._running:
             with trainers.in_turn():  # No Trainer has picked one rank to download.
                 self.prepare_data()
             self.setup()
-        return self._build()
-
-    def _keys(self, split: str) -> list[str]:
-        splits = self._ready()
-        if keys := splits.keys(split):
-            return keys
-        if split in datasets.SPLITS:
-            raise ValueError(_missing(split))
-        raise ValueError(f"There is no split {split!r}. {choices(split, splits.parts)}")
+        return self._supply
 
     def _current_seed(self) -> int:
         return next(seed for seed in (self._seed, self._run_seed, trainers.global_seed()) if seed is not None)
@@ -346,37 +311,11 @@ class DataModule(LightningDataModule):
         return auto_workers(int(os.environ.get("LOCAL_WORLD_SIZE", trainers.ranks(None)[1])))
 
     def _training_state(self) -> dict[str, Any]:
-        held = [f"{split}_fraction={fraction}" for split, fraction in self._fractions.items()]
-        part = self._ready().parts["train"]
-        return {
-            "global_batch": self._batch_size(True) * trainers.ranks(self.trainer)[1],
-            "samples": None if isinstance(part.whole, Stream) else len(part),
-            "held_out": f"{', '.join(held)} of {len(part.whole)}, split_seed={self._split_seed}"
-            if held
-            else None,
-            "order": f"{self._sampling}, drop_last={self._drop_last}",
-        }
-
-    def _read_from(self, key: str) -> Part:
-        """Return the part whose samples a loader reads: the split itself, or the same from the cache."""
-        if not self._parts:
-            parts = self._ready().parts
-            self._parts = cached(parts, self._cache, self._fields, self._workers()) if self._cache else parts
-        return self._parts[key]
-
-    def _engine(self, key: str, seed: int) -> Engine:
-        if (key, seed) not in self._engines:
-            splits = self._ready()
-            self._engines[key, seed] = self._new_engine(
-                self._train_transforms if key == "train" else self._eval_transforms,
-                declared=datasets.declared_fields(key, self._read_from(key).whole),
-                seed=seed,
-                num_classes=splits.num_classes,
-            )
-        return self._engines[key, seed]
+        global_batch = self._batch_size(True) * trainers.ranks(self.trainer)[1]
+        return {"global_batch": global_batch, **self._ready().describe_training()}
 
     def _eval_loaders(self, split: str) -> Loaders:
-        keys = self._keys(split)
+        keys = self._ready().keys(split)
         if keys == [split]:
             return self._loader(split)
         return {key.partition("/")[2]: self._loader(key) for key in keys}
@@ -384,46 +323,19 @@ class DataModule(LightningDataModule):
     def _loader(
         self, key: str, epoch: int = 0, device: torch.device | None = None, follow: bool = True
     ) -> Loader | StreamLoader:
-        trainer, training, seed = self._running, key == "train", self._current_seed()
-        part = self._ready().parts[key]
-        rank, world_size = trainers.ranks(trainer)
-        share: dict[str, Any] = {
-            "batch_size": self._batch_size(training),
-            "drop_last": training and self._drop_last,
-            "rank": rank,
-            "world_size": world_size,
-            "epoch": epoch if training else 0,
-        }
+        supply, trainer, training = self._ready(), self._running, key == "train"
         device = device or (trainer.strategy.root_device if trainer else None)
-        pin = torch.cuda.is_available() if device is None else device.type == "cuda"
-        packer = Packer(
-            self._read_from(key), self._engine(key, seed), (key, seed), pin, self._skip, self._encoded and pin
-        )
-        tally = self._tallies.setdefault(key, Tally(key, self._max_skipped))
-        position, workers = partial(self._start, training) if follow else None, self._workers()
-        if isinstance(part.whole, Stream):
-            return StreamLoader(
-                part.whole,
-                reader=StreamReader(part.whole, packer, **share),
-                tally=tally,
-                position=position,
-                batch_size=share["batch_size"],
-                num_workers=useful_workers(part.whole, workers, world_size, self.num_workers == "auto"),
-            )
-        overfit = getattr(trainer, "overfit_batches", 0) > 0
-        order = self._sampling.order(part, seed) if training and not overfit else Order(part.dataset, seed)
-        schedule = (SequentialSchedule if order.is_sequential else Schedule)(order, part.indices, **share)
-        return Loader(
-            order.dataset,
-            schedule=schedule,
-            packer=packer,
-            tally=tally,
-            position=position,
-            sampler=schedule,
-            batch_size=schedule.batch_size,
-            drop_last=schedule.drop_last,
-            num_workers=workers,
-            persistent_workers=workers > 0,
+        return supply.loader(
+            key,
+            seed=self._current_seed(),
+            epoch=epoch,
+            batch_size=self._batch_size(training),
+            ranks=trainers.ranks(trainer),
+            workers=self._workers(),
+            exact_workers=self.num_workers != "auto",
+            pin=torch.cuda.is_available() if device is None else device.type == "cuda",
+            in_order=getattr(trainer, "overfit_batches", 0) > 0,
+            position=partial(self._start, training) if follow else None,
         )
 
     def _start(self, training: bool, loader: Loader | StreamLoader, first: bool) -> tuple[int, int] | None:
@@ -434,8 +346,3 @@ class DataModule(LightningDataModule):
         if isinstance(loader, StreamLoader):
             return trainers.stream_position(trainer, loader, first)
         return trainers.position(trainer, loader, first)
-
-
-def _missing(split: str) -> str:
-    hold_out = f", or {split}_fraction= to hold out part of train" if split in ("val", "test") else ""
-    return f"The data module has no {split} data. Pass {split}={hold_out}."

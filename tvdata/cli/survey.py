@@ -45,8 +45,8 @@ class Survey:
 
     def read(self, data: DataModule, limit: int | None) -> None:
         """Read up to `limit` samples of each split, from the files and not from any cache."""
-        for key, part in data._ready().parts.items():
-            engine = data._new_engine((), declared=datasets.declared_fields(key, part.whole))
+        for key, part in data._ready().build().parts.items():
+            engine = data._supply.new_engine((), declared=datasets.declared_fields(key, part.whole))
             total = None if isinstance(part.whole, Stream) else min(len(part), limit or len(part))
             findings = tqdm(_findings(data, key, engine, limit), key, total, unit=" samples")
             self.splits[key] = self._sum_up(key, findings, data.classes)
@@ -101,7 +101,7 @@ class Survey:
 
 
 def _findings(data: DataModule, key: str, engine: Engine, limit: int | None) -> Iterator[Findings]:
-    part = data._ready().parts[key]
+    part = data._ready().build().parts[key]
     look = partial(
         examine, fields=engine.fields, classes=None if key == "predict" else len(data.classes or ())
     )

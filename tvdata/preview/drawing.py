@@ -58,27 +58,31 @@ def contact_sheet(
 ) -> Image.Image:
     """Return the picture that `DataModule.preview` describes."""
     check_options(samples, draws, size)
-    epoch, key, seed = integer("epoch", epoch, 0), data._keys(split)[0], data._current_seed()
+    epoch, key, seed = integer("epoch", epoch, 0), data._ready().keys(split)[0], data._current_seed()
     if path is not None and Path(path).suffix.lower() not in Image.registered_extensions():
         raise ValueError(f"path='{path}' does not name an image file. End it in .png or .jpg.")
     training = key == "train"
     # Only a cache that shrinks images changes what the transforms see, and is worth filling for this.
-    part = data._read_from(key) if data._cache and data._cache.max_side else data._ready().parts[key]
+    part = (
+        data._supply.read_from(key, data._workers())
+        if data._supply.cache and data._supply.cache.max_side
+        else data._ready().build().parts[key]
+    )
     options: dict[str, Any] = {
         "declared": datasets.declared_fields(key, part.whole),
         "seed": seed,
         "dtype": torch.float32,
     }
-    transforms = data._train_transforms if training else data._eval_transforms
-    engine = _copy(data._new_engine(transforms, num_classes=data.num_classes, **options))
-    plain = data._new_engine((), **options)
+    transforms = data._supply.transforms(key)
+    engine = _copy(data._supply.new_engine(transforms, num_classes=data.num_classes, **options))
+    plain = data._supply.new_engine((), **options)
     plain.normalize = Normalization()
     plain.fields = {name: replace(field, normalize=None) for name, field in plain.fields.items()}
 
     listed = None if isinstance(samples, int | np.integer) else [int(index) for index in samples]
     count = int(samples) if listed is None else len(listed)  # type: ignore[arg-type]
     with Solitude(seed % 2**32)():
-        found = _readable(part, plain, listed or [], max(count, _PARTNERS), epoch, data._skip)
+        found = _readable(part, plain, listed or [], max(count, _PARTNERS), epoch, data._supply.skip)
         indices, read, originals = (list(each) for each in zip(*found, strict=True))
         values, _ = columns.gather(read, engine.fields)
         fields = {c.key: c.field for c in columns.classify(values, engine.fields, np.array(indices))}

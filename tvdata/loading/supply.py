@@ -1,0 +1,186 @@
+"""From a data module's datasets and settings to its loaders."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from tvdata.caching.settings import Cache
+from tvdata.engine import Engine
+from tvdata.errors import choices
+from tvdata.fetch.decode import PixelLimit
+from tvdata.loading import datasets
+from tvdata.loading.caching import cached
+from tvdata.loading.loader import Loader
+from tvdata.loading.order import Order
+from tvdata.loading.packer import Packer
+from tvdata.loading.schedule import Schedule, SequentialSchedule
+from tvdata.loading.settings import Sampling
+from tvdata.loading.skipping import Tally
+from tvdata.loading.splits import Part, Splits
+from tvdata.loading.stream_loader import StreamLoader, useful_workers
+from tvdata.loading.stream_reader import StreamReader
+from tvdata.loading.streams import Stream
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Supply:
+    """Builds the splits, their cache and their engines when each is first needed, and keeps them.
+
+    Attributes:
+        given: Datasets and dataset functions, under `split` or `split/name`.
+        fractions: The shares of `train` to hold out, by split.
+        new_engine: Makes an engine of some transforms, with the output settings that all splits share.
+        encoded: Whether JPEG files are left for a GPU to decode.
+        skip: Whether a sample that cannot be read gets a stand-in.
+        tallies: The samples skipped so far, by key.
+    """
+
+    given: Mapping[str, Any]
+    fractions: Mapping[str, float]
+    split_seed: int
+    sampling: Sampling
+    drop_last: bool
+    cache: Cache | None
+    fields: Any
+    train_transforms: Any
+    eval_transforms: Any
+    new_engine: Callable[..., Engine]
+    encoded: bool
+    skip: bool
+    max_skipped: float
+    tallies: dict[str, Tally] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._splits: Splits | None = None
+        self._parts: dict[str, Part] = {}
+        self._engines: dict[tuple[str, int], Engine] = {}
+        self._pixel_limit = PixelLimit()
+
+    @property
+    def is_built(self) -> bool:
+        return self._splits is not None
+
+    def build(self) -> Splits:
+        """Return the splits, calling the dataset functions the first time."""
+        if self._splits is None:
+            built = datasets.build(self.given, self.fields)
+            if isinstance(built.get("train"), Stream):
+                self._check_streamable()
+            self._splits = Splits(built, self.fractions, self.split_seed)
+        return self._splits
+
+    def _check_streamable(self) -> None:
+        asked = {
+            **{f"{split}_fraction": True for split in self.fractions},
+            "sample_weights": self.sampling.weights is not None,
+            "sampler": self.sampling.sampler is not None,
+            "repeats": self.sampling.repeats > 1,
+        }
+        if names := [name for name, given in asked.items() if given]:
+            raise ValueError(
+                f"train is an iterable dataset, so it has no indices for {' and '.join(names)} to pick. "
+                "Split and sample in the stream itself, or pass a dataset with `__getitem__` and `__len__`."
+            )
+
+    def keys(self, split: str) -> list[str]:
+        """Return the keys of the parts that `split` stands for, or raise if there is none."""
+        if keys := self.build().keys(split):
+            return keys
+        if split in datasets.SPLITS:
+            raise ValueError(missing(split))
+        raise ValueError(f"There is no split {split!r}. {choices(split, self.build().parts)}")
+
+    def transforms(self, key: str) -> Any:
+        given = self.train_transforms if key == "train" else self.eval_transforms
+        return () if given is None else given
+
+    def describe_training(self) -> dict[str, Any]:
+        """Return, as plain values, what decides the training samples and their order besides the seed."""
+        held = ", ".join(f"{split}_fraction={fraction}" for split, fraction in self.fractions.items())
+        part = self.build().parts["train"]
+        return {
+            "samples": None if isinstance(part.whole, Stream) else len(part),
+            "held_out": f"{held} of {len(part.whole)}, split_seed={self.split_seed}" if held else None,
+            "order": f"{self.sampling}, drop_last={self.drop_last}",
+        }
+
+    def read_from(self, key: str, workers: int) -> Part:
+        """Return the part that a loader reads: the split itself, or the same from the cache, once filled."""
+        if not self._parts:
+            parts = self.build().parts
+            self._parts = cached(parts, self.cache, self.fields, workers) if self.cache else parts
+        return self._parts[key]
+
+    def engine(self, key: str, seed: int) -> Engine:
+        if (key, seed) not in self._engines:
+            self._engines[key, seed] = self.new_engine(
+                self.transforms(key),
+                declared=datasets.declared_fields(key, self.read_from(key, 0).whole),
+                seed=seed,
+                num_classes=self.build().num_classes,
+            )
+        return self._engines[key, seed]
+
+    def loader(
+        self,
+        key: str,
+        *,
+        seed: int,
+        epoch: int,
+        batch_size: int,
+        ranks: tuple[int, int],
+        workers: int,
+        exact_workers: bool,
+        pin: bool,
+        in_order: bool,
+        position: Any,
+    ) -> Loader | StreamLoader:
+        """Return a new loader of one rank's share.
+
+        Args:
+            ranks: This rank, and the number of ranks.
+            exact_workers: Whether the user chose the number of workers.
+            pin: Whether the batches go to a GPU.
+            in_order: Whether training, too, takes the dataset's own order.
+            position: Asked where each pass starts, unless it is `None`.
+        """
+        training, part, (rank, world_size) = key == "train", self.build().parts[key], ranks
+        share: dict[str, Any] = {
+            "batch_size": batch_size,
+            "drop_last": training and self.drop_last,
+            "rank": rank,
+            "world_size": world_size,
+            "epoch": epoch if training else 0,
+        }
+        read = self.read_from(key, workers)
+        packer = Packer(read, self.engine(key, seed), (key, seed), pin, self.skip, self.encoded and pin)
+        tally = self.tallies.setdefault(key, Tally(key, self.max_skipped))
+        if isinstance(part.whole, Stream):
+            return StreamLoader(
+                part.whole,
+                reader=StreamReader(part.whole, packer, **share),
+                tally=tally,
+                position=position,
+                batch_size=batch_size,
+                num_workers=useful_workers(part.whole, workers, world_size, not exact_workers),
+            )
+        order = self.sampling.order(part, seed) if training and not in_order else Order(part.dataset, seed)
+        schedule = (SequentialSchedule if order.is_sequential else Schedule)(order, part.indices, **share)
+        return Loader(
+            order.dataset,
+            schedule=schedule,
+            packer=packer,
+            tally=tally,
+            position=position,
+            sampler=schedule,
+            batch_size=batch_size,
+            drop_last=schedule.drop_last,
+            num_workers=workers,
+            persistent_workers=workers > 0,
+        )
+
+
+def missing(split: str) -> str:
+    """Return the message for a split that was not given."""
+    hold_out = f", or {split}_fraction= to hold out part of train" if split in ("val", "test") else ""
+    return f"The data module has no {split} data. Pass {split}={hold_out}."
