@@ -10,6 +10,7 @@ train:
   mask_suffix: ""
   unpaired: raise
   ignore_index: 255
+  remap: null
   mode: RGB
   classes: null
 val: &held_out
@@ -22,6 +23,7 @@ val: &held_out
   mask_suffix: ${oc.select:..train.mask_suffix,''}
   unpaired: ${oc.select:..train.unpaired,raise}
   ignore_index: ${oc.select:..train.ignore_index,255}
+  remap: ${oc.select:..train.remap,null}
   mode: ${oc.select:..train.mode,RGB}
   classes: ${oc.select:..train.classes,null}
 test: *held_out

@@ -96,6 +96,12 @@ class Cached(Source):
             store.pixels.mapped()
         return self
 
+    def count_unreadable(self) -> int:
+        """Return how many samples were left out because they cannot be read."""
+        absent = self._entries["dtype"] == b""
+        absent &= ~absent.all(0)  # A field that is not read from files is never stored.
+        return sum(not self._is_readable(index) for index in np.flatnonzero(absent.any(1)).tolist())
+
     def _decode(self, sample: Mapping[str, Any], keys: Iterable[str]) -> Decoded:
         decoded = {}
         for key in keys:

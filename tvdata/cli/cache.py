@@ -2,11 +2,9 @@
 
 import warnings
 
-import numpy as np
 from hydra.utils import instantiate
 from omegaconf import DictConfig
 
-from tvdata.caching.base import Cached
 from tvdata.loading.wrappers import leaves
 
 
@@ -21,12 +19,6 @@ def run(cfg: DictConfig) -> None:
     size = sum(path.stat().st_size for path in data._supply.cache.folder.rglob("pixels-*.bin"))
     print(f"cache: {data._supply.cache.folder} ({size / 1e6:,.1f} MB)")
     datasets = {id(leaf): leaf for part in parts.values() for leaf in leaves(part.whole)}
-    if count := sum(map(_unreadable, datasets.values())):
+    if count := sum(dataset.count_unreadable() for dataset in datasets.values()):
         message = f"{count:,} sample(s) cannot be read, and are not cached. `tvdata check` names them."
         warnings.warn(message, stacklevel=1)
-
-
-def _unreadable(dataset: Cached) -> int:
-    absent = dataset._entries["dtype"] == b""
-    absent &= ~absent.all(0)  # A field that is not read from files is never stored.
-    return sum(not dataset._is_readable(index) for index in np.flatnonzero(absent.any(1)).tolist())

@@ -48,7 +48,7 @@ def run(cfg: DictConfig) -> None:
 
 def _lines(report: dict[str, Any]) -> Iterator[str]:
     for key, split in report["splits"].items():
-        yield f"{key}: {split['samples']:,} samples"
+        yield f"{key}: {split['samples']:,} sample{'s' * (split['samples'] != 1)}"
         for side, sizes in split["sizes"].items():
             yield f"  {side}: {sizes['min']} to {sizes['max']}, median {sizes['median']:g}"
         for name, counts in split["counts"].items():
@@ -70,10 +70,10 @@ def _lines(report: dict[str, Any]) -> Iterator[str]:
 def _counts(counts: dict[str, int]) -> str:
     """Return the classes from the largest to the smallest, and of a long list only both ends."""
     ranked = [
-        f"{name} {count:,}" for name, count in sorted(counts.items(), key=lambda item: -item[1]) if count
+        f"{name} ({count:,})" for name, count in sorted(counts.items(), key=lambda item: -item[1]) if count
     ]
     if len(ranked) > _SHOWN:
-        ranked[_SHOWN // 2 : -_SHOWN // 2] = [f"({len(ranked) - _SHOWN:,} more)"]
+        ranked[_SHOWN // 2 : -_SHOWN // 2] = [f"{len(ranked) - _SHOWN:,} more"]
     if absent := [name for name, count in counts.items() if not count]:
         ranked.append(f"none of {some(absent)}")
     return ", ".join(ranked)

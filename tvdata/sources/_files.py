@@ -31,7 +31,8 @@ def image_suffixes(mode: str | None) -> tuple[str, ...]:
 def existing_folder(argument: str, given: str | os.PathLike[str]) -> str:
     """Return a folder's absolute path, so that a later change of directory does no harm."""
     if not isinstance(given, str | os.PathLike):
-        raise TypeError(f"{argument}={given!r} must be the path of a folder.")
+        remedy = f" For a folder of that name, write ./{given}." if type(given) in (int, float) else ""
+        raise TypeError(f"{argument}={given!r} must be the path of a folder.{remedy}")
     path = Path(given).expanduser().absolute()
     if path.is_dir():
         return str(path)
