@@ -31,7 +31,7 @@ STREAMS = 10  # Whether the target is too large to be worth caching.
 # Then the addresses of the scratch parts.
 LINES = 11  # BLOCK output lines, interleaved.
 COLUMNS = 12  # BLOCK input lines, filtered vertically.
-PLANES = 13  # One line, a channel after another.
+PLANES = 13  # One line, a channel after another; or BLOCK lines of one channel, interleaved.
 GAINS = 14  # A line of gains and a line of biases.
 DOWN, ACROSS = 15, 16  # For each output pixel of an axis: its first tap, its share of fill, its weights.
 OFFSETS, WEIGHTS = 17, 18  # The taps of one line.

@@ -26,6 +26,7 @@ from tvdata.render.numba.simd import (
     most,
     prefetch,
     store,
+    store_interleaved,
 )
 
 NEAREST, LINEAR, CUBIC, SHARP_CUBIC = map(int, Kernel)
@@ -166,6 +167,32 @@ def _across_any(
 
 
 @part
+def _across_one_channel(
+    out: Pointer, columns: Pointer, count: int, step: int, taps: int, width: int, job: Pointer
+) -> None:
+    """Do as `_across` does for lines of `count` values. The lanes hold the BLOCK lines, not channels."""
+    pitch, axis_pitch, lanes = job[at.PITCH], job[at.AXIS_PITCH], floats_at(job[at.PLANES])
+    first, weights = ints_at(job[at.ACROSS]), floats_at(job[at.ACROSS] + 8 * axis_pitch)
+    for i in range(0, count, 8):
+        a, b = load(columns, i), load(columns, pitch + i)
+        store_interleaved(lanes, 4 * i, a, b, load(columns, 2 * pitch + i), load(columns, 3 * pitch + i))
+    start, step, last = ahead(lanes, 0 if step > 0 else 4 * (count - 1)), 4 * step, width - 1
+    for x in range(0, width, 4):
+        p, q = ahead(start, first[x] * step), ahead(start, first[min(x + 1, last)] * step)
+        r, s = ahead(start, first[min(x + 2, last)] * step), ahead(start, first[min(x + 3, last)] * step)
+        w = ahead(weights, x)
+        a, b = load_pixel(p, 0) * w[0], load_pixel(q, 0) * w[1]
+        c, d = load_pixel(r, 0) * w[2], load_pixel(s, 0) * w[3]
+        for tap in range(1, taps):
+            i, w = tap * step, ahead(w, axis_pitch)
+            a, b = fma(load_pixel(p, i), w[0], a), fma(load_pixel(q, i), w[1], b)
+            c, d = fma(load_pixel(r, i), w[2], c), fma(load_pixel(s, i), w[3], d)
+        store_interleaved(columns, 0, a, b, c, d)
+        for n in range(at.BLOCK):
+            store(out, n * pitch + x, load_pixel(columns, 4 * n))
+
+
+@part
 def _add_fill(line: Pointer, down: float, row: Pointer, channels: int, job: Pointer) -> None:
     shares = floats_at(job[at.ACROSS] + 4 * job[at.AXIS_PITCH])
     for x in range(int(row[t.WIDTH])):
@@ -215,9 +242,13 @@ def read_block(
         if taps_x and shares[top + n] != 1:
             _down(ahead(columns, n * pitch), top + n, taps_y, address, kind, row, ints, channels, job)
             shown = True
-    # A short group of channels spills into the next pixel, so it goes first.
-    for c in range((channels - 1) // 4 * 4 if shown else -1, -1, -4):
-        _across_any(ahead(out, c), ahead(columns, begin + c), step, taps_x, int(row[t.WIDTH]), channels, job)
+    width = int(row[t.WIDTH])
+    if shown and channels == 1:
+        _across_one_channel(out, columns, last + 1 - low, step, taps_x, width, job)
+    elif shown:
+        # A short group of channels spills into the next pixel, so it goes first.
+        for c in range((channels - 1) // 4 * 4, -1, -4):
+            _across_any(ahead(out, c), ahead(columns, begin + c), step, taps_x, width, channels, job)
     for n in range(lines):
         if padded or shares[top + n] != 0:
             _add_fill(ahead(out, n * pitch), shares[top + n], row, channels, job)

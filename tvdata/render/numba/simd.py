@@ -307,3 +307,16 @@ def store_rgb(pointer: Any, index: Any, red: Any, green: Any, blue: Any) -> Any:
             builder.store(part, builder.gep(start, [_INT(k)]), align=1)
 
     return types.void, emit
+
+
+@_instruction
+def store_interleaved(pointer: Any, index: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """Write the first lanes of four vectors, then their second lanes, and so on."""
+
+    def emit(builder: Any, p: Any, i: Any, *vectors: Any) -> None:
+        lanes = a.lanes
+        halves = [_shuffle(builder, *vectors[n : n + 2], range(2 * lanes)) for n in (0, 2)]
+        mixed = _shuffle(builder, *halves, [n % 4 * lanes + n // 4 for n in range(4 * lanes)])
+        builder.store(mixed, _place(builder, p, i, mixed.type), align=1)
+
+    return types.void, emit

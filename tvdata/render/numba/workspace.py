@@ -37,7 +37,8 @@ def scratch_sizes(launches: Sequence[Launch]) -> tuple[int, int, list[int]]:
     image = max((each.height * each.width * channels for each in launches[:-1]), default=0)
     staged = int((window_y * window_x)[:rows].max()) * channels if launches[0].warps else 0
     columns = max(at.BLOCK * pitch, 2 * axis_pitch)
-    parts = [at.BLOCK * pitch, columns, pitch, 2 * pitch, axis, axis, 2 * taps, taps, 256 * channels]
+    planes = at.BLOCK * pitch if channels == 1 else pitch
+    parts = [at.BLOCK * pitch, columns, planes, 2 * pitch, axis, axis, 2 * taps, taps, 256 * channels]
     return pitch, axis_pitch, [*parts, image, image, staged]
 
 
