@@ -315,8 +315,8 @@ def store_interleaved(pointer: Any, index: Any, a: Any, b: Any, c: Any, d: Any) 
 
     def emit(builder: Any, p: Any, i: Any, *vectors: Any) -> None:
         lanes = a.lanes
-        halves = [_shuffle(builder, *vectors[n : n + 2], range(2 * lanes)) for n in (0, 2)]
-        mixed = _shuffle(builder, *halves, [n % 4 * lanes + n // 4 for n in range(4 * lanes)])
+        front, back = (_shuffle(builder, vectors[n], vectors[n + 1], range(2 * lanes)) for n in (0, 2))
+        mixed = _shuffle(builder, front, back, [n % 4 * lanes + n // 4 for n in range(4 * lanes)])
         builder.store(mixed, _place(builder, p, i, mixed.type), align=1)
 
     return types.void, emit
