@@ -9,6 +9,7 @@ import argparse
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from statistics import mean, stdev
 from typing import Any
@@ -138,12 +139,20 @@ def accuracy(experiment: Experiment, batches: Batches, seed: int) -> float:
 
 
 def compare(experiment: Experiment, seeds: int) -> None:
-    print("| Transforms | Accuracy by seed, % | Mean ± deviation | Seconds a run |\n|---|---|---|---|")
-    for name, through in (("tvdata", through_tvdata), ("torchvision", through_torchvision)):
+    """Print each library's results. They take turns, after a first batch that compiles and downloads."""
+    libraries = {"tvdata": through_tvdata, "torchvision": through_torchvision}
+    for through in libraries.values():
+        experiment.model()(next(iter(through(experiment, 0)("train", 0)))[0])
+    runs: dict[str, list[tuple[float, float]]] = {name: [] for name in libraries}
+    for seed, (name, through) in product(range(seeds), libraries.items()):
         start = time.perf_counter()
-        scores = [100 * accuracy(experiment, through(experiment, seed), seed) for seed in range(seeds)]
-        each, seconds = ", ".join(f"{s:.1f}" for s in scores), (time.perf_counter() - start) / seeds
-        print(f"| {name} | {each} | {mean(scores):.1f} ± {stdev(scores):.1f} | {seconds:.0f} |", flush=True)
+        score = 100 * accuracy(experiment, through(experiment, seed), seed)
+        runs[name].append((score, time.perf_counter() - start))
+    print("| Transforms | Accuracy by seed, % | Mean ± deviation | Seconds by seed |\n|---|---|---|---|")
+    for name, results in runs.items():
+        scores, seconds = zip(*results, strict=True)
+        each, times = ", ".join(f"{s:.1f}" for s in scores), ", ".join(f"{s:.0f}" for s in seconds)
+        print(f"| {name} | {each} | {mean(scores):.1f} ± {stdev(scores):.1f} | {times} |")
 
 
 def agreement(folder: Path) -> None:
