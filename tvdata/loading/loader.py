@@ -28,7 +28,36 @@ class Live(WeakSet[T]):
         return Live, ()
 
 
-class Loader(DataLoader[Any]):
+class BaseLoader(DataLoader[Any]):
+    """A loader whose passes start late and can be ended. A subclass implements `_pass`."""
+
+    def __init__(self, dataset: Any, **options: Any) -> None:
+        super().__init__(dataset, **options)
+        self._used = False
+        self._passes: Live[Generator[PackedBatch, None, None]] = Live()
+
+    def __iter__(self) -> Iterator[PackedBatch]:  # type: ignore[override]
+        # A generator starts nothing yet, and Lightning calls `iter` before it has restored its loops.
+        batches = self._pass(first=not self._used)
+        self._used = True
+        self._passes.add(batches)
+        return batches
+
+    def _pass(self, first: bool) -> Generator[PackedBatch, None, None]:
+        raise NotImplementedError
+
+    def _worker_options(self) -> dict[str, Any]:
+        """Return the arguments that the inner `DataLoader` of worker processes takes from this one."""
+        names = ("num_workers", "prefetch_factor", "timeout", "worker_init_fn", "multiprocessing_context")
+        return {name: getattr(self, name) for name in names}
+
+    def close(self) -> None:
+        """End every pass, thread and process. The loader can be used again afterwards."""
+        for batches in list(self._passes):
+            batches.close()
+
+
+class Loader(BaseLoader):
     """Yields packed batches. Each pass is the next epoch, unless `position` or `set_epoch` says otherwise.
 
     Lightning rebuilds a loader from its constructor's arguments with other samplers, so the batches come
@@ -55,21 +84,12 @@ class Loader(DataLoader[Any]):
     ) -> None:
         super().__init__(dataset, **options)
         self.schedule, self.packer, self.tally, self.position = schedule, packer, tally, position
-        self._used = False
         self._reached = (schedule.epoch, 0)
         self._restored: dict[int, int] = {}
-        self._passes: Live[Generator[PackedBatch, None, None]] = Live()
         self._idle: Processes | None = None
 
     def __len__(self) -> int:
         return self.schedule.steps
-
-    def __iter__(self) -> Iterator[PackedBatch]:  # type: ignore[override]
-        # A generator starts nothing yet, and Lightning calls `iter` before it has restored its loops.
-        batches = self._pass(first=not self._used)
-        self._used = True
-        self._passes.add(batches)
-        return batches
 
     def _pass(self, first: bool) -> Generator[PackedBatch, None, None]:
         epoch = self.schedule.epoch
@@ -104,11 +124,7 @@ class Loader(DataLoader[Any]):
         workers = self._idle or Processes(
             self.packer,
             int(generator(self.schedule.seed, epoch, self.schedule.rank).randint(2**31)),
-            num_workers=self.num_workers,
-            prefetch_factor=self.prefetch_factor,
-            timeout=self.timeout,
-            worker_init_fn=self.worker_init_fn,
-            multiprocessing_context=self.multiprocessing_context,
+            **self._worker_options(),
         )
         self._idle = None
         healthy = False
@@ -140,9 +156,7 @@ class Loader(DataLoader[Any]):
         self.schedule.move_to(state["epoch"], restored=True)
 
     def close(self) -> None:
-        """End every pass, thread and process. The loader can be used again afterwards."""
-        for batches in list(self._passes):
-            batches.close()
+        super().close()
         if self._idle is not None:
             self._idle.close()
             self._idle = None

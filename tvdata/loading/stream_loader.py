@@ -1,6 +1,6 @@
 """The `DataLoader` that a data module hands out for an iterable dataset."""
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator
 from contextlib import closing
 from dataclasses import replace
 from itertools import islice
@@ -10,7 +10,7 @@ import torch
 from torch.utils.data import DataLoader
 
 from tvdata.loading import lockstep
-from tvdata.loading.loader import Live
+from tvdata.loading.loader import BaseLoader
 from tvdata.loading.skipping import Tally
 from tvdata.loading.stream_reader import StreamReader
 from tvdata.loading.streams import Stream
@@ -28,7 +28,7 @@ def useful_workers(stream: Stream, workers: int, world_size: int, auto: bool) ->
     return min(workers, max(1, stream.shards // world_size))
 
 
-class StreamLoader(DataLoader[Any]):
+class StreamLoader(BaseLoader):
     """Yields packed batches, equally many on all ranks. It has no length. See `Loader` for the arguments."""
 
     def __init__(
@@ -42,17 +42,10 @@ class StreamLoader(DataLoader[Any]):
     ) -> None:
         super().__init__(dataset, **options)
         self.reader, self.tally, self.position = reader, tally, position
-        self._epoch, self._used, self._longest = reader.epoch, False, MIN_SAMPLES
-        self._passes: Live[Generator[PackedBatch, None, None]] = Live()
+        self._epoch, self._longest = reader.epoch, MIN_SAMPLES
 
     def __len__(self) -> int:
         raise TypeError("A loader of an iterable dataset has no length.")
-
-    def __iter__(self) -> Iterator[PackedBatch]:  # type: ignore[override]
-        batches = self._pass(first=not self._used)
-        self._used = True
-        self._passes.add(batches)
-        return batches
 
     def _pass(self, first: bool) -> Generator[PackedBatch, None, None]:
         epoch, start = (self.position(self, first) if self.position else None) or (self._epoch, 0)
@@ -92,11 +85,7 @@ class StreamLoader(DataLoader[Any]):
             collate_fn=unchanged,
             pin_memory=reader.packer.pin,
             generator=torch.Generator().manual_seed(0),  # Spares this process's own generator a draw.
-            num_workers=self.num_workers,
-            prefetch_factor=self.prefetch_factor,
-            timeout=self.timeout,
-            worker_init_fn=self.worker_init_fn,
-            multiprocessing_context=self.multiprocessing_context,
+            **self._worker_options(),
         )
 
     def _compare(self, checksums: set[int]) -> None:
@@ -113,8 +102,3 @@ class StreamLoader(DataLoader[Any]):
     def set_epoch(self, epoch: int) -> None:
         """Choose the epoch of the next pass. A Trainer's own epoch takes precedence."""
         self._epoch = epoch
-
-    def close(self) -> None:
-        """End every pass and process. The loader can be used again afterwards."""
-        for batches in list(self._passes):
-            batches.close()
