@@ -60,6 +60,8 @@ class CachedSource(Cached):
         return self._records([index])[0]
 
     def _records(self, indices: list[int]) -> list[dict[str, Any]]:
+        if not 0 <= min(indices) <= max(indices) < len(self):
+            return super()._records(indices)  # `record` wraps negative indices, and refuses the others.
         samples: list[dict[str, Any]] = list(map(self._dataset._record, indices))
         for key, entries in zip(self._kinds, self._entries[indices].T.tolist(), strict=True):
             for sample, entry in zip(samples, entries, strict=True):

@@ -35,7 +35,6 @@ class PixelColumn:
         self.column, self.key, self.field = column, column.key, column.field
         self._stack = self._stacked()
         self.items: list[pixels.Pixels] = []
-        self._deferred = False
         if self._stack is not None:
             self.size = np.tile(self._stack.shape[1:3], (len(self._stack), 1))
             return
@@ -44,7 +43,6 @@ class PixelColumn:
             lambda p: p.size if isinstance(p, Deferred) else p.shape[:2]
         )
         self.size = np.array(sizes, np.int64)
-        self._deferred = set(map(type, self.items)) != {np.ndarray}
 
     def _stacked(self) -> torch.Tensor | None:
         """Return the values as (B, H, W, C), if they are one tensor that needs no work on the host."""
@@ -68,7 +66,7 @@ class PixelColumn:
 
     def original_size(self) -> np.ndarray:
         """Return the (B, 2) sizes before a cache shrank any."""
-        if not self._deferred:
+        if set(map(type, self.items)) <= {np.ndarray}:
             return self.size
         return np.array(
             [i.original_size if isinstance(i, Deferred) else i.shape[:2] for i in self.items], np.int64

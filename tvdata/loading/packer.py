@@ -33,8 +33,7 @@ class _Records:
         return self.source.record(index)
 
     def __getitems__(self, indices: list[int]) -> list[Any]:
-        in_range = 0 <= min(indices) <= max(indices) < len(self.source)
-        return self.source._records(indices) if in_range else [self[index] for index in indices]
+        return self.source._records(indices)
 
 
 def _file(dataset: Any, index: int) -> str | None:

@@ -38,7 +38,7 @@ class Source(Dataset[dict[str, Any]], ABC):
         """Return a new dict for the sample at `index`, which is in `range(len(self))`."""
 
     def _records(self, indices: list[int]) -> list[dict[str, Any]]:
-        """Return the records of a batch, whose `indices` are in `range(len(self))`."""
+        """Return the records of a batch."""
         return list(map(self.record, indices))
 
     def record(self, index: SupportsIndex) -> dict[str, Any]:
