@@ -23,11 +23,11 @@ from torch.utils.data import DataLoader, Dataset, Subset
 from torchvision.transforms import v2
 
 import tvdata
+from benchmarks.contenders import IMAGENET
 from tvdata import sources
 from tvdata import transforms as T
 
 PRETRAINED = "resnet18.a1_in1k"
-IMAGENET = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
 Batches = Callable[[str, int], Iterable[tuple[Tensor, Tensor]]]
 
 
@@ -78,7 +78,8 @@ def finetune(folder: Path) -> Experiment:
         return timm.create_model(PRETRAINED, pretrained=True, num_classes=len(photos.classes or ()))
 
     train, val = (Subset(photos, range(first, len(photos), 2)) for first in (0, 1))
-    return Experiment(train, val, steps, IMAGENET, model, 5, 20, 2e-3)
+    normalize = {"mean": list(IMAGENET.mean), "std": list(IMAGENET.std)}
+    return Experiment(train, val, steps, normalize, model, 5, 20, 2e-3)
 
 
 def through_tvdata(experiment: Experiment, seed: int) -> Batches:

@@ -20,7 +20,7 @@ from tvdata import transforms as T
 from tvdata.engine import Engine
 from tvdata.fields import parse_normalize
 
-_IMAGENET = parse_normalize("imagenet")
+IMAGENET = parse_normalize("imagenet")
 
 Sample = dict[str, Any]
 
@@ -65,7 +65,7 @@ def torchvision_ending(pil: bool, normalize: bool = True) -> list[Any]:
     from torchvision.transforms import v2
 
     steps = [*([v2.PILToTensor()] if pil else []), v2.ToDtype(torch.float32, scale=True)]
-    return [*steps, v2.Normalize(_IMAGENET.mean, _IMAGENET.std, inplace=True)] if normalize else steps
+    return [*steps, v2.Normalize(IMAGENET.mean, IMAGENET.std, inplace=True)] if normalize else steps
 
 
 def _torchvision(steps: Steps, work: Workload, *, pil: bool) -> Run:
@@ -96,7 +96,7 @@ def _kornia(steps: Steps, work: Workload) -> Run:
     from kornia import augmentation as K
 
     first, *others = steps(K, work.size)
-    rest = torch.nn.Sequential(*others, K.Normalize(_IMAGENET.mean, _IMAGENET.std)).to(work.device)
+    rest = torch.nn.Sequential(*others, K.Normalize(IMAGENET.mean, IMAGENET.std)).to(work.device)
     first = first.to(work.device)
     parts = [tensor[None] for tensor in work.tensors()] if work.stacked is None else [work.stacked]
 
@@ -118,7 +118,7 @@ def _kornia_with_targets(steps: Steps, work: Workload) -> Run:
     ]
     key, kind = ("mask", "mask") if "mask" in samples[0] else ("boxes", "bbox_xyxy")
     transform = K.AugmentationSequential(*steps(K, work.size), data_keys=["input", kind]).to(work.device)
-    normalize = K.Normalize(_IMAGENET.mean, _IMAGENET.std).to(work.device)
+    normalize = K.Normalize(IMAGENET.mean, IMAGENET.std).to(work.device)
 
     def one(sample: Sample) -> Sample:
         image, target = (sample[name].to(work.device).float()[None] for name in ("image", key))
@@ -144,7 +144,7 @@ def _albumentations(steps: Steps, work: Workload) -> Run:
     samples = work.samples(work.photos)
     boxed = "boxes" in samples[0]
     transform = A.Compose(
-        [*steps(A, work.size), A.Normalize(_IMAGENET.mean, _IMAGENET.std)],
+        [*steps(A, work.size), A.Normalize(IMAGENET.mean, IMAGENET.std)],
         bbox_params=A.BboxParams("pascal_voc", min_width=1, min_height=1) if boxed else None,
         seed=0,
     )

@@ -8,13 +8,14 @@ import numpy as np
 import torch
 from PIL import Image
 
+from benchmarks.contenders import IMAGENET
 from benchmarks.goals import Goal
 from benchmarks.harness import Case, Run, Section
 from benchmarks.workload import Workload
 from tvdata.frames import yuv420_to_tensor
 
 HEIGHT, WIDTH, SIZE = 1080, 1920, 224
-MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+MEAN, STD = IMAGENET.mean, IMAGENET.std
 _SECTION = Section(
     "A camera frame to a model's input",
     "OpenCV converts, crops, turns, resizes and normalises, into buffers that it uses again. tvdata "

@@ -1,6 +1,5 @@
 """Single operations, beside torchvision's PIL and tensor paths."""
 
-from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -13,6 +12,7 @@ from PIL import Image
 import tvdata
 from benchmarks.contenders import torchvision_ending, tvdata_name
 from benchmarks.harness import Case, Run, Section, wall_clock
+from benchmarks.loading import last
 from benchmarks.recipes import BILINEAR
 from benchmarks.workload import Workload
 from tvdata import transforms as T
@@ -72,7 +72,7 @@ def _torchvision(operation: Operation, images: list[np.ndarray], *, pil: bool, b
 
     def run(inputs: list[Any]) -> Any:
         done = map(transform, inputs)
-        return deque(done, maxlen=1)[0] if bare else torch.stack(list(done))
+        return last(done) if bare else torch.stack(list(done))
 
     def trial(inputs: list[Any]) -> float:
         torch.manual_seed(0)  # Both layouts get the same draws.

@@ -26,7 +26,6 @@ from tvdata.samples import columns
 
 _DTYPES = ("float32", "float16", "bfloat16", "float64")
 _WORTH_A_KERNEL = 1 << 22  # Bytes to pack.
-_COMPILED = {"cpu": "numba", "cuda": "triton"}
 
 
 def _name(value: object) -> str:
@@ -142,7 +141,7 @@ class Engine:
         """Return the backend that renders on `device`, for batches of resizes alone or of any steps."""
         if self.backend != "auto":
             return self.backend
-        name = _COMPILED.get(device.type)
+        name = backends.COMPILED.get(device.type)
         return (
             name
             if name and _works(name, device, True) and (plain or _works(name, device, False))

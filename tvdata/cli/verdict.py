@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from tvdata.render.backend import COMPILED
+
 
 @dataclass(frozen=True)
 class Setup:
@@ -32,7 +34,7 @@ class Setup:
 def verdict(rates: Mapping[str, float], setup: Setup) -> tuple[str, list[str]]:
     """Return the slowest of the stages in `rates`, and the changes worth trying, likeliest first."""
     slowest = min(rates, key=rates.__getitem__)
-    cuda, compiled = setup.device == "cuda", {"cpu": "numba", "cuda": "triton"}.get(setup.device)
+    cuda, compiled = setup.device == "cuda", COMPILED.get(setup.device)
     cacheable = not setup.stream
     shrink = (
         cacheable and not setup.shrunk,

@@ -12,6 +12,7 @@ from tvdata.plan.random import noise_quantiles
 from tvdata.plan.table import Launch
 
 BACKENDS = ("triton", "numba", "torch")
+COMPILED = {"cpu": "numba", "cuda": "triton"}  # By type of device.
 
 
 class Backend(Protocol):

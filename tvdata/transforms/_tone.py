@@ -10,16 +10,20 @@ from tvdata.transforms import _adjust
 from tvdata.transforms._adjust import OnValues
 
 
-class RandomInvert(OnValues):
+class _EvenChance(OnValues):
+    """A curve with no argument of its own, which half of the samples get by default."""
+
+    def __init__(self, p: float = 0.5, *, keys: Sequence[str] | None = None) -> None:
+        super().__init__(p, keys=keys)
+
+
+class RandomInvert(_EvenChance):
     """Replaces each value by 1 minus it.
 
     Args:
         p: The probability that a sample is transformed.
         keys: The image fields to change; by default all.
     """
-
-    def __init__(self, p: float = 0.5, *, keys: Sequence[str] | None = None) -> None:
-        super().__init__(p, keys=keys)
 
     def plan(self, plan: Plan, rng: Rng) -> None:
         _adjust.invert(plan, self.keys)
@@ -59,7 +63,7 @@ class RandomSolarize(OnValues):
         _adjust.solarize(plan, self.threshold, self.keys)
 
 
-class RandomAutocontrast(OnValues):
+class RandomAutocontrast(_EvenChance):
     """Stretches each channel to span 0..1.
 
     Args:
@@ -67,23 +71,17 @@ class RandomAutocontrast(OnValues):
         keys: The image fields to change; by default all.
     """
 
-    def __init__(self, p: float = 0.5, *, keys: Sequence[str] | None = None) -> None:
-        super().__init__(p, keys=keys)
-
     def plan(self, plan: Plan, rng: Rng) -> None:
         _adjust.autocontrast(plan, self.keys)
 
 
-class RandomEqualize(OnValues):
+class RandomEqualize(_EvenChance):
     """Rounds to 8 bits and flattens each channel's histogram.
 
     Args:
         p: The probability that a sample is transformed.
         keys: The image fields to change; by default all.
     """
-
-    def __init__(self, p: float = 0.5, *, keys: Sequence[str] | None = None) -> None:
-        super().__init__(p, keys=keys)
 
     def plan(self, plan: Plan, rng: Rng) -> None:
         _adjust.equalize(plan, self.keys)
