@@ -314,7 +314,7 @@ def loads_none(name, *unwanted):
 
 sys.modules["hydra"] = None
 assert "torch" not in sys.modules
-loads_none("transforms", "tvdata.render", "tvdata.fetch", "tvdata.engine")
+loads_none("transforms", "tvdata.render", "tvdata.packing", "tvdata.engine")
 loads_none("Pipeline", "lightning", "tvdata.loading", "numba", "omegaconf", "torchvision")
 loads_none("sources", "lightning")
 loads_none("DataModule", "tvdata.cli", "tvdata.render.numba", "tvdata.render.triton")

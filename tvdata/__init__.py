@@ -10,7 +10,8 @@ if TYPE_CHECKING:
     from tvdata.datamodule import DataModule
     from tvdata.errors import SampleError
     from tvdata.pipeline import Pipeline
-    from tvdata.targets import to_original, to_targets
+    from tvdata.postprocess.detectors import to_targets
+    from tvdata.postprocess.original import to_original
 
 __all__ = [
     "Cache",
@@ -34,8 +35,8 @@ _HOMES = {
     "LogPreview": "callbacks",
     "Pipeline": "pipeline",
     "SampleError": "errors",
-    "to_original": "targets",
-    "to_targets": "targets",
+    "to_original": "postprocess.original",
+    "to_targets": "postprocess.detectors",
 }
 
 

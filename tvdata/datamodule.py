@@ -11,20 +11,20 @@ from lightning.pytorch import LightningDataModule, Trainer
 from PIL import Image
 from torch.utils.data import DataLoader
 
-from tvdata import trainers
 from tvdata.arguments import flag, integer, number
 from tvdata.caching.settings import Cache, parse_cache
 from tvdata.engine import Engine
 from tvdata.errors import one_of
-from tvdata.fetch.shipping import decodes_on_device
 from tvdata.loading import datasets, state
+from tvdata.loading.factory import Supply, missing
 from tvdata.loading.loader import Live, Loader
 from tvdata.loading.settings import Sampling, held_fractions
 from tvdata.loading.stream_loader import StreamLoader
-from tvdata.loading.supply import Supply, missing
 from tvdata.loading.workers import auto_workers
-from tvdata.packed import PackedBatch
+from tvdata.packing.batch import PackedBatch
+from tvdata.packing.placement import decodes_on_device
 from tvdata.preview.drawing import contact_sheet
+from tvdata.trainer import running
 
 Loaders = DataLoader[Any] | dict[str, DataLoader[Any]]
 
@@ -207,9 +207,7 @@ class DataModule(LightningDataModule):
                 f"finish() takes what this data module's loaders yield, not {type(packed).__name__}. "
                 "Batches from a Trainer or from batches() are already finished."
             )
-        return (
-            self._ready().engine(*packed.origin).finish(packed, default_dtype=trainers.dtype(self._running))
-        )
+        return self._ready().engine(*packed.origin).finish(packed, default_dtype=running.dtype(self._running))
 
     def prepare_data(self) -> None:
         """Call each dataset function, so that it can download."""
@@ -223,7 +221,7 @@ class DataModule(LightningDataModule):
         self._supply.build()
         if stage is not None and (trainer := self._running):
             # Ranks share one order even if each has seeded itself differently.
-            self._run_seed = trainer.strategy.broadcast(trainers.global_seed())
+            self._run_seed = trainer.strategy.broadcast(running.global_seed())
 
     def train_dataloader(self) -> DataLoader[Any]:
         """Return a loader of packed training batches."""
@@ -261,7 +259,7 @@ class DataModule(LightningDataModule):
         state.check_version(state_dict)
         self._run_seed = state_dict["seed"]
         if self._fitting:
-            trainers.mend_progress(self._fitting)
+            running.mend_progress(self._fitting)
         elif self._running:
             return
         if "samples" in state_dict and "train" in self._supply.given:
@@ -290,13 +288,13 @@ class DataModule(LightningDataModule):
     def _ready(self) -> Supply:
         """Return the supply, once its datasets are prepared."""
         if not self._supply.is_built and not self._running:
-            with trainers.in_turn():  # No Trainer has picked one rank to download.
+            with running.in_turn():  # No Trainer has picked one rank to download.
                 self.prepare_data()
             self.setup()
         return self._supply
 
     def _current_seed(self) -> int:
-        return next(seed for seed in (self._seed, self._run_seed, trainers.global_seed()) if seed is not None)
+        return next(seed for seed in (self._seed, self._run_seed, running.global_seed()) if seed is not None)
 
     def _batch_size(self, training: bool) -> int:
         if training or self.eval_batch_size is None:
@@ -308,10 +306,10 @@ class DataModule(LightningDataModule):
             return integer('num_workers, unless "auto",', self.num_workers, 0)
         if self._running:
             return auto_workers(self._running.num_devices)
-        return auto_workers(int(os.environ.get("LOCAL_WORLD_SIZE", trainers.ranks(None)[1])))
+        return auto_workers(int(os.environ.get("LOCAL_WORLD_SIZE", running.ranks(None)[1])))
 
     def _training_state(self) -> dict[str, Any]:
-        global_batch = self._batch_size(True) * trainers.ranks(self.trainer)[1]
+        global_batch = self._batch_size(True) * running.ranks(self.trainer)[1]
         return {"global_batch": global_batch, **self._ready().describe_training()}
 
     def _eval_loaders(self, split: str) -> Loaders:
@@ -330,7 +328,7 @@ class DataModule(LightningDataModule):
             seed=self._current_seed(),
             epoch=epoch,
             batch_size=self._batch_size(training),
-            ranks=trainers.ranks(trainer),
+            ranks=running.ranks(trainer),
             workers=self._workers(),
             exact_workers=self.num_workers != "auto",
             pin=torch.cuda.is_available() if device is None else device.type == "cuda",
@@ -344,5 +342,5 @@ class DataModule(LightningDataModule):
         if not training or (trainer := self._fitting) is None:
             return None if training else (0, 0)
         if isinstance(loader, StreamLoader):
-            return trainers.stream_position(trainer, loader, first)
-        return trainers.position(trainer, loader, first)
+            return running.stream_position(trainer, loader, first)
+        return running.position(trainer, loader, first)

@@ -9,18 +9,19 @@ import numpy as np
 import torch
 from torch.utils.data import get_worker_info
 
-from tvdata import arguments, memory, probe
+from tvdata import arguments, memory
 from tvdata.errors import one_of
-from tvdata.fetch.cargo import Cargo
-from tvdata.fetch.contents import Contents
-from tvdata.fetch.packing import Packing, is_plain
-from tvdata.fetch.shipping import Settings
 from tvdata.fields import parse_fields, parse_normalize
-from tvdata.packed import Manifest, PackedBatch
+from tvdata.packing.batch import Manifest, PackedBatch
+from tvdata.packing.buffer import Cargo
+from tvdata.packing.contents import Contents
+from tvdata.packing.manifest import Packing, is_plain
+from tvdata.packing.placement import Settings
 from tvdata.plan.plan import Plan
 from tvdata.plan.random import Rng, sample_keys
 from tvdata.plan.transform import apply, named, walk
 from tvdata.render import backend as backends
+from tvdata.render import self_check
 from tvdata.render.finishing import Finisher
 from tvdata.samples import columns
 
@@ -175,7 +176,7 @@ def _works(name: str, device: torch.device, plain: bool) -> bool:
         return render
 
     try:
-        probe.compare(renderer(name, device), renderer("torch", torch.device("cpu")), plain)
+        self_check.compare(renderer(name, device), renderer("torch", torch.device("cpu")), plain)
     except Exception as error:
         warnings.warn(
             f"tvdata's {name} backend is not usable on {device}, so the much slower torch backend renders "

@@ -23,7 +23,7 @@ from tvdata import sources
 from tvdata import transforms as T
 from tvdata.caching import store
 from tvdata.cli import main
-from tvdata.fetch import decode
+from tvdata.io import files as decode
 
 CHAIN = [T.RandomResizedCrop(12), T.RandomHorizontalFlip()]
 

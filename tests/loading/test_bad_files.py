@@ -135,7 +135,7 @@ def test_wrong_settings_are_refused(options, message):
 
 CAPPED = """
 import resource, sys
-from tvdata.fetch.decode import ImageFile
+from tvdata.io.files import ImageFile
 used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (used + 2**27,) * 2)
 for path in sys.argv[1:]:

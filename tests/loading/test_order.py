@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tvdata.loading.order import Order, chances, check_weights, occurrences
-from tvdata.loading.schedule import Schedule
+from tvdata.loading.sampler import Schedule
 
 
 class Labelled(list):

@@ -144,8 +144,10 @@ def test_the_model_keeps_its_other_batch_hooks():
 
 def test_a_packed_batch_is_moved_by_its_own_method(monkeypatch):
     moves = []
-    move = tvdata.packed.PackedBatch.to
-    monkeypatch.setattr(tvdata.packed.PackedBatch, "to", lambda *a, **k: moves.append(a[1]) or move(*a, **k))
+    move = tvdata.packing.batch.PackedBatch.to
+    monkeypatch.setattr(
+        tvdata.packing.batch.PackedBatch, "to", lambda *a, **k: moves.append(a[1]) or move(*a, **k)
+    )
     fit(module(val=None), max_steps=2)
     assert moves == [torch.device("cpu")] * 2
 

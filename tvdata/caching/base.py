@@ -11,8 +11,8 @@ from tqdm.auto import tqdm
 from tvdata.caching.settings import Cache
 from tvdata.caching.shrinking import Shrunk, shrink
 from tvdata.caching.store import Store, Writer
-from tvdata.deferred import Deferred, Stored
 from tvdata.fields import PIXEL_KINDS, Field
+from tvdata.io.lazy import Deferred, Stored
 from tvdata.samples import columns, pixels
 from tvdata.sources._base import Source
 

@@ -16,8 +16,8 @@ from PIL import Image
 from torch.utils.data import Dataset
 
 from tvdata.caching.store import DIGEST
-from tvdata.deferred import Deferred
 from tvdata.fields import Field
+from tvdata.io.lazy import Deferred
 from tvdata.samples.columns import as_array
 
 _DATA = (

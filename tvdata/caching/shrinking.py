@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch.nn.functional import interpolate
 
-from tvdata.deferred import Deferred
 from tvdata.fields import Field
+from tvdata.io.lazy import Deferred
 from tvdata.samples import pixels
 
 

@@ -12,7 +12,7 @@ from tvdata.caching import fingerprints
 from tvdata.caching.base import Cached, Decoded
 from tvdata.caching.store import DIGEST, Writer
 from tvdata.errors import SampleError
-from tvdata.fetch.decode import ImageFile, MaskFile
+from tvdata.io.files import ImageFile, MaskFile
 
 _CHUNK = 64
 

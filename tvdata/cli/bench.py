@@ -14,7 +14,6 @@ from hydra.utils import instantiate
 from lightning.pytorch import Callback, LightningModule, Trainer
 from omegaconf import DictConfig, OmegaConf
 
-from tvdata import trainers
 from tvdata.arguments import flag, positive
 from tvdata.cli import builders
 from tvdata.cli.verdict import Setup, verdict
@@ -22,8 +21,9 @@ from tvdata.datamodule import DataModule
 from tvdata.loading.streams import Stream
 from tvdata.loading.workers import auto_workers
 from tvdata.loading.wrappers import leaves
-from tvdata.packed import PackedBatch
+from tvdata.packing.batch import PackedBatch
 from tvdata.sources._base import Source
+from tvdata.trainer import running
 
 _KEPT = 3  # Batches that the later stages work on, and that warm them up.
 _STAGES = {
@@ -137,7 +137,7 @@ def _measure(
         trainer.fit(builders.model(cfg.model, data), cycle([batch]))
         if not watch.rate:
             raise ValueError("Training ended before the model was timed. Remove trainer.max_time.")
-        rates["model"], dtype = watch.rate, trainers.dtype(trainer)
+        rates["model"], dtype = watch.rate, running.dtype(trainer)
     rendered = (engine.finish(each, default_dtype=dtype) for each in cycle(packed))
     rates["render"] = Stopwatch(seconds, _KEPT, device).measure(len(b["tvdata"]["index"]) for b in rendered)
 

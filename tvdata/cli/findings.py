@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from tvdata.deferred import Deferred
-from tvdata.fetch.contents import Contents
 from tvdata.fields import Field
+from tvdata.io.lazy import Deferred
+from tvdata.packing.contents import Contents
 from tvdata.samples import columns, pixels, targets
 
 _SLACK = 1.0  # Annotation tools disagree by a pixel on where an image ends.

@@ -14,7 +14,7 @@ from tvdata.cli.findings import Findings, Moments, class_key, examine
 from tvdata.datamodule import DataModule
 from tvdata.engine import Engine
 from tvdata.loading import datasets
-from tvdata.loading.packer import Packer
+from tvdata.loading.reader import Packer
 from tvdata.loading.streams import Stream
 
 _CHUNK = 256

@@ -7,10 +7,10 @@ import torch
 from PIL import Image
 
 from tvdata.errors import one_of
-from tvdata.fetch.pil import pil_pixels
 from tvdata.fields import Field
 from tvdata.frames._launches import on_host
 from tvdata.frames._output import Output
+from tvdata.io.pil import pil_pixels
 from tvdata.samples import pixels
 
 # Where each order keeps grey, or red, green and blue. The first of each length is the default.

@@ -12,7 +12,7 @@ from torch.utils.data import ConcatDataset, Dataset, Subset, TensorDataset
 from tvdata.loading import huggingface
 from tvdata.loading.wrappers import leaves, map_leaves, reads_like
 from tvdata.sources._base import Source
-from tvdata.sources._doubts import DataWarning
+from tvdata.sources._warnings import DataWarning
 
 Ints = NDArray[np.int64]
 

@@ -7,12 +7,12 @@ from weakref import WeakSet
 from torch.utils.data import BatchSampler, DataLoader
 
 from tvdata.loading.order import generator
-from tvdata.loading.packer import Packer
-from tvdata.loading.schedule import Schedule, Ticket
+from tvdata.loading.reader import Packer
+from tvdata.loading.sampler import Schedule, Ticket
 from tvdata.loading.skipping import Delivery, Tally
 from tvdata.loading.state import VERSION, check_version
 from tvdata.loading.workers import Processes, on_threads
-from tvdata.packed import PackedBatch
+from tvdata.packing.batch import PackedBatch
 
 # Given a loader and whether this is its first pass: the epoch and step to start at, or None for no say.
 Position = Callable[["Loader", bool], tuple[int, int] | None]

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import distributed
 
-from tvdata.packed import PackedBatch
+from tvdata.packing.batch import PackedBatch
 
 _groups: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Mapping
 from typing import Any, NamedTuple
 
 from tvdata.errors import SampleError
-from tvdata.packed import PackedBatch
+from tvdata.packing.batch import PackedBatch
 
 Failures = dict[Hashable, str]
 

@@ -11,7 +11,7 @@ from torch.utils.data import Subset
 
 from tvdata.loading.classes import Ints, class_list, labels_of, with_classes
 from tvdata.loading.order import generator, occurrences
-from tvdata.sources._doubts import DataWarning
+from tvdata.sources._warnings import DataWarning
 
 
 @dataclass(frozen=True)

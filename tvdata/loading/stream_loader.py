@@ -15,7 +15,7 @@ from tvdata.loading.skipping import Tally
 from tvdata.loading.stream_reader import StreamReader
 from tvdata.loading.streams import Stream
 from tvdata.loading.workers import received, shut_down, unchanged
-from tvdata.packed import PackedBatch
+from tvdata.packing.batch import PackedBatch
 
 # A stream's length is unknown, so the share that may be skipped is of the samples so far, or of this many.
 MIN_SAMPLES = 1000

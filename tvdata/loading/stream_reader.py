@@ -17,8 +17,8 @@ from torch.utils.data._utils import worker as torch_worker
 
 from tvdata.errors import SampleError
 from tvdata.loading.order import generator
-from tvdata.loading.packer import Packer
-from tvdata.loading.schedule import Ticket
+from tvdata.loading.reader import Packer
+from tvdata.loading.sampler import Ticket
 from tvdata.loading.skipping import Delivery, Failures, unreadable
 from tvdata.loading.streams import Stream
 from tvdata.samples.columns import as_array

@@ -13,8 +13,8 @@ from typing import Any
 import torch
 from torch.utils.data import DataLoader
 
-from tvdata.loading.packer import Packer
-from tvdata.loading.schedule import Ticket
+from tvdata.loading.reader import Packer
+from tvdata.loading.sampler import Ticket
 from tvdata.loading.skipping import Delivery
 
 # Each worker holds whole batches in memory, so "auto" stops here on very large machines.

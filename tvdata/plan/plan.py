@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from tvdata import arguments
 from tvdata.errors import one_of
 from tvdata.plan import matrices
-from tvdata.plan.draft import Draft
+from tvdata.plan.state import Draft
 from tvdata.plan.steps import (
     Border,
     Fill,

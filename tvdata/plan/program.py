@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from tvdata.plan import table as t
-from tvdata.plan.draft import Draft, Segment
 from tvdata.plan.geometry import Geometry
 from tvdata.plan.lowering import Style, lower
+from tvdata.plan.state import Draft, Segment
 from tvdata.plan.steps import Call, Layer, Opcode
 from tvdata.plan.table import Launch
 

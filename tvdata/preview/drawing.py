@@ -19,7 +19,7 @@ from tvdata.fields import Normalization
 from tvdata.loading import datasets
 from tvdata.loading.classes import labels_of
 from tvdata.loading.order import generator, occurrences
-from tvdata.loading.packer import MAX_STAND_INS
+from tvdata.loading.reader import MAX_STAND_INS
 from tvdata.loading.splits import Part
 from tvdata.loading.stream_reader import Solitude
 from tvdata.loading.streams import Stream

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from tvdata import memory
-from tvdata.packed import Encoded, Lent, PackedBatch, Picture, Resident, Slot, SoftLabel
+from tvdata.packing.batch import Encoded, Lent, PackedBatch, Picture, Resident, Slot, SoftLabel
 from tvdata.plan.program import Stage
 from tvdata.render import inputs
 from tvdata.render.backend import Backend

@@ -8,8 +8,8 @@ from weakref import WeakValueDictionary
 import numpy as np
 import torch
 
-from tvdata.deferred import Deferred
-from tvdata.packed import Encoded, Resident
+from tvdata.io.lazy import Deferred
+from tvdata.packing.batch import Encoded, Resident
 
 _CHUNK = 1 << 26
 _uploads: WeakValueDictionary[tuple[Any, ...], torch.Tensor] = WeakValueDictionary()

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from tvdata.deferred import Deferred
-from tvdata.fetch.decode import ImageFile, MaskFile
-from tvdata.fetch.pil import pil_ids, pil_pixels
 from tvdata.fields import LARGEST_ID, Field, is_other_layout
+from tvdata.io.files import ImageFile, MaskFile
+from tvdata.io.lazy import Deferred
+from tvdata.io.pil import pil_ids, pil_pixels
 from tvdata.samples.columns import as_array
 
 Pixels = np.ndarray | Deferred

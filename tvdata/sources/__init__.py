@@ -2,12 +2,12 @@
 
 from tvdata.sources._base import Source
 from tvdata.sources._coco import Coco
-from tvdata.sources._doubts import DataWarning
 from tvdata.sources._folder import ImageFolder
 from tvdata.sources._idx import Idx
 from tvdata.sources._masks import MaskFolder
 from tvdata.sources._table import Table
 from tvdata.sources._voc import Voc
+from tvdata.sources._warnings import DataWarning
 from tvdata.sources._yolo import Yolo
 
 __all__ = ["Coco", "DataWarning", "Idx", "ImageFolder", "MaskFolder", "Source", "Table", "Voc", "Yolo"]

@@ -8,11 +8,11 @@ import numpy as np
 
 from tvdata.arguments import integer
 from tvdata.errors import SampleError, one_of
-from tvdata.fetch.decode import MODES, ImageFile
+from tvdata.io.files import MODES, ImageFile
 from tvdata.sources._base import Source
-from tvdata.sources._doubts import Doubts
 from tvdata.sources._files import located
 from tvdata.sources._strings import Strings
+from tvdata.sources._warnings import Doubts
 
 MAX_INSTANCES = 100_000
 _SIZE_RULES = ("raise", "scale", "ignore")

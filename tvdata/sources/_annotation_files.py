@@ -9,8 +9,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from tvdata.sources._doubts import Doubts
 from tvdata.sources._files import marked_encoding
+from tvdata.sources._warnings import Doubts
 
 MAX_DEPTH = 64
 _XML_ENCODING = re.compile(rb"""\s*<\?xml[^>]{1,80}encoding\s*=\s*["']([\w.-]+)""")

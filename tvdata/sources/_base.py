@@ -10,7 +10,7 @@ from typing import Any, Self, SupportsIndex
 import numpy as np
 from torch.utils.data import Dataset
 
-from tvdata.deferred import Deferred
+from tvdata.io.lazy import Deferred
 
 
 class Source(Dataset[dict[str, Any]], ABC):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tvdata.sources._annotation_files import brief, coordinate, read_text, too_deep
-from tvdata.sources._doubts import Doubts
+from tvdata.sources._warnings import Doubts
 
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _CHUNK = 1 << 20

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tvdata.deferred import Deferred
 from tvdata.errors import SampleError
+from tvdata.io.lazy import Deferred
 from tvdata.sources._annotation_files import brief
 from tvdata.sources._coco_json import coordinates, required
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from tvdata.errors import one_of
-from tvdata.fetch.decode import MODES, ImageFile
+from tvdata.io.files import MODES, ImageFile
 from tvdata.sources._base import Source, some
-from tvdata.sources._doubts import Doubts
 from tvdata.sources._files import existing_folder, image_suffixes, listing, walk
 from tvdata.sources._strings import Strings
+from tvdata.sources._warnings import Doubts
 
 _SPLIT_NAMES = frozenset({"train", "training", "val", "valid", "validation", "test", "testing"})
 

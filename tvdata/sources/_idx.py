@@ -13,9 +13,9 @@ import numpy as np
 from PIL import Image
 
 from tvdata.arguments import integer
-from tvdata.deferred import Deferred
 from tvdata.errors import one_of
-from tvdata.fetch.decode import MODES
+from tvdata.io.files import MODES
+from tvdata.io.lazy import Deferred
 from tvdata.sources._base import Source, class_names
 from tvdata.sources._files import existing_file
 

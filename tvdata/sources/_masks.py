@@ -9,11 +9,11 @@ import numpy as np
 
 from tvdata.arguments import integer
 from tvdata.errors import SampleError, one_of
-from tvdata.fetch.decode import MODES, ImageFile, MaskFile
+from tvdata.io.files import MODES, ImageFile, MaskFile
 from tvdata.sources._base import Source, class_names, some
-from tvdata.sources._doubts import Doubts
 from tvdata.sources._files import existing_folder, image_suffixes, walk
 from tvdata.sources._strings import Strings
+from tvdata.sources._warnings import Doubts
 
 _PROBED = 8
 

@@ -10,8 +10,8 @@ from itertools import islice
 
 from tvdata.errors import choices
 from tvdata.sources._base import some
-from tvdata.sources._doubts import Doubts
 from tvdata.sources._files import IMAGE_SUFFIXES, marked_encoding
+from tvdata.sources._warnings import Doubts
 
 _DELIMITERS = ",;\t|"
 _HEADER_LINES = 100

@@ -10,12 +10,12 @@ import numpy as np
 
 from tvdata.arguments import is_sequence
 from tvdata.errors import one_of
-from tvdata.fetch.decode import MODES, ImageFile, MaskFile
+from tvdata.io.files import MODES, ImageFile, MaskFile
 from tvdata.sources._base import Source, class_names, some
 from tvdata.sources._cells import Labels, Numbers, Paths, Texts
-from tvdata.sources._doubts import Doubts
 from tvdata.sources._files import existing_file, existing_folder
 from tvdata.sources._rows import Rows
+from tvdata.sources._warnings import Doubts
 
 _FILE_KINDS = ("image", "mask", "dense")
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")

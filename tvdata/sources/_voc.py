@@ -11,9 +11,9 @@ from tvdata.arguments import flag, integer
 from tvdata.errors import choices, one_of
 from tvdata.sources._annotated import MAX_INSTANCES, Annotated, Objects
 from tvdata.sources._annotation_files import MAX_DEPTH, brief, class_name, coordinate, read_lines
-from tvdata.sources._doubts import Doubts
 from tvdata.sources._files import existing_folder, image_suffixes, listing, walk
 from tvdata.sources._voc_xml import Element, parse
+from tvdata.sources._warnings import Doubts
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _FLAGS = {"": 0, "0": 0, "false": 0, "unspecified": 0, "1": 1, "true": 1}

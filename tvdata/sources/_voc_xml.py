@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from xml.parsers import expat
 
 from tvdata.sources._annotation_files import read_text, too_deep
-from tvdata.sources._doubts import Doubts
+from tvdata.sources._warnings import Doubts
 
 
 @dataclass

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from tvdata.arguments import flag, integer
-from tvdata.fetch.decode import ImageFile
+from tvdata.io.files import ImageFile
 from tvdata.sources._annotated import MAX_INSTANCES, Annotated, Objects
 from tvdata.sources._annotation_files import MAX_DEPTH, brief, coordinate, distinct, read_lines
 from tvdata.sources._base import class_names

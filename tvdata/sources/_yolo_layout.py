@@ -9,8 +9,8 @@ import yaml
 from tvdata.errors import choices
 from tvdata.sources._annotation_files import brief, class_name, read_lines, read_text, too_deep
 from tvdata.sources._base import some
-from tvdata.sources._doubts import Doubts
 from tvdata.sources._files import listing, located, walk
+from tvdata.sources._warnings import Doubts
 
 MAX_CLASSES = 1_000_000
 NAME_FILES = ("classes.txt", "obj.names", "classes.names")

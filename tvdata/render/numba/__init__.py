@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import torch
 
 from tvdata import memory
-from tvdata.packed import Lent
+from tvdata.packing.batch import Lent
 from tvdata.plan.table import Launch
 from tvdata.render.numba.workspace import Workspace, scratch_sizes
 

@@ -10,14 +10,14 @@ from torch.utils.data import ConcatDataset, Dataset, Subset, get_worker_info
 
 from tvdata.engine import Engine
 from tvdata.errors import SampleError
-from tvdata.fetch.decode import PixelLimit
+from tvdata.io.files import PixelLimit
 from tvdata.loading.classes import Relabelled
 from tvdata.loading.order import generator
-from tvdata.loading.schedule import Ticket
+from tvdata.loading.sampler import Ticket
 from tvdata.loading.skipping import Delivery, Failures, culprit, unreadable
 from tvdata.loading.splits import Part
 from tvdata.loading.wrappers import leaves, map_leaves, reads_like
-from tvdata.packed import PackedBatch
+from tvdata.packing.batch import PackedBatch
 from tvdata.sources._base import Source
 
 MAX_STAND_INS = 100

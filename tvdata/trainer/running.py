@@ -11,9 +11,9 @@ from filelock import FileLock
 from lightning.pytorch import Trainer
 from lightning_utilities.core.apply_func import apply_to_collection
 
-from tvdata import progress
 from tvdata.loading.loader import Loader
 from tvdata.loading.stream_loader import StreamLoader
+from tvdata.trainer import resume
 
 _DTYPES = {"16": torch.float16, "bf16": torch.bfloat16, "64": torch.float64}
 
@@ -54,7 +54,7 @@ def stream_position(trainer: Trainer, loader: StreamLoader, first: bool) -> tupl
 def mend_progress(trainer: Trainer) -> None:
     """Mend the loop counters of the checkpoint that is being loaded, before Lightning restores them."""
     if loop := _loop_being_loaded(trainer):
-        progress.mend(loop)
+        resume.mend(loop)
 
 
 def ranks(trainer: Trainer | None) -> tuple[int, int]:

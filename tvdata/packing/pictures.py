@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from tvdata.deferred import Deferred, Stored
-from tvdata.fetch import colours, dense
-from tvdata.fetch.shipping import Settings, jpegs, ship, ship_encoded, ship_whole
 from tvdata.fields import Normalization
-from tvdata.packed import Picture
+from tvdata.io.lazy import Deferred, Stored
+from tvdata.packing import colours, dense
+from tvdata.packing.batch import Picture
+from tvdata.packing.placement import Settings, jpegs, ship, ship_encoded, ship_whole
 from tvdata.plan.geometry import Geometry
 from tvdata.plan.lowering import Style
 from tvdata.plan.plan import kernel_for

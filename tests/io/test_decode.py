@@ -6,8 +6,8 @@ import pytest
 from PIL import Image, ImageOps
 
 from tvdata.errors import SampleError
-from tvdata.fetch.decode import ImageFile, MaskFile
-from tvdata.fetch.pil import pil_ids, pil_pixels
+from tvdata.io.files import ImageFile, MaskFile
+from tvdata.io.pil import pil_ids, pil_pixels
 
 
 def noise(*shape, dtype=np.uint8):

@@ -9,8 +9,8 @@ import tvdata
 from tests.helpers import DEVICE, LEVEL, noise, run
 from tvdata import transforms as T
 from tvdata.engine import Engine, _line_copier
-from tvdata.fetch import jpeg
-from tvdata.fetch.cargo import Cargo
+from tvdata.io import jpeg
+from tvdata.packing.buffer import Cargo
 
 
 def scene(height, width, seed=0):

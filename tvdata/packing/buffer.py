@@ -12,7 +12,7 @@ import torch
 from torch.utils.data import get_worker_info
 
 from tvdata import memory
-from tvdata.packed import Lent, Slot
+from tvdata.packing.batch import Lent, Slot
 
 _ALIGNMENT = 64
 _LINE_ALIGNMENT = 32

@@ -9,8 +9,8 @@ from typing import Any, NoReturn
 import numpy as np
 import torch
 
-from tvdata.deferred import Deferred
 from tvdata.fields import Field
+from tvdata.io.lazy import Deferred
 from tvdata.plan.program import Program
 
 

@@ -5,11 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from tvdata.fetch.pictures import PixelColumn
 from tvdata.fields import INSTANCE_KINDS, PIXEL_KINDS, TARGET_KINDS, Field
+from tvdata.packing.pictures import PixelColumn
 from tvdata.plan import matrices
-from tvdata.plan.draft import Draft
 from tvdata.plan.instances import Instances
+from tvdata.plan.state import Draft
 from tvdata.plan.steps import Move
 from tvdata.samples import kept, targets, tv
 from tvdata.samples.columns import Column

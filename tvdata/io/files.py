@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
-from tvdata.deferred import Deferred
 from tvdata.errors import SampleError, one_of
-from tvdata.fetch import jpeg, npy, pil
+from tvdata.io import jpeg, npy, pil
+from tvdata.io.lazy import Deferred
 
 MODES = ("RGB", "L", "RGBA", None)
 

@@ -6,14 +6,14 @@ import numpy as np
 import torch
 
 from tvdata.errors import choices
-from tvdata.fetch.contents import Contents
-from tvdata.fetch.shipping import Settings
 from tvdata.fields import INSTANCE_KINDS
-from tvdata.packed import Picture, SoftLabel
+from tvdata.packing.batch import Picture, SoftLabel
+from tvdata.packing.contents import Contents
+from tvdata.packing.placement import Settings
 from tvdata.plan import polygons
-from tvdata.plan.draft import Draft
 from tvdata.plan.instances import Instances
 from tvdata.plan.program import Route
+from tvdata.plan.state import Draft
 from tvdata.samples import kept, targets
 from tvdata.samples.columns import Column
 

@@ -7,13 +7,13 @@ from typing import Any
 from tvdata.caching.settings import Cache
 from tvdata.engine import Engine
 from tvdata.errors import choices
-from tvdata.fetch.decode import PixelLimit
+from tvdata.io.files import PixelLimit
 from tvdata.loading import datasets
 from tvdata.loading.caching import cached
 from tvdata.loading.loader import Loader
 from tvdata.loading.order import Order
-from tvdata.loading.packer import Packer
-from tvdata.loading.schedule import Schedule, SequentialSchedule
+from tvdata.loading.reader import Packer
+from tvdata.loading.sampler import Schedule, SequentialSchedule
 from tvdata.loading.settings import Sampling
 from tvdata.loading.skipping import Tally
 from tvdata.loading.splits import Part, Splits

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tvdata.fetch.decode import ImageFile
+from tvdata.io.files import ImageFile
 
 cv2 = pytest.importorskip("cv2")
 

@@ -6,7 +6,7 @@ import sys
 import numpy as np
 from PIL import Image, ImageFile
 
-from tvdata.fetch.jpeg import ORIENTATION_TAG
+from tvdata.io.jpeg import ORIENTATION_TAG
 
 _KEPT_MODES = ("L", "LA", "RGB", "RGBA", "F")
 _PLAIN_MODES = {"1": "L", "La": "LA", "PA": "RGBA", "RGBa": "RGBA"}

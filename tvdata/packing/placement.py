@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from tvdata.deferred import Deferred, Stored
 from tvdata.errors import one_of
-from tvdata.fetch.cargo import Cargo, lend
 from tvdata.fields import Normalization
-from tvdata.packed import Encoded, Resident
+from tvdata.io.lazy import Deferred, Stored
+from tvdata.packing.batch import Encoded, Resident
+from tvdata.packing.buffer import Cargo, lend
 from tvdata.plan.program import Storage
 
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from tvdata.fields import Field
 from tvdata.plan import matrices
-from tvdata.plan.draft import Draft
 from tvdata.plan.lowering import per_channel
+from tvdata.plan.state import Draft
 from tvdata.plan.steps import Warp
 
 

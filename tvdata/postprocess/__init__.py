@@ -1,0 +1,1 @@
+"""What follows a batch: the formats that detectors take, and mapping predictions back."""

@@ -1,0 +1,103 @@
+"""From a batch to the targets that detectors take."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from tvdata.arguments import integer, is_sequence
+from tvdata.errors import choices, one_of
+from tvdata.fields import BOX_FORMATS
+from tvdata.postprocess.measures import canvas_size, object_areas
+
+_INSTANCE_KEYS = ("boxes", "labels", "masks", "keypoints", "iscrowd")
+
+
+def to_targets(
+    batch: Mapping[str, Any],
+    *,
+    label_offset: int = 1,
+    box_format: str = "xyxy",
+    normalized: bool = False,
+    keys: Sequence[str] = (),
+) -> list[dict[str, Any]]:
+    """Return one dict a sample, holding its real instances and no padding.
+
+    The dicts have whichever of `boxes`, `labels`, `masks`, `keypoints`, `iscrowd`, `area` and `image_id` the
+    batch has. `area` is measured in the batch's pixels, from the masks or else the boxes. The instances are
+    counted on the device, so this waits for it.
+
+    Args:
+        batch: From a `DataModule` or a `Pipeline`.
+        label_offset: Added to class ids in `labels`. torchvision's detectors take 0 for the background.
+        box_format: `"xyxy"`, `"xywh"` or `"cxcywh"`.
+        normalized: Whether coordinates are divided by the width and height in `batch["tvdata"]["size"]`.
+        keys: Further instance fields to include.
+    """
+    one_of("box_format", box_format, BOX_FORMATS)
+    if "instance_valid" not in batch and "image_id" in batch:
+        batch = _without_objects(batch)
+    if "instance_valid" not in batch:
+        raise ValueError(f"The batch has no instance fields, such as boxes: its keys are {list(batch)}.")
+    values = _instance_values(batch, keys)
+    if (box_format != "xyxy" or normalized) and not {"boxes", "keypoints"} & set(values):
+        raise ValueError(f"box_format and normalized need the key 'boxes', but the batch has {list(batch)}.")
+    if "area" in batch and (area := object_areas(values)) is not None:
+        values["area"] = area
+    extent = batch["tvdata"]["size"].flip(1)[:, None] if normalized else 1
+    if "boxes" in values:
+        low, high = (corner / extent for corner in values["boxes"].split(2, dim=2))
+        forms = {"xyxy": (low, high), "xywh": (low, high - low), "cxcywh": ((low + high) / 2, high - low)}
+        values["boxes"] = torch.cat(forms[box_format], dim=2)
+    if "keypoints" in values and isinstance(extent, Tensor):
+        points, visibility = values["keypoints"].split(2, dim=3)
+        values["keypoints"] = torch.cat([points / extent[:, None], visibility], dim=3)
+    if "labels" in values:
+        values["labels"] = _shifted(values["labels"], integer("label_offset", label_offset))
+    return [
+        {key: value[row][:count] for key, value in values.items()}
+        | ({"image_id": batch["image_id"][row]} if "image_id" in batch else {})
+        for row, count in enumerate(batch["instance_valid"].sum(1).tolist())
+    ]
+
+
+def _instance_values(batch: Mapping[str, Any], keys: Sequence[str]) -> dict[str, Any]:
+    """Return the fields that go into the targets. A key that was only kept has no row for each instance."""
+    if not is_sequence(keys):
+        raise TypeError(f"keys={keys!r} must be a list of keys.")
+    shape = batch["instance_valid"].shape
+    padded = {k: v for k, v in batch.items() if isinstance(v, Tensor) and v.shape[:2] == shape}
+    del padded["instance_valid"]
+    for key in set(keys) - set(padded):
+        if key not in batch:
+            raise ValueError(f"keys= names {key!r}, which the batch lacks. {choices(key, batch)}")
+        raise ValueError(f"keys= names {key!r}, which is no instance field. Declare it as 'per_instance'.")
+    if not (values := {key: padded[key] for key in (*_INSTANCE_KEYS, *keys) if key in padded}):
+        raise ValueError(
+            f"The batch's instance fields have unusual keys. Name them in keys=: {list(padded)}."
+        )
+    return values
+
+
+def _shifted(labels: Tensor, offset: int) -> Tensor:
+    """Return class ids as int64 plus `offset`, whatever their type. Vectors stay as they are."""
+    if labels.shape[2:] not in ((), (1,)):
+        return labels
+    if labels.is_floating_point() and bool((labels != labels.round()).any()):
+        if offset:
+            raise ValueError("'labels' holds fractions, which are no class ids. Pass label_offset=0.")
+        return labels
+    return labels.long() + offset
+
+
+def _without_objects(batch: Mapping[str, Any]) -> dict[str, Any]:
+    """Add empty instance fields. torchvision's COCO wrapper gives an image without objects only its id."""
+    none = batch["tvdata"]["index"][:, None][:, :0]
+    empty = {
+        "instance_valid": none.bool(),
+        "labels": none,
+        "boxes": none.new_zeros(*none.shape, 4, dtype=torch.float32),
+        "masks": none.new_zeros(*none.shape, *canvas_size(batch), dtype=torch.bool),
+    }
+    return empty | dict(batch)

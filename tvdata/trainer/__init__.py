@@ -1,0 +1,1 @@
+"""What is read from a running Trainer, and how its checkpoints resume."""
