@@ -16,7 +16,7 @@ from tvdata.caching.settings import Cache, parse_cache
 from tvdata.engine import Engine
 from tvdata.errors import one_of
 from tvdata.loading import datasets, state
-from tvdata.loading.factory import Supply, missing
+from tvdata.loading.factory import LoaderFactory, missing
 from tvdata.loading.loader import Live, Loader
 from tvdata.loading.settings import Sampling, held_fractions
 from tvdata.loading.stream_loader import StreamLoader
@@ -101,7 +101,7 @@ class DataModule(LightningDataModule):
         given: dict[str, Any] = {}
         for split, value in zip(datasets.SPLITS, (train, val, test, predict), strict=True):
             given.update(datasets.entries(split, value))
-        self._supply = Supply(
+        self._factory = LoaderFactory(
             given=given,
             fractions=held_fractions({"val": val_fraction, "test": test_fraction}, given),
             split_seed=integer("split_seed", split_seed, 0),
@@ -127,7 +127,7 @@ class DataModule(LightningDataModule):
         self.batch_size, self.eval_batch_size, self.num_workers = batch_size, eval_batch_size, num_workers
         for key in ("train", "val"):  # Fail now, not at the first batch.
             self._batch_size(key == "train")
-            self._supply.new_engine(self._supply.transforms(key))
+            self._factory.new_engine(self._factory.transforms(key))
         self._workers()
 
         self._prepared = False
@@ -148,8 +148,8 @@ class DataModule(LightningDataModule):
     @property
     def skipped(self) -> dict[str, list[str]]:
         """For each split, a message for each sample that `on_error="skip"` has skipped on this rank."""
-        tallies = self._supply.tallies.items()
-        return {key: list(tally.messages.values()) for key, tally in tallies if tally.messages}
+        skip_logs = self._factory.skip_logs.items()
+        return {key: list(skip_log.messages.values()) for key, skip_log in skip_logs if skip_log.messages}
 
     def batches(
         self, split: str, *, epoch: int = 0, device: torch.device | str = "cpu"
@@ -211,14 +211,14 @@ class DataModule(LightningDataModule):
 
     def prepare_data(self) -> None:
         """Call each dataset function, so that it can download."""
-        if not self._prepared and not self._supply.is_built:
-            for make in filter(datasets.is_factory, self._supply.given.values()):
+        if not self._prepared and not self._factory.is_built:
+            for make in filter(datasets.is_factory, self._factory.given.values()):
                 make()
         self._prepared = True
 
     def setup(self, stage: str | None = None) -> None:
         """Build every split, whatever the stage, because all of them decide the class list."""
-        self._supply.build()
+        self._factory.build()
         if stage is not None and (trainer := self._running):
             # Ranks share one order even if each has seeded itself differently.
             self._run_seed = trainer.strategy.broadcast(running.global_seed())
@@ -252,7 +252,7 @@ class DataModule(LightningDataModule):
         saved = {"version": state.VERSION, "seed": self._current_seed()}
         # The Tuner reloads a checkpoint from before the first step with another batch size.
         started = self.trainer is None or self.trainer.fit_loop.total_batch_idx >= 0
-        return saved | self._training_state() if started and "train" in self._supply.given else saved
+        return saved | self._training_state() if started and "train" in self._factory.given else saved
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Take over the seed unless one was given, and warn if training cannot go on exactly."""
@@ -262,7 +262,7 @@ class DataModule(LightningDataModule):
             running.mend_progress(self._fitting)
         elif self._running:
             return
-        if "samples" in state_dict and "train" in self._supply.given:
+        if "samples" in state_dict and "train" in self._factory.given:
             current = {"seed": self._current_seed(), **self._training_state()}
             if message := state.changes(state_dict, current):
                 warnings.warn(message, stacklevel=2)
@@ -285,13 +285,13 @@ class DataModule(LightningDataModule):
     def _fitting(self) -> Trainer | None:
         return self.trainer if self._running and self._running.state.fn == "fit" else None
 
-    def _ready(self) -> Supply:
+    def _ready(self) -> LoaderFactory:
         """Return the supply, once its datasets are prepared."""
-        if not self._supply.is_built and not self._running:
+        if not self._factory.is_built and not self._running:
             with running.in_turn():  # No Trainer has picked one rank to download.
                 self.prepare_data()
             self.setup()
-        return self._supply
+        return self._factory
 
     def _current_seed(self) -> int:
         return next(seed for seed in (self._seed, self._run_seed, running.global_seed()) if seed is not None)
@@ -321,9 +321,9 @@ class DataModule(LightningDataModule):
     def _loader(
         self, key: str, epoch: int = 0, device: torch.device | None = None, follow: bool = True
     ) -> Loader | StreamLoader:
-        supply, trainer, training = self._ready(), self._running, key == "train"
+        factory, trainer, training = self._ready(), self._running, key == "train"
         device = device or (trainer.strategy.root_device if trainer else None)
-        return supply.loader(
+        return factory.loader(
             key,
             seed=self._current_seed(),
             epoch=epoch,

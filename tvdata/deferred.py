@@ -1,5 +1,5 @@
 """The base class of lazy pixels, under the name by which users' sources import it."""
 
-from tvdata.io.lazy import Deferred
+from tvdata.io.lazy import LazyPixels as Deferred
 
 __all__ = ["Deferred"]

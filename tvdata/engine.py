@@ -13,9 +13,9 @@ from tvdata import arguments, memory
 from tvdata.errors import one_of
 from tvdata.fields import parse_fields, parse_normalize
 from tvdata.packing.batch import Manifest, PackedBatch
-from tvdata.packing.buffer import Cargo
+from tvdata.packing.buffer import BufferBuilder
 from tvdata.packing.contents import Contents
-from tvdata.packing.manifest import Packing, is_plain
+from tvdata.packing.manifest import ManifestBuilder, is_plain
 from tvdata.packing.placement import Settings
 from tvdata.plan.plan import Plan
 from tvdata.plan.random import Rng, sample_keys
@@ -107,18 +107,20 @@ class Engine:
         values, count = columns.gather(samples, self.fields)
         indices = _per_sample("indices", indices(count) if callable(indices) else indices, count, np.int64)
         contents = Contents(columns.classify(values, self.fields, indices))
-        draft = contents.draft()
+        state = contents.state()
         keys = sample_keys(
             self.seed, epoch, indices, _per_sample("occurrences", occurrences, count, np.int64)
         )
-        apply(self.transforms, Plan(draft, epoch), Rng(keys))
+        apply(self.transforms, Plan(state, epoch), Rng(keys))
 
-        plain, cargo = is_plain(draft), Cargo()
+        plain, cargo = is_plain(state), BufferBuilder()
         lends = in_place and self.backend_name(torch.device("cpu"), plain) == "numba"
         settings = Settings(cargo, self.normalize, self.planar, lends, encoded)
-        packing = Packing(contents, settings, _per_sample("filler", filler, count, bool), self._classes)
+        packing = ManifestBuilder(
+            contents, settings, _per_sample("filler", filler, count, bool), self._classes
+        )
         with memory.arena():
-            tree = packing.tree(draft)
+            tree = packing.tree(state)
         # A worker process would have to load numba for itself.
         compiled = cargo.size > _WORTH_A_KERNEL and self.backend != "torch" and get_worker_info() is None
         buffer = cargo.seal(pin, _line_copier() if compiled else None)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tvdata.loading.order import Order, chances, check_weights, occurrences
-from tvdata.loading.sampler import Schedule
+from tvdata.loading.sampler import RankSampler
 
 
 class Labelled(list):
@@ -69,9 +69,9 @@ def test_bad_sampler_results(returned, message):
         Order(range(4), sampler=lambda dataset, epoch: returned)(0)
 
 
-def rows(ticket):
+def rows(request):
     return list(
-        zip(ticket.indices.tolist(), ticket.occurrences.tolist(), ticket.filler.tolist(), strict=True)
+        zip(request.indices.tolist(), request.occurrences.tolist(), request.filler.tolist(), strict=True)
     )
 
 
@@ -79,24 +79,28 @@ def rows(ticket):
 @pytest.mark.parametrize("size", [7, 12, 13])
 def test_three_ranks_take_the_steps_of_one(size, drop_last):
     order = Order(range(size), shuffle=True, repeats=2)
-    alone = Schedule(order, None, batch_size=6, drop_last=drop_last)
-    ranks = [Schedule(order, None, batch_size=2, drop_last=drop_last, rank=r, world_size=3) for r in range(3)]
-    for whole, *shares in zip(alone.tickets(1), *(rank.tickets(1) for rank in ranks), strict=True):
+    alone = RankSampler(order, None, batch_size=6, drop_last=drop_last)
+    ranks = [
+        RankSampler(order, None, batch_size=2, drop_last=drop_last, rank=r, world_size=3) for r in range(3)
+    ]
+    for whole, *shares in zip(alone.requests(1), *(rank.requests(1) for rank in ranks), strict=True):
         assert len({len(share.indices) for share in shares}) == 1
         assert sorted(row for share in shares for row in rows(share) if not row[2]) == sorted(rows(whole))
 
 
 def test_more_ranks_than_samples():
-    ranks = [Schedule(Order(range(2)), None, batch_size=4, rank=r, world_size=5) for r in range(5)]
-    assert [rows(*rank.tickets(0))[0][::2] for rank in ranks] == [(r % 2, r >= 2) for r in range(5)]
+    ranks = [RankSampler(Order(range(2)), None, batch_size=4, rank=r, world_size=5) for r in range(5)]
+    assert [rows(*rank.requests(0))[0][::2] for rank in ranks] == [(r % 2, r >= 2) for r in range(5)]
 
 
 def test_drop_last_that_leaves_nothing():
     with pytest.raises(ValueError, match="drop_last=True leaves no batch"):
-        Schedule(Order(range(3)), None, batch_size=4, drop_last=True)
+        RankSampler(Order(range(3)), None, batch_size=4, drop_last=True)
 
 
 def test_a_sampler_that_changes_the_number_of_steps():
-    schedule = Schedule(Order(range(9), sampler=lambda dataset, epoch: range(2 + epoch)), None, batch_size=2)
+    rank_sampler = RankSampler(
+        Order(range(9), sampler=lambda dataset, epoch: range(2 + epoch)), None, batch_size=2
+    )
     with pytest.raises(ValueError, match="2 steps for epoch 1, but this loader has 1"):
-        next(schedule.tickets(1))
+        next(rank_sampler.requests(1))

@@ -20,11 +20,11 @@ def test_threads_keep_order_and_run_a_bounded_way_ahead():
     class Doubler:
         pin = False
 
-        def __getitem__(self, ticket):
-            return 2 * ticket
+        def __getitem__(self, request):
+            return 2 * request
 
-    tickets = iter(range(100))
-    batches = workers.on_threads(Doubler(), tickets, 3)
+    requests = iter(range(100))
+    batches = workers.on_threads(Doubler(), requests, 3)
     assert [next(batches) for _ in range(10)] == list(range(0, 20, 2))
     batches.close()
-    assert next(tickets) == 14
+    assert next(requests) == 14

@@ -10,7 +10,7 @@ from tests.helpers import DEVICE, LEVEL, noise, run
 from tvdata import transforms as T
 from tvdata.engine import Engine, _line_copier
 from tvdata.io import jpeg
-from tvdata.packing.buffer import Cargo
+from tvdata.packing.buffer import BufferBuilder
 
 
 def scene(height, width, seed=0):
@@ -114,7 +114,7 @@ def test_crops_are_packed_byte_for_byte(compiled, channels):
     images = [noise(40, 90 + n, channels, n) for n in range(len(widths) - 1)] + [noise(40, 6, channels, 9)]
     corner = np.stack([np.arange(len(widths)), np.full(len(widths), 5)], axis=1)
     end = np.stack([np.full(len(widths), 40), 5 + widths], axis=1)
-    cargo = Cargo()
+    cargo = BufferBuilder()
     cargo.add_array(np.ones(3))
     addresses = np.array([image.ctypes.data for image in images])
     slot, starts, strides = cargo.add_crops(images, addresses, corner, end)

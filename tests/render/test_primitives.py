@@ -13,7 +13,7 @@ BILINEAR = InterpolationMode.BILINEAR
 
 
 def op(code, *parameters, **options):
-    return Steps(lambda plan: plan._draft.op(code, *parameters, **options))
+    return Steps(lambda plan: plan._state.op(code, *parameters, **options))
 
 
 def as_bytes(function):
@@ -22,7 +22,7 @@ def as_bytes(function):
 
 def sharpen(plan):
     box = np.ones((len(plan), 3))
-    plan._draft.filter(Filter(plan.active, None, box, box * -1 / 13, np.full(len(plan), 2 - 4 / 13), True))
+    plan._state.filter(Filter(plan.active, None, box, box * -1 / 13, np.full(len(plan), 2 - 4 / 13), True))
     plan.scale_values(1)
 
 
@@ -84,7 +84,7 @@ def mosaic(plan):
             [([0, 0, 9, 12], [-1, -2], 1), ([7, 8, 16, 19], [5, 6], 1), ([2, 3, 11, 15], [0, 1], 0.3)]
         )
     ]
-    plan._draft.mix(np.tile([17, 20], (len(plan), 1)), (0.4,), layers)
+    plan._state.mix(np.tile([17, 20], (len(plan), 1)), (0.4,), layers)
 
 
 def displace(plan):
@@ -94,7 +94,7 @@ def displace(plan):
 
 def averaged(plan):
     chains = [lambda: plan.rotate(20), lambda: plan.scale_values(0.5)]
-    plan._draft.blend(chains, np.tile([0.2, 0.3, 0.5], (len(plan), 1)))
+    plan._state.blend(chains, np.tile([0.2, 0.3, 0.5], (len(plan), 1)))
 
 
 PERSPECTIVE = [[0.9, 0.2, 1], [-0.1, 1.1, 2], [0.02, 0.01, 1]]
@@ -109,9 +109,9 @@ CHAINS = {
         p.rotate(-10, fill=0.5),
     ),
     "displacement": displace,
-    "erase": lambda p: p._draft.op(Opcode.ERASE, 2, 3, 9, 14, 5, 6, value="random"),
-    "noise": lambda p: p._draft.op(Opcode.NOISE, [7, 8, 9], 2**24 - 1, 0, 0.2, 1),
-    "statistics": lambda p: [p._draft.op(*step) for step in [(Opcode.CONTRAST, 0.5), (Opcode.AUTOCONTRAST,)]],
+    "erase": lambda p: p._state.op(Opcode.ERASE, 2, 3, 9, 14, 5, 6, value="random"),
+    "noise": lambda p: p._state.op(Opcode.NOISE, [7, 8, 9], 2**24 - 1, 0, 0.2, 1),
+    "statistics": lambda p: [p._state.op(*step) for step in [(Opcode.CONTRAST, 0.5), (Opcode.AUTOCONTRAST,)]],
     "filter wider than the image": lambda p: p.convolve(np.linspace(0, 0.04, 41), [0.2, 0.5, 0.3]),
     "layers": lambda p: (p.resize(15, 18), mosaic(p)),
     "blend": averaged,

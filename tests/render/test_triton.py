@@ -28,9 +28,9 @@ def every_stage(chosen):
     def steps(plan):
         with plan.only(chosen(len(plan))):
             plan.rotate(20)
-            plan._draft.op(Opcode.EQUALIZE)
+            plan._state.op(Opcode.EQUALIZE)
             plan.convolve([0.2, 0.5, 0.3], [0.3, 0.5, 0.2])
-            plan._draft.op(Opcode.NOISE, 1, 2, 0, 0.1, 1)
+            plan._state.op(Opcode.NOISE, 1, 2, 0, 0.1, 1)
 
     return [*BASIC, Steps(steps)]
 
@@ -76,11 +76,11 @@ STEPS = {
     "resize": lambda p: (p.resize(37, 45), p.flip()),
     "warp": lambda p: p.rotate(25, fill=0.3),
     "filter": lambda p: p.convolve(TALL, TALL[:3] + 0.2),
-    "noise": lambda p: p._draft.op(Opcode.NOISE, 3, 4, 0, 0.2, 0),
-    "erase": lambda p: p._draft.op(Opcode.ERASE, 10, 20, 30, 40, 5, 6, value="random"),
-    "contrast": lambda p: p._draft.op(Opcode.CONTRAST, 0.5),
-    "autocontrast": lambda p: p._draft.op(Opcode.AUTOCONTRAST),
-    "equalize": lambda p: p._draft.op(Opcode.EQUALIZE),
+    "noise": lambda p: p._state.op(Opcode.NOISE, 3, 4, 0, 0.2, 0),
+    "erase": lambda p: p._state.op(Opcode.ERASE, 10, 20, 30, 40, 5, 6, value="random"),
+    "contrast": lambda p: p._state.op(Opcode.CONTRAST, 0.5),
+    "autocontrast": lambda p: p._state.op(Opcode.AUTOCONTRAST),
+    "equalize": lambda p: p._state.op(Opcode.EQUALIZE),
 }
 
 

@@ -12,7 +12,7 @@ from tvdata.caching.settings import Cache
 from tvdata.caching.shrinking import Shrunk, shrink
 from tvdata.caching.store import Store, Writer
 from tvdata.fields import PIXEL_KINDS, Field
-from tvdata.io.lazy import Deferred, Stored
+from tvdata.io.lazy import CachedPixels, LazyPixels
 from tvdata.samples import columns, pixels
 from tvdata.sources._base import Source
 
@@ -117,14 +117,16 @@ class Cached(Source):
                 )
         return decoded
 
-    def _stored(self, key: str, entry: tuple[Any, ...]) -> Stored:
-        return Stored(self._pixels, entry, self._kinds[key].kind == "instance_masks", self._cache.on_device)
+    def _stored(self, key: str, entry: tuple[Any, ...]) -> CachedPixels:
+        return CachedPixels(
+            self._pixels, entry, self._kinds[key].kind == "instance_masks", self._cache.on_device
+        )
 
     def _limited(self, sample: dict[str, Any]) -> dict[str, Any]:
         """Return `sample` with the pixels that are not stored at the size of those that are."""
         for key, field in self._kinds.items() if self._cache.max_side else ():
-            if sample.get(key) is not None and not isinstance(sample[key], Stored):
+            if sample.get(key) is not None and not isinstance(sample[key], CachedPixels):
                 whole = pixels.read_pixels(sample[key], field)
-                if isinstance(whole, Deferred) or whole.size:
+                if isinstance(whole, LazyPixels) or whole.size:
                     sample[key] = Shrunk(whole, field, self._cache.max_side or 0)
         return sample

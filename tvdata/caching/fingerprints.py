@@ -17,7 +17,7 @@ from torch.utils.data import Dataset
 
 from tvdata.caching.store import DIGEST
 from tvdata.fields import Field
-from tvdata.io.lazy import Deferred
+from tvdata.io.lazy import LazyPixels
 from tvdata.samples.columns import as_array
 
 _DATA = (
@@ -118,7 +118,7 @@ class _Walk:
         kind = type(value)
         if isinstance(value, _MACHINERY):
             return None
-        if isinstance(value, Deferred):
+        if isinstance(value, LazyPixels):
             return self.of(str(value), hops)
         if hasattr(kind, "to_numpy") and kind.__module__.partition(".")[0] in ("pandas", "polars"):
             return self.of([list(getattr(value, "columns", ())), value.to_numpy()], hops)

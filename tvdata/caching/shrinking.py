@@ -5,7 +5,7 @@ import torch
 from torch.nn.functional import interpolate
 
 from tvdata.fields import Field
-from tvdata.io.lazy import Deferred
+from tvdata.io.lazy import LazyPixels
 from tvdata.samples import pixels
 
 
@@ -29,18 +29,18 @@ def shrink(array: np.ndarray, field: Field, max_side: int | None) -> np.ndarray:
     return (small if array.dtype.kind == "f" else np.rint(small)).astype(array.dtype)
 
 
-class Shrunk(Deferred):
+class Shrunk(LazyPixels):
     """Pixels that are not in the cache, at the size that they would have there."""
 
     def __init__(self, whole: pixels.Pixels, field: Field, max_side: int) -> None:
         self._whole, self._field, self._max_side = whole, field, max_side
 
     def __str__(self) -> str:
-        return str(self._whole) if isinstance(self._whole, Deferred) else "array"
+        return str(self._whole) if isinstance(self._whole, LazyPixels) else "array"
 
     @property
     def original_size(self) -> tuple[int, int]:
-        return self._whole.size if isinstance(self._whole, Deferred) else self._whole.shape[:2]
+        return self._whole.size if isinstance(self._whole, LazyPixels) else self._whole.shape[:2]
 
     @property
     def size(self) -> tuple[int, int]:

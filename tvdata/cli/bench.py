@@ -129,7 +129,7 @@ def _measure(
             len(p.to(device)) for p in cycle(packed)
         )
     packed = [each.to(device) for each in packed]
-    engine, dtype, batch = data._supply.engine(*packed[0].origin), torch.float32, data.finish(packed[0])
+    engine, dtype, batch = data._factory.engine(*packed[0].origin), torch.float32, data.finish(packed[0])
 
     if with_model and data.num_classes and {"image", "label"} <= batch.keys():
         watch = Stopwatch(seconds, _KEPT, device)
@@ -141,7 +141,7 @@ def _measure(
     rendered = (engine.finish(each, default_dtype=dtype) for each in cycle(packed))
     rates["render"] = Stopwatch(seconds, _KEPT, device).measure(len(b["tvdata"]["index"]) for b in rendered)
 
-    whole, cache = data._ready().build().parts[key].whole, data._supply.cache
+    whole, cache = data._ready().build().parts[key].whole, data._factory.cache
     return rates, Setup(
         device=device.type,
         workers=workers,
@@ -151,7 +151,7 @@ def _measure(
         cached=cache is not None,
         shrunk=bool(cache and cache.max_side),
         resident=bool(cache and cache.on_device),
-        decode="device" if data._supply.encoded else "host",
+        decode="device" if data._factory.encoded else "host",
         backend=engine.backend_name(device, packed[0].manifest.plain),
         precision=str(trainer.precision),
     )

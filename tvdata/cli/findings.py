@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tvdata.fields import Field
-from tvdata.io.lazy import Deferred
+from tvdata.io.lazy import LazyPixels
 from tvdata.packing.contents import Contents
 from tvdata.samples import columns, pixels, targets
 
@@ -87,7 +87,7 @@ def examine(dataset: Any, index: int, fields: Mapping[str, Field], classes: int 
 
 
 def _is_file(value: Any) -> bool:
-    return isinstance(value, str | os.PathLike | Deferred)
+    return isinstance(value, str | os.PathLike | LazyPixels)
 
 
 def _pixels(found: Findings, contents: Contents) -> None:

@@ -14,7 +14,7 @@ from tvdata.cli.findings import Findings, Moments, class_key, examine
 from tvdata.datamodule import DataModule
 from tvdata.engine import Engine
 from tvdata.loading import datasets
-from tvdata.loading.reader import Packer
+from tvdata.loading.reader import BatchReader
 from tvdata.loading.streams import Stream
 
 _CHUNK = 256
@@ -46,7 +46,7 @@ class Survey:
     def read(self, data: DataModule, limit: int | None) -> None:
         """Read up to `limit` samples of each split, from the files and not from any cache."""
         for key, part in data._ready().build().parts.items():
-            engine = data._supply.new_engine((), declared=datasets.declared_fields(key, part.whole))
+            engine = data._factory.new_engine((), declared=datasets.declared_fields(key, part.whole))
             total = None if isinstance(part.whole, Stream) else min(len(part), limit or len(part))
             findings = tqdm(_findings(data, key, engine, limit), key, total, unit=" samples")
             self.splits[key] = self._sum_up(key, findings, data.classes)
@@ -116,11 +116,11 @@ def _findings(data: DataModule, key: str, engine: Engine, limit: int | None) -> 
     indices = np.arange(len(part)) if part.indices is None else part.indices
     if limit and limit < len(indices):  # Files are often sorted by class.
         indices = np.sort(np.random.default_rng(0).choice(indices, limit, replace=False))
-    packer = Packer(part, engine, None, pin=False)
+    batch_reader = BatchReader(part, engine, None, pin=False)
     with ThreadPoolExecutor(max(1, data._workers())) as pool:
-        each = pool.map if packer.threaded else map  # A user's dataset may not be thread-safe.
+        each = pool.map if batch_reader.threaded else map  # A user's dataset may not be thread-safe.
         for start in range(0, len(indices), _CHUNK):
-            yield from each(partial(look, packer.dataset), indices[start : start + _CHUNK].tolist())
+            yield from each(partial(look, batch_reader.dataset), indices[start : start + _CHUNK].tolist())
 
 
 def _by_name(counts: Counter[int], classes: list[Any] | None) -> dict[str, int]:

@@ -12,7 +12,7 @@ from tvdata.fields import Normalization
 from tvdata.frames._job import Job
 from tvdata.plan import table as t
 from tvdata.plan.geometry import Geometry
-from tvdata.plan.lowering import Style, lower
+from tvdata.plan.lowering import FieldFormat, lower
 from tvdata.plan.steps import Kernel, Op, Opcode, Pass
 from tvdata.plan.table import Launch
 from tvdata.samples.columns import as_array
@@ -47,7 +47,7 @@ def on_host(name: str, value: Any) -> np.ndarray:
 
 
 def _lowered(size: tuple[int, int], channels: int, ops: list[Op]) -> Launch:
-    return lower(Pass(ops=ops), Geometry(np.array([size]), []), Style("frame", channels, _ALL))
+    return lower(Pass(ops=ops), Geometry(np.array([size]), []), FieldFormat("frame", channels, _ALL))
 
 
 @lru_cache(maxsize=32)

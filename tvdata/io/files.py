@@ -10,7 +10,7 @@ from PIL import Image, UnidentifiedImageError
 
 from tvdata.errors import SampleError, one_of
 from tvdata.io import jpeg, npy, pil
-from tvdata.io.lazy import Deferred
+from tvdata.io.lazy import LazyPixels
 
 MODES = ("RGB", "L", "RGBA", None)
 
@@ -88,7 +88,7 @@ def _parse(data: bytes, layout: str | None) -> _Contents:
     return _Contents(data, image.height, image.width, _TURNS[pil.orientation(image, data)])
 
 
-class _File(Deferred):
+class _File(LazyPixels):
     """A file that is read once, when its size or its pixels are first asked for."""
 
     _layout: str | None = None

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 
-class Deferred:  # Not an ABC, which would make every `isinstance` several times slower.
+class LazyPixels:  # Not an ABC, which would make every `isinstance` several times slower.
     """Stands in a sample for an image, a mask or instance masks until the plan says what is needed.
 
     Both members raise `SampleError` when the data cannot be read. `str()` names the file.
@@ -40,7 +40,7 @@ class Deferred:  # Not an ABC, which would make every `isinstance` several times
         return None
 
 
-class Stored(Deferred):
+class CachedPixels(LazyPixels):
     """Pixels in a cache.
 
     Attributes:

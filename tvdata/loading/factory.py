@@ -12,10 +12,10 @@ from tvdata.loading import datasets
 from tvdata.loading.caching import cached
 from tvdata.loading.loader import Loader
 from tvdata.loading.order import Order
-from tvdata.loading.reader import Packer
-from tvdata.loading.sampler import Schedule, SequentialSchedule
+from tvdata.loading.reader import BatchReader
+from tvdata.loading.sampler import RankSampler, SequentialRankSampler
 from tvdata.loading.settings import Sampling
-from tvdata.loading.skipping import Tally
+from tvdata.loading.skipping import SkipLog
 from tvdata.loading.splits import Part, Splits
 from tvdata.loading.stream_loader import StreamLoader, useful_workers
 from tvdata.loading.stream_reader import StreamReader
@@ -23,7 +23,7 @@ from tvdata.loading.streams import Stream
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Supply:
+class LoaderFactory:
     """Builds the splits, their cache and their engines when each is first needed, and keeps them.
 
     Attributes:
@@ -32,7 +32,7 @@ class Supply:
         new_engine: Makes an engine of some transforms, with the output settings that all splits share.
         encoded: Whether JPEG files are left for a GPU to decode.
         skip: Whether a sample that cannot be read gets a stand-in.
-        tallies: The samples skipped so far, by key.
+        skip_logs: The samples skipped so far, by key.
     """
 
     given: Mapping[str, Any]
@@ -48,7 +48,7 @@ class Supply:
     encoded: bool
     skip: bool
     max_skipped: float
-    tallies: dict[str, Tally] = field(default_factory=dict)
+    skip_logs: dict[str, SkipLog] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._splits: Splits | None = None
@@ -153,28 +153,32 @@ class Supply:
             "epoch": epoch if training else 0,
         }
         read = self.read_from(key, workers)
-        packer = Packer(read, self.engine(key, seed), (key, seed), pin, self.skip, self.encoded and pin)
-        tally = self.tallies.setdefault(key, Tally(key, self.max_skipped))
+        batch_reader = BatchReader(
+            read, self.engine(key, seed), (key, seed), pin, self.skip, self.encoded and pin
+        )
+        skip_log = self.skip_logs.setdefault(key, SkipLog(key, self.max_skipped))
         if isinstance(part.whole, Stream):
             return StreamLoader(
                 part.whole,
-                reader=StreamReader(part.whole, packer, **share),
-                tally=tally,
+                reader=StreamReader(part.whole, batch_reader, **share),
+                skip_log=skip_log,
                 position=position,
                 batch_size=batch_size,
                 num_workers=useful_workers(part.whole, workers, world_size, not exact_workers),
             )
         order = self.sampling.order(part, seed) if training and not in_order else Order(part.dataset, seed)
-        schedule = (SequentialSchedule if order.is_sequential else Schedule)(order, part.indices, **share)
+        rank_sampler = (SequentialRankSampler if order.is_sequential else RankSampler)(
+            order, part.indices, **share
+        )
         return Loader(
             order.dataset,
-            schedule=schedule,
-            packer=packer,
-            tally=tally,
+            rank_sampler=rank_sampler,
+            batch_reader=batch_reader,
+            skip_log=skip_log,
             position=position,
-            sampler=schedule,
+            sampler=rank_sampler,
             batch_size=batch_size,
-            drop_last=schedule.drop_last,
+            drop_last=rank_sampler.drop_last,
             num_workers=workers,
             persistent_workers=workers > 0,
         )

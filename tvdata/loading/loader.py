@@ -7,9 +7,9 @@ from weakref import WeakSet
 from torch.utils.data import BatchSampler, DataLoader
 
 from tvdata.loading.order import generator
-from tvdata.loading.reader import Packer
-from tvdata.loading.sampler import Schedule, Ticket
-from tvdata.loading.skipping import Delivery, Tally
+from tvdata.loading.reader import BatchReader
+from tvdata.loading.sampler import BatchRequest, RankSampler
+from tvdata.loading.skipping import BatchResult, SkipLog
 from tvdata.loading.state import VERSION, check_version
 from tvdata.loading.workers import Processes, on_threads
 from tvdata.packing.batch import PackedBatch
@@ -61,13 +61,13 @@ class Loader(BaseLoader):
     """Yields packed batches. Each pass is the next epoch, unless `position` or `set_epoch` says otherwise.
 
     Lightning rebuilds a loader from its constructor's arguments with other samplers, so the batches come
-    from `schedule` alone, and each argument is kept under its own name.
+    from `rank_sampler` alone, and each argument is kept under its own name.
 
     Args:
         dataset: The samples of this split.
-        schedule: Which samples make up each batch.
-        packer: Reads and packs them.
-        tally: Counts those that were skipped.
+        rank_sampler: Which samples make up each batch.
+        batch_reader: Reads and packs them.
+        skip_log: Counts those that were skipped.
         position: Asked where a pass starts, when its first batch is wanted.
         options: Further `DataLoader` arguments.
     """
@@ -76,23 +76,28 @@ class Loader(BaseLoader):
         self,
         dataset: Any,
         *,
-        schedule: Schedule,
-        packer: Packer,
-        tally: Tally,
+        rank_sampler: RankSampler,
+        batch_reader: BatchReader,
+        skip_log: SkipLog,
         position: Position | None,
         **options: Any,
     ) -> None:
         super().__init__(dataset, **options)
-        self.schedule, self.packer, self.tally, self.position = schedule, packer, tally, position
-        self._reached = (schedule.epoch, 0)
+        self.rank_sampler, self.batch_reader, self.skip_log, self.position = (
+            rank_sampler,
+            batch_reader,
+            skip_log,
+            position,
+        )
+        self._reached = (rank_sampler.epoch, 0)
         self._restored: dict[int, int] = {}
         self._idle: Processes | None = None
 
     def __len__(self) -> int:
-        return self.schedule.steps
+        return self.rank_sampler.steps
 
     def _pass(self, first: bool) -> Generator[PackedBatch, None, None]:
-        epoch = self.schedule.epoch
+        epoch = self.rank_sampler.epoch
         told = self.position(self, first) if self.position else None
         epoch, start = told or (epoch, self._restored.get(epoch, 0))
         self._restored = {}
@@ -102,34 +107,34 @@ class Loader(BaseLoader):
         self.set_epoch(epoch + 1)
         if start >= len(self):
             return
-        batches = self._pack(self.schedule.tickets(epoch, start), epoch)
+        batches = self._pack(self.rank_sampler.requests(epoch, start), epoch)
         try:
             for step, (packed, failures) in enumerate(batches, start + 1):
-                self.tally.add(failures, len(self.packer.part))
+                self.skip_log.add(failures, len(self.batch_reader.part))
                 self._reached = (epoch, step) if step < len(self) else (epoch + 1, 0)
                 yield packed
         finally:
             batches.close()
 
-    def _pack(self, tickets: Iterator[Ticket], epoch: int) -> Generator[Delivery, None, None]:
+    def _pack(self, requests: Iterator[BatchRequest], epoch: int) -> Generator[BatchResult, None, None]:
         if self.num_workers == 0:
-            yield from map(self.packer.__getitem__, tickets)
-        elif self.packer.threaded:
-            yield from on_threads(self.packer, tickets, self.num_workers)
+            yield from map(self.batch_reader.__getitem__, requests)
+        elif self.batch_reader.threaded:
+            yield from on_threads(self.batch_reader, requests, self.num_workers)
         else:
-            yield from self._in_processes(tickets, epoch)
+            yield from self._in_processes(requests, epoch)
 
-    def _in_processes(self, tickets: Iterator[Ticket], epoch: int) -> Iterator[Delivery]:
+    def _in_processes(self, requests: Iterator[BatchRequest], epoch: int) -> Iterator[BatchResult]:
         # A pass owns its workers, so a second pass in the middle of it starts others and disturbs nothing.
         workers = self._idle or Processes(
-            self.packer,
-            int(generator(self.schedule.seed, epoch, self.schedule.rank).randint(2**31)),
+            self.batch_reader,
+            int(generator(self.rank_sampler.seed, epoch, self.rank_sampler.rank).randint(2**31)),
             **self._worker_options(),
         )
         self._idle = None
         healthy = False
         try:
-            yield from workers.run(tickets)
+            yield from workers.run(requests)
             healthy = True
         except GeneratorExit:
             healthy = True
@@ -142,7 +147,7 @@ class Loader(BaseLoader):
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the epoch of the next pass. A Trainer's own epoch takes precedence."""
-        self.schedule.move_to(epoch)
+        self.rank_sampler.move_to(epoch)
 
     def state_dict(self) -> dict[str, int]:
         """Return the place after the last batch handed out, for loops without a Trainer."""
@@ -153,7 +158,7 @@ class Loader(BaseLoader):
         check_version(state)
         self._reached = (state["epoch"], state["step"])
         self._restored = {state["epoch"]: state["step"]}
-        self.schedule.move_to(state["epoch"], restored=True)
+        self.rank_sampler.move_to(state["epoch"], restored=True)
 
     def close(self) -> None:
         super().close()

@@ -1,4 +1,4 @@
-"""Reading the samples of a ticket and packing them."""
+"""Reading the samples of a request and packing them."""
 
 from bisect import bisect_right
 from collections.abc import Callable
@@ -13,8 +13,8 @@ from tvdata.errors import SampleError
 from tvdata.io.files import PixelLimit
 from tvdata.loading.classes import Relabelled
 from tvdata.loading.order import generator
-from tvdata.loading.sampler import Ticket
-from tvdata.loading.skipping import Delivery, Failures, culprit, unreadable
+from tvdata.loading.sampler import BatchRequest
+from tvdata.loading.skipping import BatchResult, Failures, culprit, unreadable
 from tvdata.loading.splits import Part
 from tvdata.loading.wrappers import leaves, map_leaves, reads_like
 from tvdata.packing.batch import PackedBatch
@@ -51,8 +51,8 @@ def _file(dataset: Any, index: int) -> str | None:
     return None
 
 
-class Packer(Dataset[Delivery]):
-    """Maps a `Ticket` to its packed batch, in whichever thread or process asks.
+class BatchReader(Dataset[BatchResult]):
+    """Maps a `BatchRequest` to its packed batch, in whichever thread or process asks.
 
     Args:
         part: The samples, which are also where stand-ins come from.
@@ -73,14 +73,14 @@ class Packer(Dataset[Delivery]):
         self.part, self.engine, self.origin, self.pin, self.skip = part, engine, origin, pin, skip
         self._encoded, self._pixel_limit = encoded, PixelLimit()
 
-    def __getitem__(self, ticket: Ticket) -> Delivery:
-        ticket = ticket._replace(indices=ticket.indices.copy(), filler=ticket.filler.copy())
-        asked, attempts = ticket.indices.tolist(), np.zeros(len(ticket.indices), np.int64)
+    def __getitem__(self, request: BatchRequest) -> BatchResult:
+        request = request._replace(indices=request.indices.copy(), filler=request.filler.copy())
+        asked, attempts = request.indices.tolist(), np.zeros(len(request.indices), np.int64)
         failures: Failures = {}
 
         def stand_in(row: int, error: Exception) -> Any:
             while True:
-                index = int(ticket.indices[row])
+                index = int(request.indices[row])
                 failures[index] = self._judge(error, index)
                 attempts[row] += 1
                 if attempts[row] > MAX_STAND_INS:
@@ -88,27 +88,29 @@ class Packer(Dataset[Delivery]):
                         f"{failures[asked[row]]} Nor could any of {MAX_STAND_INS} other samples be read in "
                         "its place. Check that the data is still there."
                     ) from error
-                draws = generator(self.engine.seed, ticket.epoch, asked[row], int(attempts[row]))
+                draws = generator(self.engine.seed, request.epoch, asked[row], int(attempts[row]))
                 drawn = draws.randint(len(self.part))
-                ticket.indices[row] = drawn if self.part.indices is None else self.part.indices[drawn]
-                ticket.filler[row] = True
+                request.indices[row] = drawn if self.part.indices is None else self.part.indices[drawn]
+                request.filler[row] = True
                 try:
-                    return self.dataset[int(ticket.indices[row])]
+                    return self.dataset[int(request.indices[row])]
                 except Exception as again:
                     error = again
 
-        return Delivery(self.pack(self._read(asked, stand_in), ticket, stand_in), failures)
+        return BatchResult(self.pack(self._read(asked, stand_in), request, stand_in), failures)
 
-    def pack(self, samples: list[Any], ticket: Ticket, mend: Callable[[int, Exception], Any]) -> PackedBatch:
+    def pack(
+        self, samples: list[Any], request: BatchRequest, mend: Callable[[int, Exception], Any]
+    ) -> PackedBatch:
         """Pack `samples`. For each that cannot be decoded, `mend(row, error)` returns another, or raises."""
 
         def some(rows: list[int]) -> PackedBatch:
             return self.engine.pack(
                 [samples[row] for row in rows],
-                indices=ticket.indices[rows],
-                epoch=ticket.epoch,
-                occurrences=ticket.occurrences[rows],
-                filler=ticket.filler[rows],
+                indices=request.indices[rows],
+                epoch=request.epoch,
+                occurrences=request.occurrences[rows],
+                filler=request.filler[rows],
                 pin=self.pin and get_worker_info() is None,
                 encoded=self._encoded,
             )

@@ -11,7 +11,7 @@ from tvdata.loading.classes import Ints
 from tvdata.loading.order import Order, occurrences
 
 
-class Ticket(NamedTuple):
+class BatchRequest(NamedTuple):
     """All that a worker needs to know to pack one batch."""
 
     epoch: int
@@ -20,7 +20,7 @@ class Ticket(NamedTuple):
     filler: NDArray[np.bool_]
 
 
-class Schedule(DistributedSampler[int]):
+class RankSampler(DistributedSampler[int]):
     """Deals an `Order` out to the ranks in turn, so a step covers the same samples at any world size.
 
     It is a `DistributedSampler` because Lightning and Fabric replace every other kind.
@@ -75,7 +75,7 @@ class Schedule(DistributedSampler[int]):
             self._first_epoch = self.epoch if epoch == 0 else 0
         self.move_to(self._first_epoch + epoch)
 
-    def tickets(self, epoch: int, start: int = 0) -> Iterator[Ticket]:
+    def requests(self, epoch: int, start: int = 0) -> Iterator[BatchRequest]:
         """Yield this rank's batches of `epoch`, from step `start` on."""
         drawn = self.order(epoch)
         places = np.arange(self._share(len(drawn))) * self.num_replicas + self.rank
@@ -90,12 +90,12 @@ class Schedule(DistributedSampler[int]):
         for step in range(start, steps):
             batch = places[step * self.batch_size : (step + 1) * self.batch_size]
             rows = batch % len(drawn)
-            yield Ticket(epoch, indices[rows], seen[rows], batch >= len(drawn))
+            yield BatchRequest(epoch, indices[rows], seen[rows], batch >= len(drawn))
 
     def __iter__(self) -> Iterator[int]:
-        for ticket in self.tickets(self.epoch):
-            yield from ticket.indices.tolist()
+        for request in self.requests(self.epoch):
+            yield from request.indices.tolist()
 
 
-class SequentialSchedule(Schedule, SequentialSampler):
-    """A `Schedule` of a sequential order. `overfit_batches` replaces any sampler not marked so."""
+class SequentialRankSampler(RankSampler, SequentialSampler):
+    """A `RankSampler` of a sequential order. `overfit_batches` replaces any sampler not marked so."""

@@ -11,7 +11,7 @@ from tvdata.packing.batch import PackedBatch
 Failures = dict[Hashable, str]
 
 
-class Delivery(NamedTuple):
+class BatchResult(NamedTuple):
     """A worker's batch, and a message for each sample that it had to skip. Users do not hear workers."""
 
     packed: PackedBatch
@@ -39,7 +39,7 @@ def culprit(error: OSError, samples: list[Any], pack: Callable[[list[int]], obje
     return None
 
 
-class Tally:
+class SkipLog:
     """The samples of one split that this rank has skipped, over all epochs.
 
     Args:

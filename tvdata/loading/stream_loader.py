@@ -11,7 +11,7 @@ from torch.utils.data import DataLoader
 
 from tvdata.loading import lockstep
 from tvdata.loading.loader import BaseLoader
-from tvdata.loading.skipping import Tally
+from tvdata.loading.skipping import SkipLog
 from tvdata.loading.stream_reader import StreamReader
 from tvdata.loading.streams import Stream
 from tvdata.loading.workers import received, shut_down, unchanged
@@ -36,12 +36,12 @@ class StreamLoader(BaseLoader):
         dataset: Stream,
         *,
         reader: StreamReader,
-        tally: Tally,
+        skip_log: SkipLog,
         position: Callable[["StreamLoader", bool], tuple[int, int] | None] | None,
         **options: Any,
     ) -> None:
         super().__init__(dataset, **options)
-        self.reader, self.tally, self.position = reader, tally, position
+        self.reader, self.skip_log, self.position = reader, skip_log, position
         self._epoch, self._longest = reader.epoch, MIN_SAMPLES
 
     def __len__(self) -> int:
@@ -58,9 +58,9 @@ class StreamLoader(BaseLoader):
                     yield packed
         if packed is None:
             raise ValueError(
-                f"The {self.tally.split} stream gave no batch in epoch {epoch}. Check its paths and filters, "
-                "that it starts afresh at each `iter()`, and with drop_last=True that every worker's share "
-                "fills a batch."
+                f"The {self.skip_log.split} stream gave no batch in epoch {epoch}. Check its paths and "
+                "filters, that it starts afresh at each `iter()`, and with drop_last=True that every "
+                "worker's share fills a batch."
             )
 
     def _read(self, reader: StreamReader) -> Generator[PackedBatch, None, None]:
@@ -72,7 +72,7 @@ class StreamLoader(BaseLoader):
             for packed, failures in items:
                 seen += len(packed)
                 self._longest = max(self._longest, seen)
-                self.tally.add(failures, self._longest)
+                self.skip_log.add(failures, self._longest)
                 yield packed
         finally:
             if running is not None:
@@ -83,7 +83,7 @@ class StreamLoader(BaseLoader):
             reader,
             batch_size=None,
             collate_fn=unchanged,
-            pin_memory=reader.packer.pin,
+            pin_memory=reader.batch_reader.pin,
             generator=torch.Generator().manual_seed(0),  # Spares this process's own generator a draw.
             **self._worker_options(),
         )
@@ -93,9 +93,9 @@ class StreamLoader(BaseLoader):
             checksums = set().union(*lockstep.gather(checksums))
         if len(checksums) > 1:
             raise ValueError(
-                f"The {self.tally.split} stream starts with different samples in different workers or ranks, "
-                "so taking turns at it would repeat some samples and lose others. Seed its shuffling and "
-                "leave the splitting to tvdata, give it at least one shard a rank, or give it a method "
+                f"The {self.skip_log.split} stream starts with different samples in different workers or "
+                "ranks, so taking turns at it would repeat some samples and lose others. Seed its shuffling "
+                "and leave the splitting to tvdata, give it at least one shard a rank, or give it a method "
                 "shard(num_shards, index) that returns one reader's part."
             )
 

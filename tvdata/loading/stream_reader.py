@@ -17,9 +17,9 @@ from torch.utils.data._utils import worker as torch_worker
 
 from tvdata.errors import SampleError
 from tvdata.loading.order import generator
-from tvdata.loading.reader import Packer
-from tvdata.loading.sampler import Ticket
-from tvdata.loading.skipping import Delivery, Failures, unreadable
+from tvdata.loading.reader import BatchReader
+from tvdata.loading.sampler import BatchRequest
+from tvdata.loading.skipping import BatchResult, Failures, unreadable
 from tvdata.loading.streams import Stream
 from tvdata.samples.columns import as_array
 
@@ -44,7 +44,7 @@ def _checksum(value: Any, start: int = 0) -> int:
     return zlib.crc32(value, start)
 
 
-class Solitude:
+class IsolatedRng:
     """What a stream sees while it runs: no worker to split by, and global generators of its own."""
 
     def __init__(self, seed: int) -> None:
@@ -76,14 +76,14 @@ class Solitude:
 
 @dataclass
 class StreamReader(IterableDataset[Any]):
-    """Yields a checksum, and then this worker's batches as `Delivery`s.
+    """Yields a checksum, and then this worker's batches as `BatchResult`s.
 
     Readers that share one unsplit stream each go through all of it and keep their turns. Their checksums, of
     its first samples, must then agree. Readers with shards of their own yield 0.
     """
 
     stream: Stream
-    packer: Packer
+    batch_reader: BatchReader
     batch_size: int
     drop_last: bool
     rank: int
@@ -95,8 +95,8 @@ class StreamReader(IterableDataset[Any]):
         worker, workers = (info.id, info.num_workers) if info else (0, 1)
         readers, reader = workers * self.world_size, worker * self.world_size + self.rank
         apart = self.stream.covers(readers)
-        seed = generator(self.packer.engine.seed, self.epoch, reader if apart else 0).randint(2**31)
-        alone, checksum = Solitude(int(seed)), 0
+        seed = generator(self.batch_reader.engine.seed, self.epoch, reader if apart else 0).randint(2**31)
+        alone, checksum = IsolatedRng(int(seed)), 0
         mine: Iterator[tuple[int, Any]]
         with alone():
             if apart:
@@ -119,25 +119,25 @@ class StreamReader(IterableDataset[Any]):
                 return
             yield self._pack(rows, spare)
 
-    def _pack(self, rows: list[tuple[int, Any]], spare: list[tuple[int, Any]]) -> Delivery:
+    def _pack(self, rows: list[tuple[int, Any]], spare: list[tuple[int, Any]]) -> BatchResult:
         """Pack `rows`. A stand-in is another of them, or else `spare`, which is kept at the last good one."""
         indices, samples = np.array([index for index, _ in rows]), [sample for _, sample in rows]
-        ticket = Ticket(self.epoch, indices, np.zeros_like(indices), np.zeros(len(rows), bool))
+        request = BatchRequest(self.epoch, indices, np.zeros_like(indices), np.zeros(len(rows), bool))
         failures: Failures = {}
         bad: set[int] = set()
 
         def stand_in(row: int, error: Exception) -> Any:
             named = unreadable(error, f"sample {indices[row]} of the stream")
-            if not self.packer.skip:
+            if not self.batch_reader.skip:
                 raise named
             failures[str(named)] = str(named)  # A file comes at another place in each epoch.
             bad.add(int(indices[row]))
             for index, sample in chain(rows[row:], rows[:row], spare):
                 if index not in bad:
-                    indices[row], ticket.filler[row] = index, True
+                    indices[row], request.filler[row] = index, True
                     return sample
             raise SampleError(f"{named} The stream has yielded no readable sample to stand in for it.")
 
-        packed = self.packer.pack(samples, ticket, stand_in)
+        packed = self.batch_reader.pack(samples, request, stand_in)
         spare[:] = [(int(indices[0]), samples[0])]
-        return Delivery(packed, failures)
+        return BatchResult(packed, failures)

@@ -13,9 +13,9 @@ from typing import Any
 import torch
 from torch.utils.data import DataLoader
 
-from tvdata.loading.reader import Packer
-from tvdata.loading.sampler import Ticket
-from tvdata.loading.skipping import Delivery
+from tvdata.loading.reader import BatchReader
+from tvdata.loading.sampler import BatchRequest
+from tvdata.loading.skipping import BatchResult
 
 # Each worker holds whole batches in memory, so "auto" stops here on very large machines.
 MAX_AUTO_WORKERS = 32
@@ -31,10 +31,12 @@ def auto_workers(local_ranks: int) -> int:
     return max(1, min(cpus // local_ranks, MAX_AUTO_WORKERS))
 
 
-def on_threads(packer: Packer, tickets: Iterator[Ticket], count: int) -> Iterator[Delivery]:
-    """Yield the tickets' batches, with at most `count + 1` under way. The threads end with the generator."""
+def on_threads(
+    batch_reader: BatchReader, requests: Iterator[BatchRequest], count: int
+) -> Iterator[BatchResult]:
+    """Yield the requests' batches, with at most `count + 1` under way. The threads end with the generator."""
     # Pinning from a new thread would otherwise open a context on the first GPU in every rank.
-    device = torch.cuda.current_device() if packer.pin else None
+    device = torch.cuda.current_device() if batch_reader.pin else None
     threads: set[int] = set()
 
     def start() -> None:
@@ -44,23 +46,25 @@ def on_threads(packer: Packer, tickets: Iterator[Ticket], count: int) -> Iterato
 
     pool = ThreadPoolExecutor(count, "tvdata-loader", start)
     try:
-        ahead = deque(pool.submit(packer.__getitem__, ticket) for ticket in islice(tickets, count + 1))
+        ahead = deque(
+            pool.submit(batch_reader.__getitem__, request) for request in islice(requests, count + 1)
+        )
         while ahead:
             packed = ahead.popleft().result()
-            ahead.extend(pool.submit(packer.__getitem__, ticket) for ticket in islice(tickets, 1))
+            ahead.extend(pool.submit(batch_reader.__getitem__, request) for request in islice(requests, 1))
             yield packed
     finally:
         # The garbage collector can run this on one of the pool's threads, which cannot wait for itself.
         pool.shutdown(wait=threading.get_ident() not in threads, cancel_futures=True)
 
 
-class _Tickets:
+class _Requests:
     """The sampler of `Processes`, refilled for each pass."""
 
     def __init__(self) -> None:
-        self.pending: Iterable[Ticket] = ()
+        self.pending: Iterable[BatchRequest] = ()
 
-    def __iter__(self) -> Iterator[Ticket]:
+    def __iter__(self) -> Iterator[BatchRequest]:
         return iter(self.pending)
 
 
@@ -96,27 +100,27 @@ class Processes:
     """Worker processes that outlive an epoch. They serve one pass at a time.
 
     Args:
-        packer: Copied into each worker.
+        batch_reader: Copied into each worker.
         seed: Seeds the workers' global generators, without a draw from this process's own.
         options: Further `DataLoader` arguments.
     """
 
-    def __init__(self, packer: Packer, seed: int, **options: Any) -> None:
-        self._tickets = _Tickets()
+    def __init__(self, batch_reader: BatchReader, seed: int, **options: Any) -> None:
+        self._requests = _Requests()
         self._loader = DataLoader(
-            packer,
+            batch_reader,
             batch_size=None,
-            sampler=self._tickets,
+            sampler=self._requests,
             collate_fn=unchanged,
             persistent_workers=True,
-            pin_memory=packer.pin,
+            pin_memory=batch_reader.pin,
             generator=torch.Generator().manual_seed(seed),
             **options,
         )
 
-    def run(self, tickets: Iterator[Ticket]) -> Iterator[Delivery]:
-        """Return an iterator over the tickets' batches."""
-        self._tickets.pending = tickets
+    def run(self, requests: Iterator[BatchRequest]) -> Iterator[BatchResult]:
+        """Return an iterator over the requests' batches."""
+        self._requests.pending = requests
         return received(iter(self._loader))
 
     def close(self) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from tvdata.fields import Field
-from tvdata.io.lazy import Deferred
+from tvdata.io.lazy import LazyPixels
 from tvdata.plan.program import Program
 
 
@@ -24,7 +24,7 @@ class Slot:
 
 
 @dataclass(frozen=True)
-class Lent:
+class BorrowedPixels:
     """Images that stay in their owner's memory. Tables address them from 0, which only `numba` can follow."""
 
     arrays: list[np.ndarray]
@@ -32,7 +32,7 @@ class Lent:
 
 
 @dataclass(frozen=True)
-class Resident:
+class DevicePixels:
     """Images in a cache's pixel file, which the device holds as a whole."""
 
     store: Any
@@ -45,15 +45,15 @@ class Encoded:
 
     slot: Slot
     data: list[bytes]
-    files: list[Deferred]
+    files: list[LazyPixels]
 
 
 @dataclass(frozen=True)
-class Picture:
+class RenderJob:
     """A pixel field that is yet to be rendered from `pixels`."""
 
     field: Field
-    pixels: Slot | Lent | Resident | Encoded | torch.Tensor
+    pixels: Slot | BorrowedPixels | DevicePixels | Encoded | torch.Tensor
     program: Program
 
 

@@ -12,7 +12,7 @@ import torch
 from torch.utils.data import get_worker_info
 
 from tvdata import memory
-from tvdata.packing.batch import Lent, Slot
+from tvdata.packing.batch import BorrowedPixels, Slot
 
 _ALIGNMENT = 64
 _LINE_ALIGNMENT = 32
@@ -47,7 +47,7 @@ def _allocate(size: int, pin: bool) -> torch.Tensor:
     return memory.empty((size,), torch.uint8)
 
 
-class Cargo:
+class BufferBuilder:
     """Hands out slots, and then fills a buffer with what was promised for them."""
 
     def __init__(self) -> None:
@@ -131,9 +131,9 @@ class Cargo:
         return start
 
 
-def lend(images: Sequence[np.ndarray]) -> tuple[Lent, np.ndarray, np.ndarray]:
+def lend(images: Sequence[np.ndarray]) -> tuple[BorrowedPixels, np.ndarray, np.ndarray]:
     """Return what `Cargo.add_images` does, for images that are read where they lie."""
     size = images[0].itemsize
     starts = np.array([image.ctypes.data for image in images], np.int64) // size
     strides = np.array([image.strides for image in images]) // size
-    return Lent(list(images), torch_dtype(images[0].dtype)), starts, strides
+    return BorrowedPixels(list(images), torch_dtype(images[0].dtype)), starts, strides

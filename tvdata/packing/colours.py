@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 
 from tvdata.plan.channels import Channels
-from tvdata.plan.program import Route
+from tvdata.plan.program import MergedPlan
 from tvdata.plan.steps import Opcode
 from tvdata.samples.columns import Column
 
 
-def channel_requests(column: Column, routes: list[Route]) -> list[Channels]:
+def channel_requests(column: Column, routes: list[MergedPlan]) -> list[Channels]:
     """Return each route's first request for three channels from the start, if all of them have one."""
     firsts = []
     for route in routes if column.field.kind == "image" else ():
-        early = [r for r in route.draft.channels if (r.count, r.segment) == (3, 0)]
+        early = [r for r in route.state.channels if (r.count, r.segment) == (3, 0)]
         firsts += [r for r in early if r.keys is None or column.key in r.keys][:1]
     return firsts if len(firsts) == len(routes) else []
 
@@ -25,10 +25,10 @@ def three_channels(column: Column, image: Any, requests: list[Channels], broadca
     return broadcast(image[..., :colours], (*image.shape[:-1], 3))
 
 
-def needs_range_check(column: Column, routes: list[Route], dtype: np.dtype[Any]) -> bool:
+def needs_range_check(column: Column, routes: list[MergedPlan], dtype: np.dtype[Any]) -> bool:
     if column.field.kind != "image" or (dtype.kind != "f" and column.field.max_value is None):
         return False
-    ops = (op for route in routes for s in route.draft.segments for step in s.passes for op in step.ops)
+    ops = (op for route in routes for s in route.state.segments for step in s.passes for op in step.ops)
     clamping = (
         op for op in ops if op.code < Opcode.NOISE or (op.code == Opcode.NOISE and op.parameters[0, 4])
     )

@@ -9,7 +9,7 @@ from tvdata.fields import INSTANCE_KINDS, PIXEL_KINDS, TARGET_KINDS, Field
 from tvdata.packing.pictures import PixelColumn
 from tvdata.plan import matrices
 from tvdata.plan.instances import Instances
-from tvdata.plan.state import Draft
+from tvdata.plan.state import PlanState
 from tvdata.plan.steps import Move
 from tvdata.samples import kept, targets, tv
 from tvdata.samples.columns import Column
@@ -80,16 +80,16 @@ class Contents:
     def of_kind(self, *kinds: str) -> list[Column]:
         return [column for column in self.columns if column.field.kind in kinds]
 
-    def draft(self) -> Draft:
+    def state(self) -> PlanState:
         """Return an empty plan for these samples."""
         boxes, points = ({c.key: self.flat[c.key] for c in self.of_kind(kind)} for kind in INSTANCE_KINDS[:2])
         counts = np.zeros(len(self.size), np.int64) if self.counts is None else self.counts
         instances = Instances.read(counts, self.original_size, boxes, points)
-        draft = Draft(self.size, instances, self.indices, bool(self.of_kind(*TARGET_KINDS)))
+        state = PlanState(self.size, instances, self.indices, bool(self.of_kind(*TARGET_KINDS)))
         if (self.size != self.original_size).any():
-            draft.forward = matrices.axis_aligned(len(counts), self.size / self.original_size)
-            draft.instances = instances.moved(Move(draft.mask, draft.forward, self.size))
-        return draft
+            state.forward = matrices.axis_aligned(len(counts), self.size / self.original_size)
+            state.instances = instances.moved(Move(state.mask, state.forward, self.size))
+        return state
 
     def warnings(self, declared: Mapping[str, Field]) -> list[str]:
         """Return a warning for each undeclared value that looks as if it should move with the image."""

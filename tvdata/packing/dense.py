@@ -7,14 +7,14 @@ import numpy as np
 from tvdata.fields import Field
 from tvdata.plan import matrices
 from tvdata.plan.lowering import per_channel
-from tvdata.plan.state import Draft
+from tvdata.plan.state import PlanState
 from tvdata.plan.steps import Warp
 
 
-def check_vectors(key: str, draft: Draft) -> None:
+def check_vectors(key: str, state: PlanState) -> None:
     """Raise if the plan moves a sample's pixels by more than one matrix."""
     mixed = False
-    for step in (step for s in draft.segments if not s.images_only for step in s.passes):
+    for step in (step for s in state.segments if not s.images_only for step in s.passes):
         bends = any(isinstance(move, Warp) and move.grids for move in step.moves)
         turns = any((move.matrix[:, :, :2] != np.eye(3, 2)).any() for move in step.moves)
         if bends or (mixed and turns):

@@ -7,28 +7,28 @@ import torch
 
 from tvdata.errors import choices
 from tvdata.fields import INSTANCE_KINDS
-from tvdata.packing.batch import Picture, SoftLabel
+from tvdata.packing.batch import RenderJob, SoftLabel
 from tvdata.packing.contents import Contents
 from tvdata.packing.placement import Settings
 from tvdata.plan import polygons
 from tvdata.plan.instances import Instances
-from tvdata.plan.program import Route
-from tvdata.plan.state import Draft
+from tvdata.plan.program import MergedPlan
+from tvdata.plan.state import PlanState
 from tvdata.samples import kept, targets
 from tvdata.samples.columns import Column
 
 
-def leaves(draft: Draft) -> list[Draft]:
-    """Return the drafts that are rendered: the views of `draft`, or itself."""
-    return [view for views in draft.views.values() for view in views] or [draft]
+def leaves(state: PlanState) -> list[PlanState]:
+    """Return the states that are rendered: the views of `state`, or itself."""
+    return [view for views in state.views.values() for view in views] or [state]
 
 
-def is_plain(draft: Draft) -> bool:
+def is_plain(state: PlanState) -> bool:
     """Tell whether rendering takes nothing but resizes."""
-    return all(step.plain for leaf in leaves(draft) for s in leaf.segments for step in s.passes)
+    return all(step.plain for leaf in leaves(state) for s in leaf.segments for step in s.passes)
 
 
-class Packing:
+class ManifestBuilder:
     """Builds the tree of a packed batch.
 
     Args:
@@ -44,29 +44,29 @@ class Packing:
         self._kept = {c.key: kept.collate(c.values, self._cargo.add) for c in contents.of_kind("keep")}
         self._labels = {column.key: self._label(column) for column in contents.of_kind("label")}
 
-    def tree(self, draft: Draft) -> dict[str, Any]:
-        routes = [Route(leaf) for leaf in leaves(draft)]
+    def tree(self, state: PlanState) -> dict[str, Any]:
+        routes = [MergedPlan(leaf) for leaf in leaves(state)]
         for route in routes:
-            route.draft.require_one_size("A batch")
-            self._check_keys(route.draft)
+            route.state.require_one_size("A batch")
+            self._check_keys(route.state)
         pictures = {key: each.fetch(routes, self._settings) for key, each in self._contents.pixels.items()}
         batches = iter(
-            self._batch(route.draft, {key: self._shipped(each[number]) for key, each in pictures.items()})
+            self._batch(route.state, {key: self._shipped(each[number]) for key, each in pictures.items()})
             for number, route in enumerate(routes)
         )
-        if not draft.views:
+        if not state.views:
             return next(batches)
-        views = {name: [next(batches) for _ in drafts] for name, drafts in draft.views.items()}
-        return self._batch(draft, None) | {"views": views}
+        views = {name: [next(batches) for _ in states] for name, states in state.views.items()}
+        return self._batch(state, None) | {"views": views}
 
-    def _check_keys(self, draft: Draft) -> None:
-        steps: list[Any] = [*draft.channels, *(s.call for s in draft.segments if s.call)]
-        steps += [step for s in draft.segments for each in s.passes for step in (*each.ops, *each.filters)]
+    def _check_keys(self, state: PlanState) -> None:
+        steps: list[Any] = [*state.channels, *(s.call for s in state.segments if s.call)]
+        steps += [step for s in state.segments for each in s.passes for step in (*each.ops, *each.filters)]
         images = [column.key for column in self._contents.of_kind("image")]
         for key in {key for step in steps for key in step.keys or ()} - set(images):
             raise ValueError(f"keys= names {key!r}, which is not an image field. {choices(key, images)}")
 
-    def _shipped(self, picture: Picture) -> Picture:
+    def _shipped(self, picture: RenderJob) -> RenderJob:
         program = picture.program
         program.grids = self._cargo.add(program.grids)
         for stage in program.stages:
@@ -92,7 +92,7 @@ class Packing:
                 raise column.located(row, ValueError(problem))
         return self._cargo.add(labels), classes
 
-    def _batch(self, draft: Draft, pictures: dict[str, Picture] | None) -> dict[str, Any]:
+    def _batch(self, state: PlanState, pictures: dict[str, RenderJob] | None) -> dict[str, Any]:
         """Return one batch's tree. Without `pictures` it has no spatial or instance fields."""
         add, contents = self._cargo.add_array, self._contents
         batch: dict[str, Any] = {}
@@ -103,21 +103,21 @@ class Packing:
             elif kind == "label":
                 batch[key], classes = self._labels[key]
                 if self._classes is not None:
-                    shares = add(draft.shares.astype(np.float32))
-                    batch[key] = SoftLabel(batch[key], add(draft.partners), shares, classes)
+                    shares = add(state.shares.astype(np.float32))
+                    batch[key] = SoftLabel(batch[key], add(state.partners), shares, classes)
             elif pictures is not None:
-                batch[key] = pictures.get(key) or add(_padded(self._values(column, draft.instances), draft))
+                batch[key] = pictures.get(key) or add(_padded(self._values(column, state.instances), state))
         if pictures is not None and contents.of_kind(*INSTANCE_KINDS):
-            batch["instance_valid"] = add(_padded(np.ones(len(draft.instances), bool), draft))
+            batch["instance_valid"] = add(_padded(np.ones(len(state.instances), bool), state))
         batch["tvdata"] = {
             "index": add(contents.indices),
             "filler": add(self._filler),
-            "size": add(draft.content_size),
+            "size": add(state.content_size),
             "original_size": add(contents.original_size),
-            "to_original": add(np.linalg.inv(draft.forward).astype(np.float32)),
+            "to_original": add(np.linalg.inv(state.forward).astype(np.float32)),
         }
         if pairs := next((c.field.flip_pairs for c in contents.columns if c.field.flip_pairs), None):
-            batch["tvdata"]["flip_pairs"] = add(np.tile(np.array(pairs, np.int64), (draft.count, 1, 1)))
+            batch["tvdata"]["flip_pairs"] = add(np.tile(np.array(pairs, np.int64), (state.count, 1, 1)))
         # Lightning's `self.log` takes the batch size from the first tensor, and warns of text after it.
         text = {key: value for key, value in batch.items() if _is_text(value)}
         return text | {key: batch[key] for key in pictures or ()} | batch
@@ -140,8 +140,8 @@ def _is_text(node: Any) -> bool:
     return isinstance(node, str)
 
 
-def _padded(values: np.ndarray, draft: Draft) -> np.ndarray:
-    places = draft.instances.places()
-    padded = np.zeros((draft.count, places.max(initial=-1) + 1, *values.shape[1:]), values.dtype)
-    padded[draft.instances.owner, places] = values
+def _padded(values: np.ndarray, state: PlanState) -> np.ndarray:
+    places = state.instances.places()
+    padded = np.zeros((state.count, places.max(initial=-1) + 1, *values.shape[1:]), values.dtype)
+    padded[state.instances.owner, places] = values
     return padded

@@ -8,14 +8,14 @@ import numpy as np
 import torch
 
 from tvdata.fields import Normalization
-from tvdata.io.lazy import Deferred, Stored
+from tvdata.io.lazy import CachedPixels, LazyPixels
 from tvdata.packing import colours, dense
-from tvdata.packing.batch import Picture
+from tvdata.packing.batch import RenderJob
 from tvdata.packing.placement import Settings, jpegs, ship, ship_encoded, ship_whole
 from tvdata.plan.geometry import Geometry
-from tvdata.plan.lowering import Style
+from tvdata.plan.lowering import FieldFormat
 from tvdata.plan.plan import kernel_for
-from tvdata.plan.program import Route, Storage
+from tvdata.plan.program import MergedPlan, Storage
 from tvdata.plan.steps import Kernel
 from tvdata.samples import pixels
 from tvdata.samples.columns import Column
@@ -40,7 +40,7 @@ class PixelColumn:
             return
         self.items = column.map(partial(pixels.read_pixels, field=self.field))
         sizes = replace(column, values=self.items).map(
-            lambda p: p.size if isinstance(p, Deferred) else p.shape[:2]
+            lambda p: p.size if isinstance(p, LazyPixels) else p.shape[:2]
         )
         self.size = np.array(sizes, np.int64)
 
@@ -62,14 +62,14 @@ class PixelColumn:
 
     def file(self, row: int) -> str:
         """Return a sample's file in brackets, if it has one, for a message."""
-        return f" ({self.items[row]})" if self.items and isinstance(self.items[row], Deferred) else ""
+        return f" ({self.items[row]})" if self.items and isinstance(self.items[row], LazyPixels) else ""
 
     def original_size(self) -> np.ndarray:
         """Return the (B, 2) sizes before a cache shrank any."""
         if set(map(type, self.items)) <= {np.ndarray}:
             return self.size
         return np.array(
-            [i.original_size if isinstance(i, Deferred) else i.shape[:2] for i in self.items], np.int64
+            [i.original_size if isinstance(i, LazyPixels) else i.shape[:2] for i in self.items], np.int64
         )
 
     def planes(self, expected: np.ndarray | None) -> np.ndarray:
@@ -78,10 +78,10 @@ class PixelColumn:
             self.items = replace(self.column, values=self.items).map(
                 partial(pixels.load, field=self.field, reduction=1)
             )
-        known = np.array([-1 if isinstance(item, Deferred) else item.shape[2] for item in self.items])
+        known = np.array([-1 if isinstance(item, LazyPixels) else item.shape[2] for item in self.items])
         return known if expected is None else np.where(known < 0, expected, known)
 
-    def fetch(self, routes: list[Route], settings: Settings) -> list[Picture]:
+    def fetch(self, routes: list[MergedPlan], settings: Settings) -> list[RenderJob]:
         """Return the field's picture for each route. They share their pixels unless the field has vectors."""
         if self.field.vectors and len(routes) > 1:
             return [picture for route in routes for picture in self.fetch([route], settings)]
@@ -123,9 +123,9 @@ class PixelColumn:
         planar = settings.planar or self.field.kind not in ("image", "dense")
         pictures = []
         for route, first in zip(routes, firsts, strict=True):
-            style = self._style(channels, bounded, settings.normalize)
-            program = route.program(style, storage, first, planar=planar, instances=instances)
-            pictures.append(Picture(self.field, source, program))
+            form = self._style(channels, bounded, settings.normalize)
+            program = route.program(form, storage, first, planar=planar, instances=instances)
+            pictures.append(RenderJob(self.field, source, program))
         return pictures
 
     @property
@@ -138,7 +138,7 @@ class PixelColumn:
         with self.column.reading(row):
             return pixels.unit(dtype, self.field)
 
-    def _style(self, channels: int, bounded: np.ndarray, normalize: Normalization) -> Style:
+    def _style(self, channels: int, bounded: np.ndarray, normalize: Normalization) -> FieldFormat:
         field = self.field
         if field.kind != "image":
             fill = (
@@ -146,24 +146,26 @@ class PixelColumn:
                 if field.kind == "mask"
                 else dense.fill(self.key, field, channels)
             )
-            return Style(self.key, channels, bounded, self._kernel, fill)
+            return FieldFormat(self.key, channels, bounded, self._kernel, fill)
         normalize = field.normalize or normalize
         if max(normalize.mean) > 1 and bounded.any():
             raise ValueError(
                 f"normalize's mean is {normalize.mean}, but {self.key!r} is scaled to 0..1 first. Divide the "
                 "mean and std by its largest value, such as 255, or declare the field with max_value 1."
             )
-        return Style(self.key, channels, bounded, normalize=normalize)
+        return FieldFormat(self.key, channels, bounded, normalize=normalize)
 
-    def _reductions(self, items: list[pixels.Pixels], routes: list[Route]) -> np.ndarray:
-        if self.field.kind != "image" or set(map(type, items)) <= {np.ndarray, Stored}:
+    def _reductions(self, items: list[pixels.Pixels], routes: list[MergedPlan]) -> np.ndarray:
+        if self.field.kind != "image" or set(map(type, items)) <= {np.ndarray, CachedPixels}:
             return np.ones(len(self.size), np.int64)
         limits = np.minimum.reduce([route.first.reduction_limit() for route in routes])
         pairs = zip(items, limits.tolist(), strict=True)
-        return np.array([item.reduction(limit) if isinstance(item, Deferred) else 1 for item, limit in pairs])
+        return np.array(
+            [item.reduction(limit) if isinstance(item, LazyPixels) else 1 for item, limit in pairs]
+        )
 
     def _in_place(
-        self, stack: torch.Tensor, routes: list[Route]
+        self, stack: torch.Tensor, routes: list[MergedPlan]
     ) -> tuple[Any, Storage, int, list[np.dtype[Any]]]:
         dtype = np.float32 if stack.is_floating_point() else torch.empty(0, dtype=stack.dtype).numpy().dtype
         if stack.device.type == "cpu" and colours.needs_range_check(self.column, routes, np.dtype(dtype)):
@@ -180,10 +182,10 @@ class PixelColumn:
         )
         return stack.as_strided((extent,), (1,)), storage, stack.shape[3], [np.dtype(dtype)] * len(stack)
 
-    def _needs_no_work(self, routes: list[Route]) -> bool:
+    def _needs_no_work(self, routes: list[MergedPlan]) -> bool:
         """Tell whether 8-bit values of this field can go to the kernels as they are."""
         plain = self.field.kind in ("image", "mask") and self.field.max_value is None
-        return plain and not any(route.draft.channels for route in routes)
+        return plain and not any(route.state.channels for route in routes)
 
     def _windows(self, firsts: list[Geometry]) -> tuple[np.ndarray, np.ndarray]:
         """Return the (B, yx) first pixels and ends of what any route reads."""
@@ -191,12 +193,12 @@ class PixelColumn:
         return windows[..., 0].min(0), windows[..., 1].max(0)
 
     def _regions(
-        self, images: list[np.ndarray], routes: list[Route], corner: np.ndarray, end: np.ndarray
+        self, images: list[np.ndarray], routes: list[MergedPlan], corner: np.ndarray, end: np.ndarray
     ) -> tuple[list[np.ndarray], np.ndarray, list[np.dtype[Any]]]:
         """Return the HWC regions to pack, their top left pixels, and each sample's own dtype."""
         field, requests = self.field, colours.channel_requests(self.column, routes)
         if field.vectors:
-            dense.check_vectors(self.key, routes[0].draft)
+            dense.check_vectors(self.key, routes[0].state)
         dtypes: list[np.dtype[Any]] = []
         checked: dict[np.dtype[Any], bool] = {}
 
@@ -208,7 +210,7 @@ class PixelColumn:
             if checked[region.dtype]:
                 colours.check_range(self.column, region.min(), region.max())
             if field.vectors or field.invalid is not None:
-                return dense.prepare(region, field, first, routes[0].draft.forward[row])
+                return dense.prepare(region, field, first, routes[0].state.forward[row])
             region = pixels.readable(region, field)
             return (
                 colours.three_channels(self.column, region, requests, np.broadcast_to) if requests else region

@@ -10,9 +10,9 @@ import torch
 
 from tvdata.errors import one_of
 from tvdata.fields import Normalization
-from tvdata.io.lazy import Deferred, Stored
-from tvdata.packing.batch import Encoded, Resident
-from tvdata.packing.buffer import Cargo, lend
+from tvdata.io.lazy import CachedPixels, LazyPixels
+from tvdata.packing.batch import DevicePixels, Encoded
+from tvdata.packing.buffer import BufferBuilder, lend
 from tvdata.plan.program import Storage
 
 
@@ -25,7 +25,7 @@ class Settings:
         encoded: Whether JPEGs are left for the device to decode.
     """
 
-    cargo: Cargo
+    cargo: BufferBuilder
     normalize: Normalization
     planar: bool
     lends: bool
@@ -40,15 +40,15 @@ def decodes_on_device(decode: Any) -> bool:
     return on_device
 
 
-def jpegs(items: list[Any]) -> dict[int, tuple[bytes, Deferred]]:
+def jpegs(items: list[Any]) -> dict[int, tuple[bytes, LazyPixels]]:
     """Return, by row, the files that a device can decode, and their bytes."""
-    found = {row: (item.plain_jpeg(), item) for row, item in enumerate(items) if isinstance(item, Deferred)}
+    found = {row: (item.plain_jpeg(), item) for row, item in enumerate(items) if isinstance(item, LazyPixels)}
     return {row: (data, item) for row, (data, item) in found.items() if data is not None}
 
 
 def _store(items: list[Any]) -> Any:
     """Return the cache's pixel file, if all `items` lie in the same one."""
-    stores = {item.store if type(item) is Stored else None for item in items}
+    stores = {item.store if type(item) is CachedPixels else None for item in items}
     return stores.pop() if len(stores) == 1 else None
 
 
@@ -68,7 +68,7 @@ def ship_whole(
         return None
     if is_resident(items):
         starts, strides = np.array([item.start for item in items]), np.array([i.strides for i in images])
-        return Resident(items[0].store, torch.uint8), Storage(starts, strides)
+        return DevicePixels(items[0].store, torch.uint8), Storage(starts, strides)
     if settings.lends:
         lent, starts, strides = lend(images)
         return lent, Storage(starts, strides)
@@ -94,13 +94,16 @@ def ship(
         inside = starts * size - [whole.ctypes.data for whole in wholes]
         if ((inside >= 0) & (inside < [whole.nbytes for whole in wholes])).all():
             starts = (inside + [item.start for item in items]) // size
-            return Resident(items[0].store, lent.dtype), Storage(starts, strides, corner)
+            return DevicePixels(items[0].store, lent.dtype), Storage(starts, strides, corner)
     source, starts, strides = lend(regions) if settings.lends else settings.cargo.add_images(regions)
     return source, Storage(starts, strides, corner)
 
 
 def ship_encoded(
-    regions: list[np.ndarray], corner: np.ndarray, files: dict[int, tuple[bytes, Deferred]], cargo: Cargo
+    regions: list[np.ndarray],
+    corner: np.ndarray,
+    files: dict[int, tuple[bytes, LazyPixels]],
+    cargo: BufferBuilder,
 ) -> tuple[Encoded, Storage]:
     """Do as `ship` does for uint8 RGB regions, with whole `files` in place of those in their rows."""
     rows = list(files)

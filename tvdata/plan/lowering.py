@@ -34,7 +34,7 @@ def per_channel(name: str, values: Fill, key: str, channels: int) -> Fill:
 
 
 @dataclass
-class Style:
+class FieldFormat:
     """How one field is rendered.
 
     Attributes:
@@ -59,18 +59,18 @@ class Style:
         return np.array(per_channel(name, values, self.key, self.channels))
 
 
-def lower(step: Pass, geometry: Geometry, style: Style) -> Launch:
+def lower(step: Pass, geometry: Geometry, form: FieldFormat) -> Launch:
     """Return a pass's launch, with one row a sample. Addresses and layers are left to the caller."""
-    geometry, count = geometry.with_kernel(style.kernel), len(geometry.size)
-    filters = [f for f in step.filters if style.takes(f.keys)]
-    ops = [op for op in step.ops if style.takes(op.keys) and _has_channels(op, style)]
+    geometry, count = geometry.with_kernel(form.kernel), len(geometry.size)
+    filters = [f for f in step.filters if form.takes(f.keys)]
+    ops = [op for op in step.ops if form.takes(op.keys) and _has_channels(op, form)]
     layers = max((layer.slot + 1 for layer in step.layers), default=0)
     slots = layers + max((op.slot + 1 for op in ops), default=0)
     launch = Launch(
         np.empty(0),
         np.zeros((count, t.PASTED + slots), np.int64),
-        channels=style.channels,
-        kept=style.channels,
+        channels=form.channels,
+        kept=form.channels,
         clips=len(geometry.clips),
         slots=slots,
         taps=max((taps.shape[1] for f in filters for taps in (f.taps_y, f.taps_x)), default=0),
@@ -82,34 +82,34 @@ def lower(step: Pass, geometry: Geometry, style: Style) -> Launch:
     )
     launch.floats = np.zeros((count, launch.columns), np.float32)
     launch.floats[:, launch.gain_at : launch.bias_at] = 1
-    _write_resize(launch, geometry, style)
+    _write_resize(launch, geometry, form)
     if geometry.warps:
-        _write_warp(launch, geometry, style)
+        _write_warp(launch, geometry, form)
     for each in filters:
         _write_filter(launch, each)
     for op in ops:
-        _write_op(launch, op, layers + op.slot, style)
+        _write_op(launch, op, layers + op.slot, form)
     return launch
 
 
-def _has_channels(op: Op, style: Style) -> bool:
+def _has_channels(op: Op, form: FieldFormat) -> bool:
     """Tell whether `op` can change an image of this field's channels."""
-    if op.code in NEEDS_RGB and style.channels not in (1, 3):
+    if op.code in NEEDS_RGB and form.channels not in (1, 3):
         raise ValueError(
-            f"{op.origin} works on red, green and blue, but {style.key!r} has {style.channels} channels. "
+            f"{op.origin} works on red, green and blue, but {form.key!r} has {form.channels} channels. "
             "Drop an alpha channel with RGB() first, leave out the saturation, hue or grey step, or limit "
             "it to RGB fields where it takes keys=."
         )
-    return op.code not in NEEDS_RGB or style.channels == 3
+    return op.code not in NEEDS_RGB or form.channels == 3
 
 
-def _write_resize(launch: Launch, geometry: Geometry, style: Style) -> None:
+def _write_resize(launch: Launch, geometry: Geometry, form: FieldFormat) -> None:
     floats, cubic = launch.floats, geometry.kernel == Kernel.CUBIC
     floats[:, t.MODE] = geometry.moved * t.RESIZE
     floats[:, t.KERNEL] = np.where(
         cubic & ~geometry.antialias & ~geometry.warped, Kernel.SHARP_CUBIC, geometry.kernel
     )
-    floats[:, t.BORDER], floats[:, t.UNIT], floats[:, t.CLAMP] = geometry.border, 1, cubic & style.bounded
+    floats[:, t.BORDER], floats[:, t.UNIT], floats[:, t.CLAMP] = geometry.border, 1, cubic & form.bounded
     floats[:, t.HEIGHT : t.WIDTH + 1] = geometry.size
     floats[:, t.SOURCE_HEIGHT : t.SOURCE_WIDTH + 1] = geometry.source_size
     axes = np.empty((len(floats), 2, t.AXIS_COLUMNS), np.float32)
@@ -121,14 +121,14 @@ def _write_resize(launch: Launch, geometry: Geometry, style: Style) -> None:
     )
     axes[..., t.LOW : t.HIGH + 1] = geometry.reach()
     floats[:, t.AXIS_Y : t.MATRIX] = axes.reshape(len(floats), -1)
-    if style.fill is not None:
-        floats[:, t.FILL : launch.gain_at] = style.per_channel("fill", style.fill)
+    if form.fill is not None:
+        floats[:, t.FILL : launch.gain_at] = form.per_channel("fill", form.fill)
     else:
         for rows, fill in geometry.fills:
-            floats[rows, t.FILL : launch.gain_at] = style.per_channel("fill", fill)
+            floats[rows, t.FILL : launch.gain_at] = form.per_channel("fill", fill)
 
 
-def _write_warp(launch: Launch, geometry: Geometry, style: Style) -> None:
+def _write_warp(launch: Launch, geometry: Geometry, form: FieldFormat) -> None:
     floats, inverse = launch.floats, geometry.inverse
     smooth = geometry.kernel != Kernel.NEAREST
     floats[geometry.warped, t.MODE] = t.WARP
@@ -140,19 +140,19 @@ def _write_warp(launch: Launch, geometry: Geometry, style: Style) -> None:
         # An edge is one canvas pixel wide, as in torchvision, unless the output's pixels are another size.
         rescaled = geometry.resized & (np.abs(stretch - 1) > 1e-6).any(1) | shrinks
         slope = np.where(rescaled[:, None], 1 / np.maximum(stretch, 1e-6), 1)
-        soft = smooth & (style.fill is None)
+        soft = smooth & (form.fill is None)
         row = floats[:, launch.clips_at + number * launch.clip_columns :][:, : launch.clip_columns]
         row[:, : t.CLIP_WIDTH] = matrix.reshape(-1, 9)
         row[:, t.CLIP_WIDTH : t.CLIP_HEIGHT + 1] = clip.size[:, ::-1] * clip.mask[:, None]
         row[:, t.CLIP_SLOPE_X : t.CLIP_SLOPE_Y + 1] = np.where(soft[:, None], slope, t.HARD_EDGE)
         row[:, t.CLIP_RIM] = soft & ~rescaled & clip.dark_rim
-        row[:, t.CLIP_FILL :] = style.per_channel("fill", clip.fill if style.fill is None else style.fill)
-    start = sum(grid.size for grid in style.grids)
+        row[:, t.CLIP_FILL :] = form.per_channel("fill", clip.fill if form.fill is None else form.fill)
+    start = sum(grid.size for grid in form.grids)
     for warp in geometry.warps:
         for sample, grid in warp.grids.items():
             floats[sample, t.GRID_HEIGHT : t.GRID_SPACING + 1] = *grid.shape[:2], warp.spacing
             launch.ints[sample, t.GRID] = start
-            style.grids.append(grid.astype(np.float32).ravel())
+            form.grids.append(grid.astype(np.float32).ravel())
             start += grid.size
 
 
@@ -169,14 +169,14 @@ def _write_filter(launch: Launch, step: Filter) -> None:
         floats[rows, t.RADIUS_Y + axis] = radius if step.keep_border else needed
 
 
-def _write_op(launch: Launch, op: Op, slot: int, style: Style) -> None:
+def _write_op(launch: Launch, op: Op, slot: int, form: FieldFormat) -> None:
     at, rows = launch.ops_at + slot * launch.op_columns, op.mask
     end = at + 1 + op.parameters.shape[1]
     launch.floats[rows, at], launch.floats[rows, at + 1 : end] = op.code, op.parameters[rows]
     if op.code == Opcode.ERASE:
         named = isinstance(op.value, str)
-        value = style.normalize.mean if isinstance(op.value, str) else op.value
-        sigma = style.normalize.std if op.value == "random" else (0.0,)
+        value = form.normalize.mean if isinstance(op.value, str) else op.value
+        sigma = form.normalize.std if op.value == "random" else (0.0,)
         name = f"normalize, which gives {op.origin} its value," if named else f"{op.origin}'s value"
-        pairs = np.stack([style.per_channel(name, value), style.per_channel(name, sigma)], axis=1)
+        pairs = np.stack([form.per_channel(name, value), form.per_channel(name, sigma)], axis=1)
         launch.floats[rows, end : end + pairs.size] = pairs.ravel()

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from tvdata import arguments
 from tvdata.errors import one_of
 from tvdata.plan import matrices
-from tvdata.plan.state import Draft
+from tvdata.plan.state import PlanState
 from tvdata.plan.steps import (
     Border,
     Fill,
@@ -42,32 +42,32 @@ class Plan:
         epoch: The epoch being planned, 0 in evaluation.
     """
 
-    def __init__(self, draft: Draft, epoch: int) -> None:
-        self._draft = draft
+    def __init__(self, state: PlanState, epoch: int) -> None:
+        self._state = state
         self.epoch = epoch
 
     def __len__(self) -> int:
-        return self._draft.count
+        return self._state.count
 
     @property
     def height(self) -> np.ndarray:
         """`(B,)` heights after the steps so far."""
-        return self._draft.size[:, 0].copy()
+        return self._state.size[:, 0].copy()
 
     @property
     def width(self) -> np.ndarray:
         """`(B,)` widths after the steps so far."""
-        return self._draft.size[:, 1].copy()
+        return self._state.size[:, 1].copy()
 
     @property
     def active(self) -> np.ndarray:
         """`(B,)` bools: the samples that steps now apply to."""
-        return self._draft.mask.copy()
+        return self._state.mask.copy()
 
     def only(self, mask: ArrayLike) -> AbstractContextManager[None]:
         """Return a context in which steps apply only to the samples whose `mask` is true."""
         self._check_shape("mask", mask)
-        return self._draft.only(np.broadcast_to(np.asarray(mask, bool), len(self)))
+        return self._state.only(np.broadcast_to(np.asarray(mask, bool), len(self)))
 
     def crop(
         self,
@@ -78,12 +78,12 @@ class Plan:
         fill: ArrayLike | None = None,
     ) -> None:
         """Keep a window of whole pixels. It may reach beyond the image if there is a `fill`."""
-        draft = self._draft
+        state = self._state
         offset, size = self._pairs(top, left, 0), self._size(height, width)
-        if fill is None and ((offset < 0) | (offset + size > draft.size)).any():
-            raise ValueError(f"{draft.path} crops beyond the image. Give crop() a fill for what lies there.")
+        if fill is None and ((offset < 0) | (offset + size > state.size)).any():
+            raise ValueError(f"{state.path} crops beyond the image. Give crop() a fill for what lies there.")
         colour = None if fill is None else arguments.fill(fill)
-        draft.move(Reframe(draft.mask, matrices.axis_aligned(len(self), shift=-offset), size, offset, colour))
+        state.move(Reframe(state.mask, matrices.axis_aligned(len(self), shift=-offset), size, offset, colour))
 
     def pad(
         self,
@@ -95,39 +95,39 @@ class Plan:
         mode: str = "constant",
     ) -> None:
         """Add pixels on each side: a `"constant"` fill, or by `"edge"`, `"reflect"` or `"symmetric"`."""
-        draft, border = self._draft, Border[one_of("padding_mode", mode, PADDING_MODES).upper()]
+        state, border = self._state, Border[one_of("padding_mode", mode, PADDING_MODES).upper()]
         if border != Border.CONSTANT:
-            draft.start_pass()
+            state.start_pass()
         height, width = self.height + top + bottom, self.width + left + right
         self.crop(np.negative(top), np.negative(left), height, width, arguments.fill(fill))
         if border != Border.CONSTANT:
-            draft.move(
-                Resize(draft.mask, matrices.identity(len(self)), draft.size, Kernel.NEAREST, False, border)
+            state.move(
+                Resize(state.mask, matrices.identity(len(self)), state.size, Kernel.NEAREST, False, border)
             )
 
     def resize(
         self, height: ArrayLike, width: ArrayLike, interpolation: str = "bilinear", antialias: bool = True
     ) -> None:
         """Resample to a new size."""
-        draft, size = self._draft, self._size(height, width)
-        matrix = matrices.axis_aligned(len(self), size / draft.size)
-        draft.move(Resize(draft.mask, matrix, size, kernel_for(interpolation), antialias))
+        state, size = self._state, self._size(height, width)
+        matrix = matrices.axis_aligned(len(self), size / state.size)
+        state.move(Resize(state.mask, matrix, size, kernel_for(interpolation), antialias))
 
     def flip(self, *, vertical: bool = False) -> None:
         """Mirror left and right, or top and bottom."""
-        draft, axis = self._draft, 0 if vertical else 1
-        mirrors = draft.mask[:, None] & (np.arange(2) == axis)
-        matrix = matrices.axis_aligned(len(self), 1 - 2 * mirrors, draft.size * mirrors)
-        draft.move(Flip(draft.mask, matrix, draft.size, axis))
+        state, axis = self._state, 0 if vertical else 1
+        mirrors = state.mask[:, None] & (np.arange(2) == axis)
+        matrix = matrices.axis_aligned(len(self), 1 - 2 * mirrors, state.size * mirrors)
+        state.move(Flip(state.mask, matrix, state.size, axis))
 
     def rotate90(self, turns: ArrayLike) -> None:
         """Turn anticlockwise by a number of right angles, without resampling."""
         self._check_shape("turns", turns)
-        draft, quarter = self._draft, np.mod(turns, 4)
+        state, quarter = self._state, np.mod(turns, 4)
         with self.only(quarter % 2 == 1):
             matrix = matrices.identity(len(self))
-            matrix[draft.mask, :2, :2] = [[0, 1], [1, 0]]
-            draft.move(Transpose(draft.mask, matrix, self._size(self.width, self.height)))
+            matrix[state.mask, :2, :2] = [[0, 1], [1, 0]]
+            state.move(Transpose(state.mask, matrix, self._size(self.width, self.height)))
         with self.only((quarter == 1) | (quarter == 2)):
             self.flip(vertical=True)
         with self.only(quarter >= 2):
@@ -136,7 +136,7 @@ class Plan:
     def rotate(self, degrees: ArrayLike, interpolation: str = "bilinear", fill: ArrayLike = 0.0) -> None:
         """Turn anticlockwise about the centre, keeping the size."""
         self._check_shape("degrees", degrees)
-        matrix = matrices.affine(self._draft.size[:, ::-1] / 2, np.negative(degrees))
+        matrix = matrices.affine(self._state.size[:, ::-1] / 2, np.negative(degrees))
         self.warp(matrix, interpolation=interpolation, fill=fill)
 
     def warp(
@@ -155,21 +155,21 @@ class Plan:
         torchvision darkens the one pixel in which an image fades into a fill. `dark_rim=False` does not.
         """
         self._check_shape("matrix", matrix, (3, 3))
-        draft = self._draft
-        forward = np.where(draft.mask[:, None, None], np.asarray(matrix, np.float64), np.eye(3))
+        state = self._state
+        forward = np.where(state.mask[:, None, None], np.asarray(matrix, np.float64), np.eye(3))
         if not np.isfinite(forward).all() or (np.abs(np.linalg.det(forward)) < 1e-12).any():
-            raise ValueError(f"{draft.path} gave warp() a matrix that cannot be inverted.")
-        depth = (forward[:, 2, :2] * draft.size[:, ::-1] / 2).sum(1) + forward[:, 2, 2]
+            raise ValueError(f"{state.path} gave warp() a matrix that cannot be inverted.")
+        depth = (forward[:, 2, :2] * state.size[:, ::-1] / 2).sum(1) + forward[:, 2, 2]
         forward /= np.where(depth == 0, 1, depth)[:, None, None]
         size = self._size(self.height if height is None else height, self.width if width is None else width)
         kernel = kernel_for(interpolation)
-        draft.move(Warp(draft.mask, forward, size, kernel, antialias, arguments.fill(fill), dark_rim))
+        state.move(Warp(state.mask, forward, size, kernel, antialias, arguments.fill(fill), dark_rim))
 
     def scale_values(self, gain: ArrayLike, bias: ArrayLike = 0.0, *, keys: Keys = None) -> None:
         """Replace each image value by `gain * value + bias`, clamped to 0..1. All channels get the same."""
         self._check_shape("gain", gain)
         self._check_shape("bias", bias)
-        self._draft.op(Opcode.SCALE, gain, bias, keys=arguments.keys(keys))
+        self._state.op(Opcode.SCALE, gain, bias, keys=arguments.keys(keys))
 
     def mix_channels(self, matrix: ArrayLike, bias: ArrayLike = 0.0, *, keys: Keys = None) -> None:
         """Replace each RGB pixel by `matrix @ pixel + bias`, clamped to 0..1. Grey images stay as they are.
@@ -179,16 +179,16 @@ class Plan:
         self._check_shape("matrix", matrix, (3, 3))
         rows = np.empty((len(self), 3, 4))
         rows[..., :3], rows[..., 3] = matrix, bias
-        self._draft.op(Opcode.MATRIX, rows.reshape(-1, 12), keys=arguments.keys(keys))
+        self._state.op(Opcode.MATRIX, rows.reshape(-1, 12), keys=arguments.keys(keys))
 
     def convolve(self, taps_y: ArrayLike, taps_x: ArrayLike, *, keys: Keys = None) -> None:
         """Filter images along each axis by `(k,)` or `(B, k)` taps, k being odd, with reflected edges."""
-        draft, one = self._draft, np.ones((len(self), 1))
+        state, one = self._state, np.ones((len(self), 1))
         down, across = one * np.atleast_1d(taps_y), one * np.atleast_1d(taps_x)
         if down.shape[1] % 2 == 0 or across.shape[1] % 2 == 0:
-            raise ValueError(f"{draft.path} gave convolve() an even number of taps. It needs a middle one.")
+            raise ValueError(f"{state.path} gave convolve() an even number of taps. It needs a middle one.")
         for first, second in ((down, one), (one, across)):
-            draft.filter(Filter(draft.mask, arguments.keys(keys), first, second, np.zeros(len(self)), False))
+            state.filter(Filter(state.mask, arguments.keys(keys), first, second, np.zeros(len(self)), False))
 
     def _displace(
         self,
@@ -198,15 +198,15 @@ class Plan:
         fill: Fill,
         dark_rim: bool = True,
     ) -> None:
-        draft, matrix, kernel = self._draft, matrices.identity(len(self)), kernel_for(interpolation)
-        draft.start_pass()
-        draft.move(Warp(draft.mask, matrix, draft.size, kernel, False, fill, dark_rim, grids, spacing))
-        draft.seal()
+        state, matrix, kernel = self._state, matrices.identity(len(self)), kernel_for(interpolation)
+        state.start_pass()
+        state.move(Warp(state.mask, matrix, state.size, kernel, False, fill, dark_rim, grids, spacing))
+        state.seal()
 
     def _check_shape(self, name: str, value: ArrayLike, each: tuple[int, ...] = ()) -> None:
         if np.shape(value) not in (each, (len(self), *each), (1, *each)):
             raise ValueError(
-                f"{self._draft.path} gave the plan a {name} of shape {np.shape(value)}. It takes {each} for "
+                f"{self._state.path} gave the plan a {name} of shape {np.shape(value)}. It takes {each} for "
                 f"all samples, or {(len(self), *each)} for one a sample."
             )
 
@@ -218,14 +218,14 @@ class Plan:
             for value in (y, x):
                 self._check_shape("length", value)
             raise
-        return np.where(self._draft.mask[:, None], pairs, otherwise)
+        return np.where(self._state.mask[:, None], pairs, otherwise)
 
     def _size(self, height: ArrayLike, width: ArrayLike) -> np.ndarray:
-        size = self._pairs(height, width, self._draft.size)
+        size = self._pairs(height, width, self._state.size)
         if size.min() < 1:
             row = size.min(1).argmin()
             raise ValueError(
-                f"{self._draft.path} would make sample {self._draft.indices[row]} "
+                f"{self._state.path} would make sample {self._state.indices[row]} "
                 f"{size[row, 0]}x{size[row, 1]} pixels, from {self.height[row]}x{self.width[row]}. "
                 "Both sides must stay at least 1."
             )

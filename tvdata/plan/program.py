@@ -8,8 +8,8 @@ import numpy as np
 
 from tvdata.plan import table as t
 from tvdata.plan.geometry import Geometry
-from tvdata.plan.lowering import Style, lower
-from tvdata.plan.state import Draft, Segment
+from tvdata.plan.lowering import FieldFormat, lower
+from tvdata.plan.state import PlanState, Segment
 from tvdata.plan.steps import Call, Layer, Opcode
 from tvdata.plan.table import Launch
 
@@ -67,16 +67,16 @@ class Program:
     grids: Any
 
 
-class Route:
-    """A finished draft, with each pass's moves merged."""
+class MergedPlan:
+    """A finished state, with each pass's moves merged."""
 
-    def __init__(self, draft: Draft) -> None:
-        self.draft = draft
+    def __init__(self, state: PlanState) -> None:
+        self.state = state
 
     @cached_property
     def geometries(self) -> list[list[Geometry]]:
         merged: list[list[Geometry]] = []
-        for segment in self.draft.segments:
+        for segment in self.state.segments:
             size = segment.size
             merged.append([])
             for step in segment.passes:
@@ -90,77 +90,79 @@ class Route:
         return self.geometries[0][0]
 
     def program(
-        self, style: Style, storage: Storage, first: Geometry, *, planar: bool, instances: bool = False
+        self, form: FieldFormat, storage: Storage, first: Geometry, *, planar: bool, instances: bool = False
     ) -> Program:
         """Return the program of a field whose pixels lie in `storage` and are read by `first`."""
         stages: list[Stage] = []
         stage_of, outputs = {-1: -1}, {-1: storage}
-        for number, segment in enumerate(self.draft.segments):
-            if segment.images_only and style.fill is not None:
+        for number, segment in enumerate(self.state.segments):
+            if segment.images_only and form.fill is not None:
                 stage_of[number] = stage_of[segment.source]
                 continue
             geometries = [first, *self.geometries[0][1:]] if number == 0 else self.geometries[number]
             stage = Stage([], stage_of[segment.source], stage_of[segment.backdrop])
-            source, own, kept = outputs[stage.source], style, style.channels
-            if self.draft.channels:
-                given = stages[stage.source].launches[-1].kept if number else style.channels
-                source, own, kept = self._converted(number, source, replace(style, channels=given))
-            if segment.call and style.takes(segment.call.keys):
+            source, own, kept = outputs[stage.source], form, form.channels
+            if self.state.channels:
+                given = stages[stage.source].launches[-1].kept if number else form.channels
+                source, own, kept = self._converted(number, source, replace(form, channels=given))
+            if segment.call and form.takes(segment.call.keys):
                 stage.call = segment.call
                 stage.call_shape = (len(segment.size), *segment.size[0].tolist(), own.channels)
             rows = _Rows(segment, own, kept, instances)
             outputs[len(stages)] = rows.write(stage, geometries, source, outputs[stage.backdrop])
             stage_of[number] = len(stages)
             stages.append(stage)
-        shape = self._write_output(stages[-1].launches[-1], style, planar, instances)
-        return Program(stages, shape, np.concatenate([*style.grids, np.zeros(1, np.float32)]))
+        shape = self._write_output(stages[-1].launches[-1], form, planar, instances)
+        return Program(stages, shape, np.concatenate([*form.grids, np.zeros(1, np.float32)]))
 
-    def _converted(self, segment: int, source: Storage, style: Style) -> tuple[Storage, Style, int]:
-        """Return what a segment reads and in which style, and how many channels it writes."""
-        kept = style.channels
-        for request in self.draft.channels:
-            if request.segment == segment and style.takes(request.keys):
+    def _converted(
+        self, segment: int, source: Storage, form: FieldFormat
+    ) -> tuple[Storage, FieldFormat, int]:
+        """Return what a segment reads and in which format, and how many channels it writes."""
+        kept = form.channels
+        for request in self.state.channels:
+            if request.segment == segment and form.takes(request.keys):
                 if request.count == 3:
-                    if request.colours(style.key, style.channels) == 1:
+                    if request.colours(form.key, form.channels) == 1:
                         source = replace(source, strides=source.strides * (1, 1, 0))
-                    style = replace(style, channels=3)
+                    form = replace(form, channels=3)
                 kept = request.count
-        return source, style, kept
+        return source, form, kept
 
     def _write_output(
-        self, launch: Launch, style: Style, planar: bool, instances: bool
+        self, launch: Launch, form: FieldFormat, planar: bool, instances: bool
     ) -> tuple[int, int, int, int]:
-        draft, (height, width) = self.draft, self.draft.size[0].tolist()
+        state, (height, width) = self.state, self.state.size[0].tolist()
         depth = launch.kept
-        shown = replace(style, channels=launch.kept)
-        mean, std = (shown.per_channel("normalize", v) for v in (style.normalize.mean, style.normalize.std))
+        shown = replace(form, channels=launch.kept)
+        mean, std = (shown.per_channel("normalize", v) for v in (form.normalize.mean, form.normalize.std))
         launch.floats[:, launch.gain_at : launch.bias_at] = 1 / std
         launch.floats[:, launch.bias_at : launch.clips_at] = -mean / std
-        planes = np.arange(draft.count) * depth
+        planes = np.arange(state.count) * depth
         if instances:
-            places = draft.instances.places()
+            places = state.instances.places()
             depth = int(places.max(initial=-1)) + 1
-            planes = draft.instances.owner * depth + places
+            planes = state.instances.owner * depth + places
         launch.ints[:, t.TARGET] = planes * height * width
         strides = (width, 1, height * width) if planar else (width * launch.kept, launch.kept, 1)
         launch.ints[:, t.TARGET_Y : t.TARGET_C + 1] = strides
-        return draft.count, depth, height, width
+        return state.count, depth, height, width
 
 
 class _Rows:
     """The images that a segment renders for a field: one a sample, or one an instance."""
 
-    def __init__(self, segment: Segment, style: Style, kept: int, instances: bool) -> None:
-        self.segment, self.style, self.kept, self.instances = segment, style, kept, instances
+    def __init__(self, segment: Segment, form: FieldFormat, kept: int, instances: bool) -> None:
+        self.segment, self.form, self.kept, self.instances = segment, form, kept, instances
         self.owner: Any = segment.instances.owner if instances else slice(None)
 
     def write(self, stage: Stage, geometries: list[Geometry], source: Storage, backdrop: Storage) -> Storage:
         """Give `stage` its launches, and return the storage of what the last one writes."""
         storage = source[self.segment.instances.origin] if self.instances else source
         for number, (step, geometry) in enumerate(zip(self.segment.passes, geometries, strict=True)):
-            if number and not (step.moves or step.layers or self.style.fill is None):
+            if number and not (step.moves or step.layers or self.form.fill is None):
                 continue
-            launch = lower(step, geometry, self.style)
+            launch = lower(step, geometry, self.form)
             launch.floats, launch.ints = launch.floats[self.owner], launch.ints[self.owner]
             self._write_source(launch, geometry, storage)
             for layer in self._layers(step.layers):
@@ -185,7 +187,7 @@ class _Rows:
         launch.floats[:, t.UNIT] = storage.unit
 
     def _layers(self, layers: list[Layer]) -> list[Layer]:
-        if self.style.fill is None or self.instances:
+        if self.form.fill is None or self.instances:
             return layers
         # Class ids and measurements cannot be blended, so the heavier image's stand.
         return [replace(layer, weight=1.0 * (layer.weight > 0.5)) for layer in layers]

@@ -49,7 +49,7 @@ class Segment:
     passes: list[Pass] = field(default_factory=lambda: [Pass()])
 
 
-class Draft:
+class PlanState:
     """Segments of passes of steps, and the sizes, coordinates and labels that follow from them.
 
     Attributes:
@@ -60,7 +60,7 @@ class Draft:
         conditional: Whether `mask` can leave a sample out.
         path, transform: Of the transform that is being planned.
         partners, shares: (B, K) whose labels make up each label, and in which parts.
-        views: Once the plan has forked, the drafts that carry on from it.
+        views: Once the plan has forked, the states that carry on from it.
     """
 
     def __init__(
@@ -78,7 +78,7 @@ class Draft:
         self.segments = [Segment(size, instances)]
         self.channels: list[Channels] = []
         self.partners, self.shares = np.arange(self.count)[:, None], np.ones((self.count, 1))
-        self.views: dict[str, list[Draft]] = {}
+        self.views: dict[str, list[PlanState]] = {}
         self._cursor = Cursor()
         self._pending: list[tuple[Reframe, list[Layer]]] | None = None
 
@@ -100,8 +100,8 @@ class Draft:
             )
         return replace(self.instances, outlines={"": np.zeros((0, 4, 2))})
 
-    def fork(self) -> "Draft":
-        """Return a draft that carries on from here on its own."""
+    def fork(self) -> "PlanState":
+        """Return a state that carries on from here on its own."""
         other = copy.copy(self)
         other.segments = [replace(s, passes=[p.copy() for p in s.passes]) for s in self.segments]
         other.channels, other.views = self.channels.copy(), {}

@@ -47,9 +47,9 @@ class Transform(ABC):
 
     def _require_listed(self, plan: Plan) -> None:
         """Raise if another transform calls `plan`, for those that a pipeline has to find in its list."""
-        if plan._draft.transform is not self:
+        if plan._state.transform is not self:
             raise TypeError(
-                f"{plan._draft.path} calls {type(self).__name__}.plan itself, which hides that step from "
+                f"{plan._state.path} calls {type(self).__name__}.plan itself, which hides that step from "
                 "the pipeline. Subclass Compose, hand it the transform, and call super().plan(plan, rng)."
             )
 
@@ -117,12 +117,12 @@ def walk(transforms: Mapping[str, Transform], parent: str = "") -> Iterator[tupl
 
 def apply(transforms: Mapping[str, Transform], plan: Plan, rng: Rng) -> None:
     """Plan `transforms` in order, each with the draws of its own path."""
-    draft, parent, outer = plan._draft, plan._draft.path, plan._draft.transform
+    state, parent, outer = plan._state, plan._state.path, plan._state.transform
     for name, transform in transforms.items():
-        draft.path, draft.transform, own = _path(parent, name, transform), transform, rng.child(name)
+        state.path, state.transform, own = _path(parent, name, transform), transform, rng.child(name)
         if transform._chance == 1:
             transform.plan(plan, own)
         elif transform._chance > 0:
-            with draft.only(own.child("").chance(transform._chance)):
+            with state.only(own.child("").chance(transform._chance)):
                 transform.plan(plan, own)
-    draft.path, draft.transform = parent, outer
+    state.path, state.transform = parent, outer

@@ -21,7 +21,7 @@ from tvdata.loading.classes import labels_of
 from tvdata.loading.order import generator, occurrences
 from tvdata.loading.reader import MAX_STAND_INS
 from tvdata.loading.splits import Part
-from tvdata.loading.stream_reader import Solitude
+from tvdata.loading.stream_reader import IsolatedRng
 from tvdata.loading.streams import Stream
 from tvdata.preview import sheet
 from tvdata.preview.tiles import Painter, Tile
@@ -64,8 +64,8 @@ def contact_sheet(
     training = key == "train"
     # Only a cache that shrinks images changes what the transforms see, and is worth filling for this.
     part = (
-        data._supply.read_from(key, data._workers())
-        if data._supply.cache and data._supply.cache.max_side
+        data._factory.read_from(key, data._workers())
+        if data._factory.cache and data._factory.cache.max_side
         else data._ready().build().parts[key]
     )
     options: dict[str, Any] = {
@@ -73,16 +73,16 @@ def contact_sheet(
         "seed": seed,
         "dtype": torch.float32,
     }
-    transforms = data._supply.transforms(key)
-    engine = _copy(data._supply.new_engine(transforms, num_classes=data.num_classes, **options))
-    plain = data._supply.new_engine((), **options)
+    transforms = data._factory.transforms(key)
+    engine = _copy(data._factory.new_engine(transforms, num_classes=data.num_classes, **options))
+    plain = data._factory.new_engine((), **options)
     plain.normalize = Normalization()
     plain.fields = {name: replace(field, normalize=None) for name, field in plain.fields.items()}
 
     listed = None if isinstance(samples, int | np.integer) else [int(index) for index in samples]
     count = int(samples) if listed is None else len(listed)  # type: ignore[arg-type]
-    with Solitude(seed % 2**32)():
-        found = _readable(part, plain, listed or [], max(count, _PARTNERS), epoch, data._supply.skip)
+    with IsolatedRng(seed % 2**32)():
+        found = _readable(part, plain, listed or [], max(count, _PARTNERS), epoch, data._factory.skip)
         indices, read, originals = (list(each) for each in zip(*found, strict=True))
         values, _ = columns.gather(read, engine.fields)
         fields = {c.key: c.field for c in columns.classify(values, engine.fields, np.array(indices))}

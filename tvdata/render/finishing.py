@@ -8,7 +8,15 @@ from typing import Any
 import torch
 
 from tvdata import memory
-from tvdata.packing.batch import Encoded, Lent, PackedBatch, Picture, Resident, Slot, SoftLabel
+from tvdata.packing.batch import (
+    BorrowedPixels,
+    DevicePixels,
+    Encoded,
+    PackedBatch,
+    RenderJob,
+    Slot,
+    SoftLabel,
+)
 from tvdata.plan.program import Stage
 from tvdata.render import inputs
 from tvdata.render.backend import Backend
@@ -38,7 +46,7 @@ class Finisher:
         """Return a node of the manifest's tree with tensors for leaves, none of which shares the buffer."""
         if isinstance(node, Slot):
             return self.packed.view(node).clone()
-        if isinstance(node, Picture):
+        if isinstance(node, RenderJob):
             return self._picture(node)
         if isinstance(node, SoftLabel):
             return self._soft_label(node)
@@ -51,12 +59,12 @@ class Finisher:
     def _read(self, leaf: Slot | torch.Tensor) -> torch.Tensor:
         return self.packed.view(leaf) if isinstance(leaf, Slot) else leaf.to(self.packed.device)
 
-    def _pixels(self, pixels: Slot | Lent | Resident | Encoded | torch.Tensor) -> Any:
-        if isinstance(pixels, Resident):
+    def _pixels(self, pixels: Slot | BorrowedPixels | DevicePixels | Encoded | torch.Tensor) -> Any:
+        if isinstance(pixels, DevicePixels):
             return inputs.resident(pixels, self.packed.device, self.held)
         if isinstance(pixels, Encoded):
             return inputs.decoded(pixels, self._read(pixels.slot))
-        return pixels if isinstance(pixels, Lent) else self._read(pixels)
+        return pixels if isinstance(pixels, BorrowedPixels) else self._read(pixels)
 
     def _soft_label(self, label: SoftLabel) -> torch.Tensor:
         parts, shares = self._read(label.labels)[self._read(label.partners)], self._read(label.shares)
@@ -64,7 +72,7 @@ class Finisher:
             parts = parts[..., None] == torch.arange(label.classes, device=parts.device)
         return (parts * shares[..., None]).sum(1)
 
-    def _picture(self, picture: Picture) -> torch.Tensor:
+    def _picture(self, picture: RenderJob) -> torch.Tensor:
         field, device = picture.field, self.packed.device
         count, depth, height, width = shape = picture.program.shape
         target = memory.empty((math.prod(shape),), _DTYPES.get(field.kind, self.dtype), device)
@@ -88,7 +96,7 @@ class Finisher:
         inner = (height * width, width, 1) if self.planar else (1, width * depth, depth)
         return flat.as_strided(shape, (depth * height * width, *inner))
 
-    def _render(self, picture: Picture, target: torch.Tensor) -> None:
+    def _render(self, picture: RenderJob, target: torch.Tensor) -> None:
         stages, grids = picture.program.stages, self._read(picture.program.grids)
         outputs = {-1: self._pixels(picture.pixels)}
         for number, stage in enumerate(stages):

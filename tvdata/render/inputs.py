@@ -8,8 +8,8 @@ from weakref import WeakValueDictionary
 import numpy as np
 import torch
 
-from tvdata.io.lazy import Deferred
-from tvdata.packing.batch import Encoded, Resident
+from tvdata.io.lazy import LazyPixels
+from tvdata.packing.batch import DevicePixels, Encoded
 
 _CHUNK = 1 << 26
 _uploads: WeakValueDictionary[tuple[Any, ...], torch.Tensor] = WeakValueDictionary()
@@ -37,7 +37,7 @@ def _upload(store: Any, device: torch.device) -> torch.Tensor:
     return copy
 
 
-def resident(pixels: Resident, device: torch.device, held: dict[Any, torch.Tensor]) -> torch.Tensor:
+def resident(pixels: DevicePixels, device: torch.device, held: dict[Any, torch.Tensor]) -> torch.Tensor:
     """Return a store's pixels on `device`. They are copied once, and stay while anyone's `held` has them."""
     key = pixels.store.path, device
     copy = _uploads.get(key)
@@ -51,7 +51,7 @@ def _decode_jpeg(data: torch.Tensor | list[torch.Tensor], device: torch.device) 
     return import_module("torchcodec.decoders").decode_jpeg(data, device=device)
 
 
-def _decode_each(data: torch.Tensor, file: Deferred, device: torch.device) -> torch.Tensor:
+def _decode_each(data: torch.Tensor, file: LazyPixels, device: torch.device) -> torch.Tensor:
     try:
         image = _decode_jpeg(data, device)
         if image.shape == (3, *file.size):

@@ -26,8 +26,8 @@ class _Probe(Transform):
             plan.flip()
         if not self.plain:
             plan.rotate([20, -50], fill=0.25)
-            plan._draft.op(Opcode.HUE, 0.1)
-            plan._draft.op(Opcode.CONTRAST, 0.8)
+            plan._state.op(Opcode.HUE, 0.1)
+            plan._state.op(Opcode.CONTRAST, 0.8)
             plan.convolve([0.25, 0.5, 0.25], [0.25, 0.5, 0.25])
 
 

@@ -8,11 +8,11 @@ from PIL import Image
 
 from tvdata.fields import LARGEST_ID, Field, is_other_layout
 from tvdata.io.files import ImageFile, MaskFile
-from tvdata.io.lazy import Deferred
+from tvdata.io.lazy import LazyPixels
 from tvdata.io.pil import pil_ids, pil_pixels
 from tvdata.samples.columns import as_array
 
-Pixels = np.ndarray | Deferred
+Pixels = np.ndarray | LazyPixels
 
 
 def is_channels_first(shape: tuple[int, ...], field: Field, is_array: bool) -> bool:
@@ -78,7 +78,7 @@ def _is_plain_photo(array: np.ndarray, field: Field) -> bool:
     return plain and array.shape[2:] == (3,) and array.size > 0
 
 
-def _as_declared(file: Deferred, field: Field) -> Deferred:
+def _as_declared(file: LazyPixels, field: Field) -> LazyPixels:
     """Return a file that is read in the field's layout, and refuse one that cannot reach its `max_value`."""
     if not isinstance(file, ImageFile):
         return file
@@ -92,7 +92,7 @@ def _as_declared(file: Deferred, field: Field) -> Deferred:
 
 def read_pixels(value: Any, field: Field) -> Pixels:
     """Return `value` as an HWC array, instances being channels, or as a file that is yet to be decoded."""
-    if isinstance(value, Deferred):
+    if isinstance(value, LazyPixels):
         return value if field.layout is None and field.max_value is None else _as_declared(value, field)
     if type(value) is np.ndarray and _is_plain_photo(value, field):
         return value
@@ -114,7 +114,7 @@ def read_pixels(value: Any, field: Field) -> Pixels:
 
 def load(pixels: Pixels, field: Field, reduction: int) -> np.ndarray:
     """Return `pixels` as an HWC array, decoding them if need be."""
-    if not isinstance(pixels, Deferred):
+    if not isinstance(pixels, LazyPixels):
         return pixels
     array = pixels.load(reduction)
     if field.kind == "instance_masks":

@@ -12,7 +12,7 @@ from tvdata.io.files import MODES, ImageFile
 from tvdata.sources._base import Source
 from tvdata.sources._files import located
 from tvdata.sources._strings import Strings
-from tvdata.sources._warnings import Doubts
+from tvdata.sources._warnings import WarningLog
 
 MAX_INSTANCES = 100_000
 _SIZE_RULES = ("raise", "scale", "ignore")
@@ -23,7 +23,7 @@ class Objects:
 
     def __init__(self, max_instances: int) -> None:
         self.max_instances = integer("max_instances", max_instances, 1)
-        self.doubts = Doubts()
+        self.log = WarningLog()
         self.paths: list[str] = []
         self.sizes = array("q")
         self.counts = array("q")
@@ -43,7 +43,7 @@ class Objects:
         if box[2] < box[0] or box[3] < box[1]:
             raise ValueError("the box has a negative width or height. Correct or remove it.")
         if box[2] == box[0] or box[3] == box[1]:
-            self.doubts.fault("boxes without area are left out.", where)
+            self.log.fault("boxes without area are left out.", where)
             return False
         self.counts[image] += 1
         if self.counts[image] > self.max_instances:
@@ -57,19 +57,19 @@ class Objects:
         return True
 
     def review(self, sized: bool) -> None:
-        """Doubt boxes that do not look like pixels of their images, whose sizes count if `sized`."""
+        """Warn of boxes that do not look like pixels of their images, whose sizes count if `sized`."""
         boxes, images = np.frombuffer(self.boxes).reshape(-1, 4), np.frombuffer(self.images, np.int64)
         if boxes.max(initial=0) < 1.5 and (boxes % 1).any():
-            self.doubts.fault("all boxes lie within about 0..1, but are read as pixels. Are they fractions?")
+            self.log.fault("all boxes lie within about 0..1, but are read as pixels. Are they fractions?")
         ends = np.frombuffer(self.sizes, np.int64).reshape(-1, 2)[images, ::-1]
         ends = np.where(sized & (ends > 0), ends, np.inf)
         outside = ((boxes[:, :2] >= ends) | (boxes[:, 2:] <= 0)).any(1)
         if len(rows := images[outside]):
-            doubt = "boxes outside their image never reach a batch."
-            self.doubts.fault(doubt, f"in '{self.paths[rows[0]]}'", len(rows))
+            message = "boxes outside their image never reach a batch."
+            self.log.fault(message, f"in '{self.paths[rows[0]]}'", len(rows))
         if len(rows := images[(boxes[:, 2:] > 1.05 * ends).any(1)]) > max(10, len(boxes) / 5):
-            doubt = "many boxes reach past their image. Are corners given in place of a width and height?"
-            self.doubts.note(doubt, f"in '{self.paths[rows[0]]}'", len(rows))
+            message = "many boxes reach past their image. Are corners given in place of a width and height?"
+            self.log.note(message, f"in '{self.paths[rows[0]]}'", len(rows))
 
 
 def narrowed(values: Any) -> np.ndarray:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tvdata.sources._files import marked_encoding
-from tvdata.sources._warnings import Doubts
+from tvdata.sources._warnings import WarningLog
 
 MAX_DEPTH = 64
 _XML_ENCODING = re.compile(rb"""\s*<\?xml[^>]{1,80}encoding\s*=\s*["']([\w.-]+)""")
@@ -19,7 +19,7 @@ _LARGEST = 1e9
 brief = reprlib.repr
 
 
-def read_text(path: str, doubts: Doubts) -> str:
+def read_text(path: str, log: WarningLog) -> str:
     """Return a file's text, with plain line ends."""
     if not os.path.isfile(path):
         raise FileNotFoundError(f"'{path}' {'is not a file' if os.path.exists(path) else 'does not exist'}.")
@@ -37,14 +37,14 @@ def read_text(path: str, doubts: Doubts) -> str:
     except (LookupError, UnicodeError) as error:
         if marked or encoding != "utf-8":
             raise ValueError(f"'{path}' is not {encoding} text ({error}). Save it as UTF-8.") from None
-        doubts.note("files that are not UTF-8 are read as Windows-1252. Check their names.", f"'{path}'")
+        log.note("files that are not UTF-8 are read as Windows-1252. Check their names.", f"'{path}'")
         text = data.decode("cp1252", "replace")
     return text.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def read_lines(path: str, doubts: Doubts) -> Iterator[tuple[str, str]]:
+def read_lines(path: str, log: WarningLog) -> Iterator[tuple[str, str]]:
     """Yield each line that is neither blank nor a comment, after its place for a message."""
-    for count, line in enumerate(read_text(path, doubts).split("\n"), 1):
+    for count, line in enumerate(read_text(path, log).split("\n"), 1):
         if (line := line.strip()) and not line.startswith("#"):
             yield f"'{path}' line {count}", line
 

@@ -10,7 +10,7 @@ from typing import Any, Self, SupportsIndex
 import numpy as np
 from torch.utils.data import Dataset
 
-from tvdata.io.lazy import Deferred
+from tvdata.io.lazy import LazyPixels
 
 
 class Source(Dataset[dict[str, Any]], ABC):
@@ -51,7 +51,7 @@ class Source(Dataset[dict[str, Any]], ABC):
     def __getitem__(self, index: SupportsIndex) -> dict[str, Any]:
         """Return a sample with its pixels as contiguous, writable arrays."""
         return {
-            key: np.require(value.load(), requirements=["C", "W"]) if isinstance(value, Deferred) else value
+            key: np.require(value.load(), requirements=["C", "W"]) if isinstance(value, LazyPixels) else value
             for key, value in self.record(index).items()
         }
 

@@ -90,13 +90,9 @@ class Coco(Annotated):
             self.fields["keypoints"] = {"kind": "keypoints", "flip_pairs": pairs}
             remedy = "If it should, set flip_pairs in fields."
             if not pairs:
-                objects.doubts.note(
-                    f"no joint names pair up as left and right, so a flip swaps none. {remedy}"
-                )
+                objects.log.note(f"no joint names pair up as left and right, so a flip swaps none. {remedy}")
             elif alone := unpaired(self.keypoint_names):
-                objects.doubts.note(
-                    f"a flip does not swap {some(alone)}, for want of the other side. {remedy}"
-                )
+                objects.log.note(f"a flip does not swap {some(alone)}, for want of the other side. {remedy}")
         if crowd:
             self._columns["iscrowd"] = np.array(reader.crowds, np.int64)
             self.fields["iscrowd"] = "per_instance"
@@ -106,7 +102,7 @@ class Coco(Annotated):
         names = distinct({key: name for key, (_, name) in reader.categories.items()})
         order = self._keep(objects, names, classes)
         self._shape_rows = narrowed(order if masks else [])
-        objects.doubts.warn(self)
+        objects.log.warn(self)
 
     def __len__(self) -> int:
         return len(self._boxes) if self._per_instance else super().__len__()
@@ -159,9 +155,7 @@ class _Reader:
         self.crowds: list[bool] = []
 
     def read(self, max_depth: int) -> None:
-        tables = load(
-            self.file, masks=self.shapes is not None, max_depth=max_depth, doubts=self.objects.doubts
-        )
+        tables = load(self.file, masks=self.shapes is not None, max_depth=max_depth, log=self.objects.log)
         self._each(tables, "images", self._image)
         self._each(tables, "categories", self._category)
         self.categories = {key: self.categories[key] for key in sorted(self.categories, key=_rank)}
@@ -202,7 +196,7 @@ class _Reader:
         if category not in self.labels:
             raise ValueError(f"category_id {brief(category)} is not in 'categories'. Add it there.")
         if (image := self.images.get(image_id)) is None:
-            self.objects.doubts.fault("annotations whose image_id is not in 'images' are left out.", where)
+            self.objects.log.fault("annotations whose image_id is not in 'images' are left out.", where)
             return
         crowd = is_crowd(record)
         if crowd and not self.crowd:
@@ -215,7 +209,7 @@ class _Reader:
         if self.shapes is not None:
             height, width = self.objects.sizes[2 * image : 2 * image + 2]
             if not self.shapes.add(record.get("segmentation"), (height, width)):
-                self.objects.doubts.fault("objects without a polygon of three points get empty masks.", where)
+                self.objects.log.fault("objects without a polygon of three points get empty masks.", where)
 
 
 def _rank(key: str) -> tuple[bool, int, str]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tvdata.sources._annotation_files import brief, coordinate, read_text, too_deep
-from tvdata.sources._warnings import Doubts
+from tvdata.sources._warnings import WarningLog
 
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _CHUNK = 1 << 20
@@ -27,7 +27,7 @@ def _depth(text: str) -> int:
     return deepest
 
 
-def load(path: str, *, masks: bool, max_depth: int, doubts: Doubts) -> dict[str, list[Any]]:
+def load(path: str, *, masks: bool, max_depth: int, log: WarningLog) -> dict[str, list[Any]]:
     """Return the file's `images`, `categories` and `annotations`."""
 
     def compact(record: dict[str, Any]) -> dict[str, Any]:
@@ -42,7 +42,7 @@ def load(path: str, *, masks: bool, max_depth: int, doubts: Doubts) -> dict[str,
                 return record  # another spelling, or a fault that is reported with its record
         return record
 
-    text = read_text(path, doubts)
+    text = read_text(path, log)
     if _depth(text) > max_depth:
         raise too_deep(f"'{path}'", max_depth)
     try:
@@ -58,7 +58,7 @@ def load(path: str, *, masks: bool, max_depth: int, doubts: Doubts) -> dict[str,
         found = f"its keys are {brief(list(document))}" if isinstance(document, dict) else "it is no object"
         raise ValueError(f"'{path}' lists no 'images' ({found}). Give a COCO annotation file, not results.")
     if "annotations" not in document:
-        doubts.note("a file without 'annotations' gives images without objects.", f"'{path}'")
+        log.note("a file without 'annotations' gives images without objects.", f"'{path}'")
     tables = {key: document.get(key) or [] for key in ("images", "categories", "annotations")}
     for key, table in tables.items():
         if not isinstance(table, list):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tvdata.errors import SampleError
-from tvdata.io.lazy import Deferred
+from tvdata.io.lazy import LazyPixels
 from tvdata.sources._annotation_files import brief
 from tvdata.sources._coco_json import coordinates, required
 
@@ -139,10 +139,10 @@ def _fitted(runs: np.ndarray, coded: tuple[int, int], size: tuple[int, int], sca
     return np.asarray(np.searchsorted(np.cumsum(runs), x * coded[0] + y[:, None], "right") % 2 == 1)
 
 
-class InstanceMasks(Deferred):
+class InstanceMasks(LazyPixels):
     """One sample's masks, drawn at the size that its image really has."""
 
-    def __init__(self, shapes: Shapes, rows: np.ndarray, image: Deferred, scale: np.ndarray) -> None:
+    def __init__(self, shapes: Shapes, rows: np.ndarray, image: LazyPixels, scale: np.ndarray) -> None:
         self._shapes, self._rows, self._image, self._scale = shapes, rows, image, scale
 
     def __str__(self) -> str:

@@ -12,7 +12,7 @@ from tvdata.io.files import MODES, ImageFile
 from tvdata.sources._base import Source, some
 from tvdata.sources._files import existing_folder, image_suffixes, listing, walk
 from tvdata.sources._strings import Strings
-from tvdata.sources._warnings import Doubts
+from tvdata.sources._warnings import WarningLog
 
 _SPLIT_NAMES = frozenset({"train", "training", "val", "valid", "validation", "test", "testing"})
 
@@ -69,7 +69,7 @@ class ImageFolder(Source):
         if classes is not None:
             self._adopt(classes)
         if counts:
-            _doubts(self.classes or [], folders, loose).warn(self)
+            _review(self.classes or [], folders, loose).warn(self)
 
     def __len__(self) -> int:
         return len(self._paths)
@@ -83,18 +83,18 @@ class ImageFolder(Source):
         return f"{type(self).__name__}({self.root!r})"
 
 
-def _doubts(classes: list[str], folders: list[str], loose: list[str]) -> Doubts:
+def _review(classes: list[str], folders: list[str], loose: list[str]) -> WarningLog:
     """Return what in a labelled folder's layout is probably not what the user meant."""
-    doubts = Doubts()
+    log = WarningLog()
     if loose:
-        doubts.fault(
+        log.fault(
             f"images outside the class folders are left out: {some(loose)}. Move them into a class folder."
         )
     if empty := sorted(set(folders) - set(classes)):
-        doubts.note(
+        log.note(
             f"folders without an image are not classes: {some(empty)}. List them in classes= to keep them."
         )
     splits = [name for name in classes if name.lower() in _SPLIT_NAMES]
     if len(splits) >= min(2, len(classes)):  # Among many classes, one may be the vehicle.
-        doubts.fault(f"the classes {some(splits)} look like splits. Set root= to one of those folders.")
-    return doubts
+        log.fault(f"the classes {some(splits)} look like splits. Set root= to one of those folders.")
+    return log

@@ -15,7 +15,7 @@ from PIL import Image
 from tvdata.arguments import integer
 from tvdata.errors import one_of
 from tvdata.io.files import MODES
-from tvdata.io.lazy import Deferred
+from tvdata.io.lazy import LazyPixels
 from tvdata.sources._base import Source, class_names
 from tvdata.sources._files import existing_file
 
@@ -90,7 +90,7 @@ class Idx(Source):
         return f"{type(self).__name__}({self.file!r})"
 
 
-class _Stored(Deferred):
+class _Stored(LazyPixels):
     """One image of the file. Loading copies it, so that no caller can change the source."""
 
     def __init__(self, pixels: np.ndarray, mode: str | None, name: str) -> None:

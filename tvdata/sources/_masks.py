@@ -13,7 +13,7 @@ from tvdata.io.files import MODES, ImageFile, MaskFile
 from tvdata.sources._base import Source, class_names, some
 from tvdata.sources._files import existing_folder, image_suffixes, walk
 from tvdata.sources._strings import Strings
-from tvdata.sources._warnings import Doubts
+from tvdata.sources._warnings import WarningLog
 
 _PROBED = 8
 
@@ -75,17 +75,17 @@ class MaskFolder(Source):
             )
         self._images = Strings(pictures[stem] for stem in paired)
         self._masks = Strings(targets[stem] for stem in paired)
-        doubts = Doubts()
+        log = WarningLog()
         if spare:
-            doubts.fault(f"masks without an image are left out: {some(spare)}.")
+            log.fault(f"masks without an image are left out: {some(spare)}.")
         if lossy := [targets[stem] for stem in paired if targets[stem].lower().endswith((".jpg", ".jpeg"))]:
-            doubts.fault(f"JPEG invents class ids along edges: {some(lossy)}. Save masks as PNG.")
+            log.fault(f"JPEG invents class ids along edges: {some(lossy)}. Save masks as PNG.")
         if remap is None and ignore_index == 255 and self._black_and_white():
-            doubts.fault(
+            log.fault(
                 "the masks seem to hold only 0 and 255, and 255 means unlabelled. If white is the object, "
                 "pass remap={255: 1}; if it is unlabelled, remap={}."
             )
-        doubts.warn(self)
+        log.warn(self)
 
     def _black_and_white(self) -> bool:
         """Tell whether a few masks hold 0 and 255 and nothing else. Most datasets show more in the first."""

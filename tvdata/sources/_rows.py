@@ -11,7 +11,7 @@ from itertools import islice
 from tvdata.errors import choices
 from tvdata.sources._base import some
 from tvdata.sources._files import IMAGE_SUFFIXES, marked_encoding
-from tvdata.sources._warnings import Doubts
+from tvdata.sources._warnings import WarningLog
 
 _DELIMITERS = ",;\t|"
 _HEADER_LINES = 100
@@ -30,13 +30,13 @@ class Rows:
     Attributes:
         names: The header's cells.
         line: Where the header, or the row last yielded, starts. The first line is 1.
-        doubts: What was odd about the rows so far.
+        log: What was odd about the rows so far.
     """
 
     def __init__(self, path: str, wanted: Sequence[str], delimiter: str | None, encoding: str | None) -> None:
         if delimiter is not None and (len(str(delimiter)) != 1 or delimiter in '"\r\n'):
             raise ValueError(f"delimiter={delimiter!r} must be one character, and no quote or line break.")
-        self.path, self.doubts = path, Doubts()
+        self.path, self.log = path, WarningLog()
         with open(path, "rb") as file:
             start = file.read(4)
         if start.startswith(_NOT_TEXT):
@@ -84,8 +84,8 @@ class Rows:
                     remedy = f"Close each quoted cell, and double the quotes inside it{long}."
                     raise ValueError(self.at(f"the row is not valid CSV ({error}). {remedy}")) from None
                 if self._header_line + reader.line_num > self.line and self._swallows_rows(cells):
-                    doubt = "rows inside a quoted cell are left out. Look for a stray quote."
-                    self.doubts.fault(doubt, f"line {self.line}")
+                    message = "rows inside a quoted cell are left out. Look for a stray quote."
+                    self.log.fault(message, f"line {self.line}")
                 if len(cells) != width:
                     if any(cells[width:]):
                         problem = f"{len(cells)} cells ({some(cells)}), but the header has {width}."

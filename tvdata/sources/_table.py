@@ -15,7 +15,7 @@ from tvdata.sources._base import Source, class_names, some
 from tvdata.sources._cells import Labels, Numbers, Paths, Texts
 from tvdata.sources._files import existing_file, existing_folder
 from tvdata.sources._rows import Rows
-from tvdata.sources._warnings import Doubts
+from tvdata.sources._warnings import WarningLog
 
 _FILE_KINDS = ("image", "mask", "dense")
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
@@ -84,8 +84,8 @@ class Table(Source):
         self.fields = {"image": "image", **({"label": "label"} if names else {}), "path": "keep"}
         self.fields |= {key: kind if kind in _FILE_KINDS else "keep" for key, kind in self._kinds.items()}
         if self._labels is not None:
-            self._number_classes(self._labels, classes, rows.doubts)
-        rows.doubts.warn(self)
+            self._number_classes(self._labels, classes, rows.log)
+        rows.log.warn(self)
 
     def _column(self, name: str, kind: str) -> Texts | Numbers:
         if kind in _FILE_KINDS:
@@ -115,7 +115,7 @@ class Table(Source):
             if isinstance(column, Paths) and not column.found:
                 raise FileNotFoundError(rows.at(str(column.missing(column.values[0]))))
 
-    def _number_classes(self, labels: Labels, classes: list[str] | None, doubts: Doubts) -> None:
+    def _number_classes(self, labels: Labels, classes: list[str] | None, log: WarningLog) -> None:
         self.classes = found = list(labels.names)
         self._renumber = np.arange(len(found))
         if not labels.several:
@@ -128,9 +128,9 @@ class Table(Source):
             raise ValueError(f"'{self.file}' names no class in {labels.columns[0]!r}. Pass label=None.")
         numeric = all(map(_NUMBER.fullmatch, found))
         self._adopt(sorted(sorted(found), key=Decimal) if numeric else sorted(found))
-        doubts.compare(found, Decimal if numeric else str.casefold)
+        log.compare(found, Decimal if numeric else str.casefold)
         if lists := [name for name in found if _lists_classes(name, labels.names)]:
-            doubts.note(
+            log.note(
                 f"{some(lists)} count as one class each. If they list several, set label_separator=; if not, "
                 "name all classes in classes=."
             )

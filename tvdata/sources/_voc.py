@@ -13,7 +13,7 @@ from tvdata.sources._annotated import MAX_INSTANCES, Annotated, Objects
 from tvdata.sources._annotation_files import MAX_DEPTH, brief, class_name, coordinate, read_lines
 from tvdata.sources._files import existing_folder, image_suffixes, listing, walk
 from tvdata.sources._voc_xml import Element, parse
-from tvdata.sources._warnings import Doubts
+from tvdata.sources._warnings import WarningLog
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _FLAGS = {"": 0, "0": 0, "false": 0, "unspecified": 0, "1": 1, "true": 1}
@@ -63,13 +63,13 @@ class Voc(Annotated):
         layout = _Layout(self.root, split, image_suffixes(mode))
         names: dict[str, int] = {}
         flags = []
-        for stem, file in layout.annotations(objects.doubts):
-            element = document = parse(file, max_depth, objects.doubts)
+        for stem, file in layout.annotations(objects.log):
+            element = document = parse(file, max_depth, objects.log)
             try:
                 if document.tag != "annotation":
                     raise ValueError(f"the root is <{document.tag}>, but a VOC file has <annotation>.")
                 size = (_number(side, document.text("size", side) or "0") for side in ("height", "width"))
-                image = objects.add_image(layout.image(stem, file, document, objects.doubts), *size)
+                image = objects.add_image(layout.image(stem, file, document, objects.log), *size)
                 found = []
                 for element in document.descendants("object"):
                     found.append((element, *_read_object(element)))
@@ -87,11 +87,11 @@ class Voc(Annotated):
         if difficult == "flag":
             self._columns["difficult"] = np.array(flags, np.int64)
             self.fields["difficult"] = "per_instance"
-        layout.review(objects.paths, objects.doubts)
+        layout.review(objects.paths, objects.log)
         if classes is None:
-            objects.doubts.compare(names)
+            objects.log.compare(names)
         self._keep(objects, list(names), sorted(names) if classes is None else classes)
-        objects.doubts.warn(self)
+        objects.log.warn(self)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.root!r}, {self.split!r})"
@@ -155,13 +155,13 @@ class _Layout:
         self._files = {stem: paths[0] for stem, paths in _by_stem(self._xml_folder, (".xml",)).items()}
         self._images = _by_stem(self._image_folder, suffixes)
 
-    def annotations(self, doubts: Doubts) -> Iterator[tuple[str, str]]:
+    def annotations(self, log: WarningLog) -> Iterator[tuple[str, str]]:
         """Yield the stem and the path of each XML file."""
         if self._list is None:
             yield from sorted(self._files.items())
             return
         seen = set()
-        for where, line in read_lines(self._list, doubts):
+        for where, line in read_lines(self._list, log):
             line = _composed(line).strip('"').replace("\\", "/")
             bare = os.path.splitext(line)[0]
             marked = _CLASS_LIST_ROW.fullmatch(line)
@@ -172,28 +172,28 @@ class _Layout:
                     "Add it, or remove the line."
                 )
             if stem in seen:
-                doubts.note("images that are listed again come again.", where)
+                log.note("images that are listed again come again.", where)
             seen.add(stem)
             yield stem, self._files[stem]
         if not seen:
             raise ValueError(f"'{self._list}' is empty. List one image name a line.")
 
-    def image(self, stem: str, file: str, document: Element, doubts: Doubts) -> str:
+    def image(self, stem: str, file: str, document: Element, log: WarningLog) -> str:
         """Return the image with the XML file's own stem. <filename> is often stale, so it comes second."""
         named, suffix = os.path.splitext(os.path.basename(document.text("filename").replace("\\", "/")))
         for candidate in (stem, os.path.splitext(stem)[0], _composed(named)):
             if paths := self._images.get(candidate):
                 if not stem.startswith(candidate):
-                    doubts.note("XML files without an image of their own name use <filename>.", f"'{file}'")
+                    log.note("XML files without an image of their own name use <filename>.", f"'{file}'")
                 path = next((path for path in paths if path.lower().endswith(suffix.lower())), paths[0])
                 return os.path.relpath(path, self._root)
         raise FileNotFoundError(
             f"'{file}' has no image named {stem!r} in '{self._image_folder}'. Add it, or leave the file out."
         )
 
-    def review(self, used: list[str], doubts: Doubts) -> None:
-        """Doubt the images that no XML file took, unless a list chose the split."""
+    def review(self, used: list[str], log: WarningLog) -> None:
+        """Warn of the images that no XML file took, unless a list chose the split."""
         if self._list is None:
             found = {os.path.relpath(path, self._root) for paths in self._images.values() for path in paths}
             for path in sorted(found.difference(used)):
-                doubts.fault("images without an XML file are left out.", f"'{path}'")
+                log.fault("images without an XML file are left out.", f"'{path}'")

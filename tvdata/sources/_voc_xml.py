@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from xml.parsers import expat
 
 from tvdata.sources._annotation_files import read_text, too_deep
-from tvdata.sources._warnings import Doubts
+from tvdata.sources._warnings import WarningLog
 
 
 @dataclass
@@ -40,9 +40,9 @@ class Element:
         return found[0].text(*tags[1:]) if found else ""
 
 
-def parse(path: str, max_depth: int, doubts: Doubts) -> Element:
+def parse(path: str, max_depth: int, log: WarningLog) -> Element:
     """Return a file's root element."""
-    text = read_text(path, doubts)
+    text = read_text(path, log)
     body = text.lstrip()
     skipped = text.count("\n", 0, len(text) - len(body))
     parser = expat.ParserCreate("utf-8")

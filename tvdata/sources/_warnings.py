@@ -10,26 +10,26 @@ class DataWarning(UserWarning):
     """Data is left out, or is probably labelled wrongly. `tvdata check` counts it as a fault."""
 
 
-class Doubts:
+class WarningLog:
     """Gathers oddities, so that each kind is one warning however often it occurs."""
 
     def __init__(self) -> None:
         self._found: dict[tuple[str, type[Warning]], tuple[int, str]] = {}
 
-    def fault(self, doubt: str, where: str = "", count: int = 1) -> None:
+    def fault(self, message: str, where: str = "", count: int = 1) -> None:
         """Count something that loses or mislabels data."""
-        self._add((doubt, DataWarning), where, count)
+        self._add((message, DataWarning), where, count)
 
-    def note(self, doubt: str, where: str = "", count: int = 1) -> None:
+    def note(self, message: str, where: str = "", count: int = 1) -> None:
         """Count something that may well be meant."""
-        self._add((doubt, UserWarning), where, count)
+        self._add((message, UserWarning), where, count)
 
     def _add(self, kind: tuple[str, type[Warning]], where: str, count: int) -> None:
         before, first = self._found.get(kind, (0, where))
         self._found[kind] = before + count, first
 
     def compare(self, classes: Iterable[str], key: Callable[[str], Hashable] = str.casefold) -> None:
-        """Doubt classes that have the same `key`, and so may be spellings of one."""
+        """Warn of classes that have the same `key`, and so may be spellings of one."""
         alike: dict[Hashable, list[str]] = {}
         for name in classes:
             alike.setdefault(key(name), []).append(name)
@@ -41,6 +41,6 @@ class Doubts:
 
     def warn(self, source: object) -> None:
         """Warn the caller of a source's constructor."""
-        for (doubt, category), (count, first) in self._found.items():
+        for (message, category), (count, first) in self._found.items():
             found = f" Found {count}, first {first}." if first else ""
-            warnings.warn(f"{source!r}: {doubt}{found}", category, stacklevel=3)
+            warnings.warn(f"{source!r}: {message}{found}", category, stacklevel=3)

@@ -55,7 +55,7 @@ class Yolo(Annotated):
         self._normalized = flag("normalized", normalized)
         classes = None if classes is None else class_names(classes)
         objects = Objects(max_instances)
-        layout = Layout(self.root, file, integer("max_depth", max_depth, 1), objects.doubts)
+        layout = Layout(self.root, file, integer("max_depth", max_depth, 1), objects.log)
         images = list(layout.images(self.split, image_suffixes(mode)))
         if not images:
             raise FileNotFoundError(f"{self!r} has no images. Check the split's path.")
@@ -64,7 +64,7 @@ class Yolo(Annotated):
         count, extra = MAX_CLASSES if names is None else len(names), layout.keypoint_numbers()
         for path, label_file in zip(images, label_files, strict=True):
             image = objects.add_image(path)
-            for where, line in read_lines(label_file, objects.doubts) if label_file else ():
+            for where, line in read_lines(label_file, objects.log) if label_file else ():
                 try:
                     objects.add(image, *self._row(line, count, extra), where)
                 except ValueError as error:
@@ -72,7 +72,7 @@ class Yolo(Annotated):
         if names is None:
             names = [str(label) for label in range(max(objects.labels, default=-1) + 1)]
         self._keep(objects, distinct(dict(enumerate(names))), classes, in_pixels=not normalized)
-        objects.doubts.warn(self)
+        objects.log.warn(self)
 
     def _label_files(self, images: list[str], objects: Objects) -> list[str | None]:
         """Return each image's label file, and note those of either kind that have no partner."""
@@ -84,7 +84,7 @@ class Yolo(Annotated):
                 folders[folder] = _labels_for(folder)
             files.append(folders[folder].get(os.path.splitext(name)[0]))
             if files[-1] is None:
-                objects.doubts.note("images without a label file count as having no objects.", f"'{path}'")
+                objects.log.note("images without a label file count as having no objects.", f"'{path}'")
         if not any(files) and not (self.split or "").startswith("test"):
             raise FileNotFoundError(
                 f"{self!r} has no label files. That of '{images[0]}' is a .txt of the same name, "
@@ -93,7 +93,7 @@ class Yolo(Annotated):
         for folder, labels in folders.items():
             stems = {os.path.splitext(name)[0] for name in listing(folder, image_suffixes(None))[1]}
             for stem in sorted(labels.keys() - stems):
-                objects.doubts.fault("label files without an image are left out.", f"'{labels[stem]}'")
+                objects.log.fault("label files without an image are left out.", f"'{labels[stem]}'")
         return files
 
     def _row(self, line: str, classes: int, extra: int) -> tuple[int, list[float]]:

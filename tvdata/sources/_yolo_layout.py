@@ -10,7 +10,7 @@ from tvdata.errors import choices
 from tvdata.sources._annotation_files import brief, class_name, read_lines, read_text, too_deep
 from tvdata.sources._base import some
 from tvdata.sources._files import listing, located, walk
-from tvdata.sources._warnings import Doubts
+from tvdata.sources._warnings import WarningLog
 
 MAX_CLASSES = 1_000_000
 NAME_FILES = ("classes.txt", "obj.names", "classes.names")
@@ -21,9 +21,9 @@ _NULL = "tag:yaml.org,2002:null"
 class Layout:
     """Reads the YAML as nodes of text: no tag is acted on, and a class called `no` or `007` stays so."""
 
-    def __init__(self, root: str, file: str | None, max_depth: int, doubts: Doubts) -> None:
-        self._root, self._file, self._doubts = root, file or _find_yaml(root), doubts
-        self._entries = self._mapping(_compose(self._file, max_depth, doubts)) if self._file else {}
+    def __init__(self, root: str, file: str | None, max_depth: int, log: WarningLog) -> None:
+        self._root, self._file, self._review = root, file or _find_yaml(root), log
+        self._entries = self._mapping(_compose(self._file, max_depth, log)) if self._file else {}
 
     def _error(self, node: yaml.Node, problem: str) -> ValueError:
         return ValueError(f"'{self._file}' line {node.start_mark.line + 1}: {problem}")
@@ -79,7 +79,7 @@ class Layout:
     def _listed_names(self, folders: list[str]) -> list[str]:
         places = (self._root, os.path.join(self._root, "labels"), *folders)
         path = next(filter(os.path.isfile, starmap(os.path.join, product(places, NAME_FILES))), None)
-        lines = read_text(path, self._doubts).split("\n") if path else []
+        lines = read_text(path, self._review).split("\n") if path else []
         if path and not any(map(str.strip, lines)):
             raise ValueError(f"'{path}' is empty. List one class name a line, or remove the file.")
         return [class_name(line) for line in lines if line.strip()]
@@ -98,7 +98,7 @@ class Layout:
             if os.path.isdir(place):
                 yield from (os.path.join(place, path) for path in walk(place, suffixes))
                 continue
-            for where, line in read_lines(place, self._doubts):
+            for where, line in read_lines(place, self._review):
                 path = _locate(line.strip('"'), [os.path.dirname(place), self._root])
                 if path is None or not os.path.isfile(path):
                     raise FileNotFoundError(f"{where}: image {line[:200]!r} not found. Correct the path.")
@@ -151,8 +151,8 @@ def _find_yaml(root: str) -> str | None:
     return os.path.join(root, usual[0]) if usual else None
 
 
-def _compose(file: str, max_depth: int, doubts: Doubts) -> yaml.Node:
-    text, depth = read_text(file, doubts).replace("\xa0", " "), 0
+def _compose(file: str, max_depth: int, log: WarningLog) -> yaml.Node:
+    text, depth = read_text(file, log).replace("\xa0", " "), 0
     try:
         for event in yaml.parse(text, yaml.SafeLoader):
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)

@@ -26,7 +26,7 @@ def brightness(plan: Plan, factor: Any, keys: Keys = None) -> None:
 
 
 def contrast(plan: Plan, factor: Any, keys: Keys = None) -> None:
-    plan._draft.op(Opcode.CONTRAST, factor, keys=keys)
+    plan._state.op(Opcode.CONTRAST, factor, keys=keys)
 
 
 def saturation(plan: Plan, factor: Any, keys: Keys = None) -> None:
@@ -35,7 +35,7 @@ def saturation(plan: Plan, factor: Any, keys: Keys = None) -> None:
 
 
 def hue(plan: Plan, turns: Any, keys: Keys = None) -> None:
-    plan._draft.op(Opcode.HUE, turns, keys=keys)
+    plan._state.op(Opcode.HUE, turns, keys=keys)
 
 
 def permute_channels(plan: Plan, order: np.ndarray, keys: Keys = None) -> None:
@@ -47,30 +47,30 @@ def invert(plan: Plan, keys: Keys = None) -> None:
 
 
 def posterize(plan: Plan, bits: Any, keys: Keys = None) -> None:
-    plan._draft.op(Opcode.POSTERIZE, 2.0 ** (8 - np.clip(bits, 0, 8)), keys=keys)
+    plan._state.op(Opcode.POSTERIZE, 2.0 ** (8 - np.clip(bits, 0, 8)), keys=keys)
 
 
 def solarize(plan: Plan, threshold: Any, keys: Keys = None) -> None:
-    plan._draft.op(Opcode.SOLARIZE, threshold, keys=keys)
+    plan._state.op(Opcode.SOLARIZE, threshold, keys=keys)
 
 
 def lift_shadows(plan: Plan, amount: Any) -> None:
     """Add `amount` to the values below the middle grey."""
-    plan._draft.op(Opcode.SOLARIZE, 0.5, amount, True)
+    plan._state.op(Opcode.SOLARIZE, 0.5, amount, True)
 
 
 def autocontrast(plan: Plan, keys: Keys = None) -> None:
-    plan._draft.op(Opcode.AUTOCONTRAST, keys=keys)
+    plan._state.op(Opcode.AUTOCONTRAST, keys=keys)
 
 
 def equalize(plan: Plan, keys: Keys = None) -> None:
-    plan._draft.op(Opcode.EQUALIZE, keys=keys)
+    plan._state.op(Opcode.EQUALIZE, keys=keys)
 
 
 def sharpness(plan: Plan, factor: Any, keys: Keys = None) -> None:
     """Blend with a blur that is a 3x3 box plus four times the pixel, over 13. The outermost pixels stay."""
     box, blurred = np.ones((len(plan), 3)), np.broadcast_to(1 - factor, len(plan)) / 13
-    plan._draft.filter(Filter(plan.active, keys, box, box * blurred[:, None], factor + 4 * blurred, True))
+    plan._state.filter(Filter(plan.active, keys, box, box * blurred[:, None], factor + 4 * blurred, True))
     plan.scale_values(1, keys=keys)
 
 

@@ -31,4 +31,4 @@ class Batched(OnValues):
 
     def plan(self, plan: Plan, rng: Rng) -> None:
         self._require_listed(plan)
-        plan._draft.call(self.keys, sum(rng.integers(0, 2**53).tolist()) % 2**63)
+        plan._state.call(self.keys, sum(rng.integers(0, 2**53).tolist()) % 2**63)

@@ -25,9 +25,9 @@ class Grayscale(OnValues):
     def plan(self, plan: Plan, rng: Rng) -> None:
         _adjust.saturation(plan, 0, self.keys)
         if self.num_output_channels == 3:
-            plan._draft.widen(self.keys)
-        elif not plan._draft.conditional:
-            plan._draft.narrow(self.keys)
+            plan._state.widen(self.keys)
+        elif not plan._state.conditional:
+            plan._state.narrow(self.keys)
 
 
 class RandomGrayscale(OnValues):
@@ -58,7 +58,7 @@ class RGB(OnValues):
         super().__init__(keys=keys)
 
     def plan(self, plan: Plan, rng: Rng) -> None:
-        plan._draft.widen(self.keys, drops_alpha=True)
+        plan._state.widen(self.keys, drops_alpha=True)
 
 
 class RandomChannelPermutation(OnValues):

@@ -39,9 +39,9 @@ class Container(Transform):
         ]
         # Whatever mixes goes first, before another branch has changed its partners.
         branches.sort(key=lambda branch: not any(inner._mixes for _, inner in walk({"": branch[0]})))
-        with plan._draft.mixing():
-            plan._draft.branches([(mask, add) for each, mask, add in branches if _only_mixes(each)])
-        plan._draft.branches([(mask, add) for each, mask, add in branches if not _only_mixes(each)])
+        with plan._state.mixing():
+            plan._state.branches([(mask, add) for each, mask, add in branches if _only_mixes(each)])
+        plan._state.branches([(mask, add) for each, mask, add in branches if not _only_mixes(each)])
 
 
 class Compose(Container):
@@ -172,12 +172,12 @@ class Views(Transform):
         return self._views
 
     def plan(self, plan: Plan, rng: Rng) -> None:
-        draft = plan._draft
+        state = plan._state
         for name, view in self._views.items():
-            draft.views[name] = [draft.fork() for _ in range(self.counts.get(name, 1))]
-            for number, fork in enumerate(draft.views[name]):
+            state.views[name] = [state.fork() for _ in range(self.counts.get(name, 1))]
+            for number, fork in enumerate(state.views[name]):
                 apply({name: view}, Plan(fork, plan.epoch), rng.child(str(number)))
-                if draft.conditional or fork.views:
+                if state.conditional or fork.views:
                     raise ValueError(
                         "Views cannot lie inside a random transform or a view. Put it last in the list."
                     )

@@ -102,7 +102,7 @@ class RandomCrop(Transform):
             )
         for row in np.flatnonzero(plan.active & ((plan.height < height) | (plan.width < width)))[:1]:
             raise ValueError(
-                f"RandomCrop cannot take {height}x{width} pixels from sample {plan._draft.indices[row]}, "
+                f"RandomCrop cannot take {height}x{width} pixels from sample {plan._state.indices[row]}, "
                 f"which is {plan.height[row]}x{plan.width[row]}. Set pad_if_needed=True, or resize it first."
             )
         plan.crop(
@@ -146,9 +146,9 @@ class PadToLargest(Transform):
         self.fill = arguments.fill(fill)
 
     def plan(self, plan: Plan, rng: Rng) -> None:
-        content = plan._draft.content_size
+        content = plan._state.content_size
         height, width = (
             -(-side.max() // self.multiple) * self.multiple for side in (plan.height, plan.width)
         )
         plan.crop(0, 0, height, width, self.fill)
-        plan._draft.content_size = content
+        plan._state.content_size = content

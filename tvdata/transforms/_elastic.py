@@ -59,7 +59,7 @@ class ElasticTransform(Warping):
         # spacing x spacing pixels, which is `spacing` times weaker.
         spacing = max(int(min(self.sigma) / 2), 1)
         strength = (np.array(self.alpha) / (2 * spacing)).astype(np.float32)
-        nodes, grids = (plan._draft.size + spacing - 2) // spacing + 1, {}
+        nodes, grids = (plan._state.size + spacing - 2) // spacing + 1, {}
         for row in np.flatnonzero(plan.active).tolist():
             height, width = nodes[row].tolist()
             noise = rng._row(row).uniform(-1, 1, (2, height, width))[0].astype(np.float32)

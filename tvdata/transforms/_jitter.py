@@ -80,7 +80,7 @@ class ColorJitter(Jittering):
         def add(takes_part: Any) -> None:
             for place in range(len(steps)):
                 masks = ((order[:, place] == number) & takes_part(place) for number in range(len(steps)))
-                plan._draft.branches(list(zip(masks, steps.values(), strict=True)))
+                plan._state.branches(list(zip(masks, steps.values(), strict=True)))
 
         # Contrast needs finished pixels, so all samples take it at once, each between its own other steps.
         if contrast:

@@ -49,15 +49,15 @@ class Pairing(Mixing):
 
     def _lay(self, plan: Plan, rng: Rng, area: np.ndarray | None, weight: np.ndarray) -> None:
         self._require_listed(plan)
-        draft = plan._draft
-        draft.require_one_size(draft.path)
-        still = np.zeros_like(draft.size)
-        whole = np.concatenate([still, draft.size], axis=1)
+        state = plan._state
+        state.require_one_size(state.path)
+        still = np.zeros_like(state.size)
+        whole = np.concatenate([still, state.size], axis=1)
         area = whole if area is None else area
         weight = weight * (len(plan) > 1)  # Mixing a lone sample with itself would double its instances.
         share = weight * _pixels(area) / _pixels(whole)
-        own = Layer(draft.mask, 0, np.arange(len(plan)), whole, still, np.ones(len(plan)), 1 - share)
-        draft.mix(draft.size, (0.0,), [own, Layer(draft.mask, 1, _partners(rng), area, still, weight, share)])
+        own = Layer(state.mask, 0, np.arange(len(plan)), whole, still, np.ones(len(plan)), 1 - share)
+        state.mix(state.size, (0.0,), [own, Layer(state.mask, 1, _partners(rng), area, still, weight, share)])
 
 
 class MixUp(Pairing):
@@ -89,7 +89,7 @@ class CutMix(Pairing):
     """
 
     def plan(self, plan: Plan, rng: Rng) -> None:
-        size = plan._draft.size
+        size = plan._state.size
         half = (np.sqrt(rng.dirichlet(self.alpha, 2)[:, :1]) * size / 2).astype(np.int64)
         centre = rng.integers(0, size, 2)
         area = np.concatenate([np.maximum(centre - half, 0), np.minimum(centre + half, size)], axis=1)
@@ -126,21 +126,21 @@ class Mosaic(Mixing):
 
     def plan(self, plan: Plan, rng: Rng) -> None:
         self._require_listed(plan)
-        draft = plan._draft
-        size = draft.size if self.size is None else np.tile(self.size, (len(plan), 1))
+        state = plan._state
+        size = state.size if self.size is None else np.tile(self.size, (len(plan), 1))
         centre = (size * rng.uniform(*self.center_range, 2)).astype(np.int64)
         successor, partner, tiles = _partners(rng), np.arange(len(plan)), []
         for quadrant in rng.permutation(4).T:
             ends_at_centre = np.stack([quadrant < 2, quadrant % 2 == 0], axis=1)
-            shift = centre - draft.size[partner] * ends_at_centre
+            shift = centre - state.size[partner] * ends_at_centre
             area = np.concatenate(
-                [np.maximum(shift, 0), np.minimum(shift + draft.size[partner], size)], axis=1
+                [np.maximum(shift, 0), np.minimum(shift + state.size[partner], size)], axis=1
             )
             tiles.append((partner, area, shift))
             partner = successor[partner]
         shown = sum(_pixels(area) for _, area, _ in tiles)
         layers = [
-            Layer(draft.mask, slot, partner, area, shift, np.ones(len(plan)), _pixels(area) / shown)
+            Layer(state.mask, slot, partner, area, shift, np.ones(len(plan)), _pixels(area) / shown)
             for slot, (partner, area, shift) in enumerate(tiles)
         ]
-        draft.mix(size, self.fill, layers)
+        state.mix(size, self.fill, layers)

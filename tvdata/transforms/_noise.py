@@ -43,7 +43,7 @@ class GaussianNoise(OnValues):
         self.clip = arguments.flag("clip", clip)
 
     def plan(self, plan: Plan, rng: Rng) -> None:
-        plan._draft.op(Opcode.NOISE, *_seeds(rng), self.mean, self.sigma, self.clip, keys=self.keys)
+        plan._state.op(Opcode.NOISE, *_seeds(rng), self.mean, self.sigma, self.clip, keys=self.keys)
 
 
 class RandomErasing(OnValues):
@@ -87,4 +87,4 @@ class RandomErasing(OnValues):
         top, left = rng.integers(0, plan.height - height + 1), rng.integers(0, plan.width - width + 1)
         with plan.only(fits.any(1)):
             edges = top, left, top + height, left + width
-            plan._draft.op(Opcode.ERASE, *edges, *_seeds(rng), keys=self.keys, value=self.value)
+            plan._state.op(Opcode.ERASE, *edges, *_seeds(rng), keys=self.keys, value=self.value)

@@ -48,12 +48,12 @@ class Policy(Warping):
             branches.append(
                 (np.logical_or.reduce([chosen[name] for name in moving]), partial(self._move, plan, **own))
             )
-        plan._draft.branches(branches)
+        plan._state.branches(branches)
 
     def _move(
         self, plan: Plan, shear_x: Any, shear_y: Any, translate_x: Any, translate_y: Any, rotate: Any
     ) -> None:
-        matrix = matrices.affine(plan._draft.size[:, ::-1] / 2, -rotate)
+        matrix = matrices.affine(plan._state.size[:, ::-1] / 2, -rotate)
         matrix[:, 0, 1] -= shear_x
         matrix[:, 1, 0] -= shear_y
         matrix[:, 0, 2] += translate_x

@@ -183,7 +183,7 @@ class AugMix(Policy):
 
     def plan(self, plan: Plan, rng: Rng) -> None:
         names = (*GEOMETRIC, *_CURVES, *_FACTORS * self.all_ops)
-        shared = GEOMETRIC if plan._draft.has_targets else ()
+        shared = GEOMETRIC if plan._state.has_targets else ()
 
         def chain(number: int, moving: bool = False) -> None:
             own = rng.child(str(number))
@@ -200,4 +200,4 @@ class AugMix(Policy):
             chain(0, moving=True)
         plain, mixed = rng.dirichlet(self.alpha, 2).T
         weights = np.column_stack([plain, mixed[:, None] * rng.dirichlet(self.alpha, self.mixture_width)])
-        plan._draft.blend([partial(chain, number) for number in range(self.mixture_width)], weights)
+        plan._state.blend([partial(chain, number) for number in range(self.mixture_width)], weights)

@@ -110,4 +110,4 @@ class RandomGamma(OnValues):
         self.gain = arguments.number("gain", gain, 0)
 
     def plan(self, plan: Plan, rng: Rng) -> None:
-        plan._draft.op(Opcode.GAMMA, rng.uniform(*self.gamma), self.gain, keys=self.keys)
+        plan._state.op(Opcode.GAMMA, rng.uniform(*self.gamma), self.gain, keys=self.keys)

@@ -225,8 +225,8 @@ class CropToBox(Warping):
         self.translate = arguments.number("translate", translate, 0)
 
     def plan(self, plan: Plan, rng: Rng) -> None:
-        instances, output = plan._draft.boxed(), np.array(self.size[::-1])
-        boxes, first = matrices.canvas(plan._draft.size).astype(np.float64), instances.places() == 0
+        instances, output = plan._state.boxed(), np.array(self.size[::-1])
+        boxes, first = matrices.canvas(plan._state.size).astype(np.float64), instances.places() == 0
         boxes[instances.owner[first]] = instances.boxes[first]
         extent = boxes[:, 2:] - boxes[:, :2]
         centre = boxes[:, :2] + extent * (0.5 + rng.uniform(-self.translate, self.translate, 2))

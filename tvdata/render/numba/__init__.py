@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import torch
 
 from tvdata import memory
-from tvdata.packing.batch import Lent
+from tvdata.packing.batch import BorrowedPixels
 from tvdata.plan.table import Launch
 from tvdata.render.numba.workspace import Workspace, scratch_sizes
 
@@ -25,7 +25,7 @@ def check(device: torch.device) -> None:
 
 def run(
     launches: Sequence[Launch],
-    source: torch.Tensor | Lent,
+    source: torch.Tensor | BorrowedPixels,
     backdrop: torch.Tensor,
     grids: torch.Tensor,
     target: torch.Tensor,
@@ -36,7 +36,7 @@ def run(
         target.copy_(wide)
         return
     sizes = scratch_sizes(launches)
-    read = 0 if isinstance(source, Lent) else source.data_ptr(), source.dtype.itemsize
+    read = 0 if isinstance(source, BorrowedPixels) else source.data_ptr(), source.dtype.itemsize
     written, streams = (target.data_ptr(), target.dtype.itemsize), target.nbytes > _WORTH_CACHING
 
     def render(first: int, end: int) -> None:
