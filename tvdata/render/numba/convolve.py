@@ -1,11 +1,11 @@
 """The separable filter."""
 
+from tvdata.compiled.jit import part
+from tvdata.compiled.simd import ahead, floats_at, longs_at
 from tvdata.plan import table as t
 from tvdata.render.numba import layout as at
-from tvdata.render.numba.jit import part
 from tvdata.render.numba.layout import Pointer
 from tvdata.render.numba.lines import combine, reflect
-from tvdata.render.numba.simd import ahead, floats_at, longs_at
 
 
 @part

@@ -1,7 +1,7 @@
 """Copying a batch's crops in one call. numpy waits for memory at each line, and for the GIL at each crop."""
 
-from tvdata.render.numba.jit import kernel
-from tvdata.render.numba.simd import bytes_at, fence, floats_at, load, longs_at, prefetch, stream
+from tvdata.compiled.jit import kernel
+from tvdata.compiled.simd import bytes_at, fence, floats_at, load, longs_at, prefetch, stream
 
 _AHEAD = 4  # Lines.
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 
+from tvdata.compiled.jit import kernel
+from tvdata.compiled.simd import ahead, fence, floats_at, longs_at
+from tvdata.plan import random, steps
 from tvdata.plan import table as t
 from tvdata.render.numba import convolve, ops, resize, statistics, warp
 from tvdata.render.numba import layout as at
-from tvdata.render.numba.jit import kernel
 from tvdata.render.numba.lines import emit, gather, set_gains, set_single_tap
-from tvdata.render.numba.simd import ahead, fence, floats_at, longs_at
 from tvdata.render.numba.statistics import CONTRAST, EQUALIZE
 
 
@@ -75,7 +76,7 @@ def _entry(everything: bool) -> Callable[[int, int, int], None]:
         fence(0)
 
     render.__name__ = "render_everything" if everything else "render_resizes"
-    return kernel(render)
+    return kernel(render, random, steps, t)
 
 
 # Most pipelines need only the first, which compiles in a fraction of the time.

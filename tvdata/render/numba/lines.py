@@ -1,10 +1,7 @@
 """Weighted sums of input lines, and writing finished lines."""
 
-from tvdata.plan import table as t
-from tvdata.render.numba import layout as at
-from tvdata.render.numba.jit import inline, part
-from tvdata.render.numba.layout import Pointer
-from tvdata.render.numba.simd import (
+from tvdata.compiled.jit import inline, part
+from tvdata.compiled.simd import (
     ahead,
     bytes_at,
     floats_at,
@@ -17,6 +14,9 @@ from tvdata.render.numba.simd import (
     stream,
     words_at,
 )
+from tvdata.plan import table as t
+from tvdata.render.numba import layout as at
+from tvdata.render.numba.layout import Pointer
 
 
 @inline

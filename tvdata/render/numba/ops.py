@@ -2,13 +2,8 @@
 
 import math
 
-from tvdata.plan import table as t
-from tvdata.plan.random import NOISE_BITS
-from tvdata.plan.steps import Opcode
-from tvdata.render.numba import layout as at
-from tvdata.render.numba.jit import inline, part
-from tvdata.render.numba.layout import Pointer, Vector
-from tvdata.render.numba.simd import (
+from tvdata.compiled.jit import inline, part
+from tvdata.compiled.simd import (
     absolute,
     ahead,
     clamp,
@@ -26,6 +21,11 @@ from tvdata.render.numba.simd import (
     store_rgb,
     two_to,
 )
+from tvdata.plan import table as t
+from tvdata.plan.random import NOISE_BITS
+from tvdata.plan.steps import Opcode
+from tvdata.render.numba import layout as at
+from tvdata.render.numba.layout import Pointer, Vector
 from tvdata.render.numba.statistics import AUTOCONTRAST, CONTRAST, EQUALIZE, bins, level
 
 _SCALE, _MATRIX, _HUE, _GAMMA = map(int, (Opcode.SCALE, Opcode.MATRIX, Opcode.HUE, Opcode.GAMMA))

@@ -2,13 +2,8 @@
 
 import math
 
-from tvdata.plan import table as t
-from tvdata.plan.steps import Border, Kernel
-from tvdata.render.numba import layout as at
-from tvdata.render.numba.jit import inline, part
-from tvdata.render.numba.layout import Pointer, Vector
-from tvdata.render.numba.lines import gather, reflect
-from tvdata.render.numba.simd import (
+from tvdata.compiled.jit import inline, part
+from tvdata.compiled.simd import (
     absolute,
     ahead,
     bytes_at,
@@ -28,6 +23,11 @@ from tvdata.render.numba.simd import (
     store,
     store_interleaved,
 )
+from tvdata.plan import table as t
+from tvdata.plan.steps import Border, Kernel
+from tvdata.render.numba import layout as at
+from tvdata.render.numba.layout import Pointer, Vector
+from tvdata.render.numba.lines import gather, reflect
 
 NEAREST, LINEAR, CUBIC, SHARP_CUBIC = map(int, Kernel)
 _CONSTANT, _EDGE, _REFLECT, _SYMMETRIC = map(int, Border)

@@ -2,11 +2,8 @@
 
 import math
 
-from tvdata.plan.steps import LUMA, Opcode
-from tvdata.render.numba import layout as at
-from tvdata.render.numba.jit import inline, part
-from tvdata.render.numba.layout import Pointer, Vector
-from tvdata.render.numba.simd import (
+from tvdata.compiled.jit import inline, part
+from tvdata.compiled.simd import (
     ahead,
     clamp,
     counting,
@@ -19,6 +16,9 @@ from tvdata.render.numba.simd import (
     most,
     store,
 )
+from tvdata.plan.steps import LUMA, Opcode
+from tvdata.render.numba import layout as at
+from tvdata.render.numba.layout import Pointer, Vector
 
 CONTRAST, AUTOCONTRAST, EQUALIZE = int(Opcode.CONTRAST), int(Opcode.AUTOCONTRAST), int(Opcode.EQUALIZE)
 

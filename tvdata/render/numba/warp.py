@@ -2,13 +2,8 @@
 
 import math
 
-from tvdata.plan import table as t
-from tvdata.render.numba import layout as at
-from tvdata.render.numba.jit import inline, part
-from tvdata.render.numba.layout import Pointer, Vector
-from tvdata.render.numba.lines import gather, set_single_tap
-from tvdata.render.numba.resize import LINEAR, NEAREST, weight
-from tvdata.render.numba.simd import (
+from tvdata.compiled.jit import inline, part
+from tvdata.compiled.simd import (
     ahead,
     any_less,
     clamp,
@@ -29,6 +24,11 @@ from tvdata.render.numba.simd import (
     store_places,
     store_rgb,
 )
+from tvdata.plan import table as t
+from tvdata.render.numba import layout as at
+from tvdata.render.numba.layout import Pointer, Vector
+from tvdata.render.numba.lines import gather, set_single_tap
+from tvdata.render.numba.resize import LINEAR, NEAREST, weight
 
 
 @part

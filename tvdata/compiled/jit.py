@@ -1,14 +1,14 @@
 """How kernels are compiled and cached."""
 
 import hashlib
+import inspect
 from collections.abc import Callable
 from pathlib import Path
+from types import ModuleType
 from typing import Any, TypeVar
 
 import numba
 from numba.core.registry import CPUDispatcher
-
-from tvdata.plan import random, steps, table
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -17,9 +17,10 @@ F = TypeVar("F", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
-def _digest() -> str:
-    constants = [Path(str(module.__file__)) for module in (random, steps, table)]
-    sources = sorted(Path(__file__).parent.glob("*.py")) + constants
+def _digest(function: Callable[..., Any], modules: tuple[ModuleType, ...]) -> str:
+    folders = (Path(inspect.getfile(function)).parent, Path(__file__).parent)
+    sources = [path for folder in folders for path in sorted(folder.glob("*.py"))]
+    sources += [Path(inspect.getfile(module)) for module in modules]
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
 
 
@@ -41,10 +42,13 @@ def inline(function: F) -> F:
     return part(function, forceinline=True)
 
 
-def kernel(function: F) -> F:
-    """Compile an entry point at its first call, and keep it on disk where there is a folder to write to."""
+def kernel(function: F, *modules: ModuleType) -> F:
+    """Compile an entry point at its first call, and keep it on disk where there is a folder to write to.
+
+    It is compiled again after a change to any file in its own folder, in this one, or among `modules`.
+    """
     # numba would notice a change to the entry point's own file only.
-    function.__qualname__ = f"{function.__name__}_{_digest()}"
+    function.__qualname__ = f"{function.__name__}_{_digest(function, modules)}"
     try:
         return numba.njit(**_OPTIONS, cache=True)(function)  # type: ignore[no-any-return]
     except RuntimeError:

@@ -1,0 +1,1 @@
+"""What the numba kernels of every layer are built from."""
