@@ -68,16 +68,3 @@ def test_a_batch_that_only_autograd_holds_is_never_overwritten(images):
     images(0)
     loss.backward()
     assert weight.grad.item() == pytest.approx(1, abs=1e-4)
-
-
-def test_an_arena_is_reused_only_when_all_its_arrays_are_gone():
-    def fill(value):
-        with memory.arena():
-            arrays = [memory.scratch(1_000_003) for _ in range(20)]
-        for number, array in enumerate(arrays):
-            array[:] = value + number
-        return arrays
-
-    kept = fill(0)[3::14]
-    fill(100)
-    assert [(array.min(), array.max()) for array in kept] == [(3, 3), (17, 17)]

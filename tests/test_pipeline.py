@@ -286,7 +286,7 @@ def _fail_to_build(*arguments):
 )
 def test_auto_falls_back_to_torch_with_one_warning(monkeypatch, module, cause):
     monkeypatch.setitem(sys.modules, "tvdata.render.numba", module)
-    monkeypatch.setattr(engine, "_works", cache(engine._works.__wrapped__))
+    monkeypatch.setattr(engine, "_choice", cache(engine._choice.__wrapped__))
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         batches = [Pipeline(RANDOM)(samples()) for _ in range(2)]

@@ -13,7 +13,7 @@ from PIL import Image
 from torch.nn.parameter import is_lazy
 
 from tvdata.arguments import integer
-from tvdata.datamodule import DataModule
+from tvdata.datamodule import DataModule, prepared
 from tvdata.preview.drawing import check_options
 
 
@@ -82,7 +82,7 @@ class LogPreview(Callback):
         """Check on every rank that there is something to show."""
         if not isinstance(data := getattr(trainer, "datamodule", None), DataModule):
             raise TypeError("LogPreview needs a tvdata.DataModule. Call trainer.fit(model, datamodule=dm).")
-        data._ready().keys(self._split)
+        prepared(data)[0].keys(self._split)
         self._due = True
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:

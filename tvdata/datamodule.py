@@ -15,14 +15,14 @@ from tvdata.arguments import flag, integer, number
 from tvdata.caching.settings import Cache, parse_cache
 from tvdata.engine import Engine
 from tvdata.errors import one_of
+from tvdata.io.device import decodes_on_device
 from tvdata.loading import datasets, state
-from tvdata.loading.factory import LoaderFactory, missing
+from tvdata.loading.factory import LoaderFactory, Run, missing
 from tvdata.loading.loader import Live, Loader
+from tvdata.loading.prefetching import DEFAULT_BYTES, Budget
 from tvdata.loading.settings import Sampling, held_fractions
 from tvdata.loading.stream_loader import StreamLoader
-from tvdata.loading.workers import auto_workers
 from tvdata.packing.batch import PackedBatch
-from tvdata.packing.placement import decodes_on_device
 from tvdata.preview.drawing import contact_sheet
 from tvdata.trainer import running
 
@@ -47,8 +47,10 @@ class DataModule(LightningDataModule):
         dtype: Of image fields. `None` follows the Trainer's precision.
         batch_size: Training samples a step on each device.
         eval_batch_size: The same for the other splits. `None` uses `batch_size`.
-        num_workers: Threads for sources, processes for other datasets. `"auto"` shares the available CPUs
-            among a node's ranks, and 0 loads in the calling thread.
+        num_workers: Threads for sources, processes for other datasets. `"auto"` shares the
+            available CPUs among a node's ranks, and 0 loads in the calling thread.
+        prefetch_bytes: The most that a rank holds in batches ahead of the model, pinned memory included. One
+            batch is always allowed. `None` stands for 4 GiB.
         shuffle: Whether each training epoch has a new order.
         drop_last: Whether to drop a last training step that is not full.
         sample_weights: `"balanced"`, or a weight for each sample of `train`. Draws with replacement.
@@ -82,6 +84,7 @@ class DataModule(LightningDataModule):
         batch_size: int = 32,
         eval_batch_size: int | None = None,
         num_workers: int | Literal["auto"] = "auto",
+        prefetch_bytes: int | None = None,
         shuffle: bool = True,
         drop_last: bool = False,
         sample_weights: Any = None,
@@ -122,6 +125,9 @@ class DataModule(LightningDataModule):
             encoded=decodes_on_device(decode),
             skip=one_of("on_error", on_error, ("raise", "skip")) == "skip",
             max_skipped=number("max_skipped", max_skipped, 0, 1),
+            budget=Budget(
+                DEFAULT_BYTES if prefetch_bytes is None else integer("prefetch_bytes", prefetch_bytes, 0)
+            ),
         )
         self._seed = None if seed is None else integer("seed", seed, 0)
         self.batch_size, self.eval_batch_size, self.num_workers = batch_size, eval_batch_size, num_workers
@@ -198,7 +204,9 @@ class DataModule(LightningDataModule):
             path: A file to save the picture to as well.
             device: Where the draws are rendered.
         """
-        return contact_sheet(self, split, samples, draws, epoch, size, path, torch.device(device))
+        return contact_sheet(
+            self._ready(), self._run(torch.device(device)), split, samples, draws, epoch, size, path
+        )
 
     def finish(self, packed: PackedBatch) -> dict[str, Any]:
         """Render a batch from one of this module's loaders, on the device where it lies."""
@@ -304,9 +312,7 @@ class DataModule(LightningDataModule):
     def _workers(self) -> int:
         if self.num_workers != "auto":
             return integer('num_workers, unless "auto",', self.num_workers, 0)
-        if self._running:
-            return auto_workers(self._running.num_devices)
-        return auto_workers(int(os.environ.get("LOCAL_WORLD_SIZE", running.ranks(None)[1])))
+        return running.workers(self._running)
 
     def _training_state(self) -> dict[str, Any]:
         global_batch = self._batch_size(True) * running.ranks(self.trainer)[1]
@@ -321,19 +327,20 @@ class DataModule(LightningDataModule):
     def _loader(
         self, key: str, epoch: int = 0, device: torch.device | None = None, follow: bool = True
     ) -> Loader | StreamLoader:
-        factory, trainer, training = self._ready(), self._running, key == "train"
-        device = device or (trainer.strategy.root_device if trainer else None)
-        return factory.loader(
-            key,
+        position = partial(self._start, key == "train") if follow else None
+        return self._ready().loader(key, self._run(device), epoch, position)
+
+    def _run(self, device: torch.device | None = None) -> Run:
+        trainer = self._running
+        return Run(
             seed=self._current_seed(),
-            epoch=epoch,
-            batch_size=self._batch_size(training),
+            train_batch_size=self._batch_size(True),
+            eval_batch_size=self._batch_size(False),
             ranks=running.ranks(trainer),
             workers=self._workers(),
             exact_workers=self.num_workers != "auto",
-            pin=torch.cuda.is_available() if device is None else device.type == "cuda",
             in_order=getattr(trainer, "overfit_batches", 0) > 0,
-            position=partial(self._start, training) if follow else None,
+            device=device or (trainer.strategy.root_device if trainer else None),
         )
 
     def _start(self, training: bool, loader: Loader | StreamLoader, first: bool) -> tuple[int, int] | None:
@@ -344,3 +351,8 @@ class DataModule(LightningDataModule):
         if isinstance(loader, StreamLoader):
             return running.stream_position(trainer, loader, first)
         return running.position(trainer, loader, first)
+
+
+def prepared(data: DataModule, device: torch.device | None = None) -> tuple[LoaderFactory, Run]:
+    """Return what a data module makes its loaders of, for commands and callbacks that look at its data."""
+    return data._ready(), data._run(device)

@@ -2,31 +2,56 @@
 
 import warnings
 from collections.abc import Callable
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import get_worker_info
 
-from tvdata import arguments, memory
+from tvdata import arguments
 from tvdata.errors import one_of
 from tvdata.fields import parse_fields, parse_normalize
-from tvdata.packing.batch import Manifest, PackedBatch
+from tvdata.io import device as device_decoder
+from tvdata.packing import trimming
+from tvdata.packing.batch import Manifest, PackedBatch, indexed
 from tvdata.packing.buffer import BufferBuilder
-from tvdata.packing.contents import Contents
-from tvdata.packing.manifest import ManifestBuilder, is_plain
-from tvdata.packing.placement import Settings
+from tvdata.packing.manifest import ManifestBuilder
+from tvdata.packing.placement import Placement
 from tvdata.plan.plan import Plan
 from tvdata.plan.random import Rng, sample_keys
+from tvdata.plan.state import PlanState
 from tvdata.plan.transform import apply, named, walk
 from tvdata.render import backend as backends
 from tvdata.render import self_check
 from tvdata.render.finishing import Finisher
 from tvdata.samples import columns
+from tvdata.samples.batch import Samples
+from tvdata.samples.kinds.base import Output
+from tvdata.samples.values import as_array
 
 _DTYPES = ("float32", "float16", "bfloat16", "float64")
-_WORTH_A_KERNEL = 1 << 22  # Bytes to pack.
+_HOST = torch.device("cpu")
+
+
+@dataclass(frozen=True)
+class Target:
+    """What is known of where a batch goes. With the defaults, it can go anywhere.
+
+    Attributes:
+        pinned: Whether it is packed into page-locked memory.
+        on_host: Whether the host renders it.
+        at_once: Whether the thread that packs it goes on to finish it. Images may then stay where they are.
+        decodes: Whether the device decodes its JPEG files.
+    """
+
+    pinned: bool = False
+    on_host: bool = False
+    at_once: bool = False
+    decodes: bool = False
+
+
+_ANYWHERE = Target()
 
 
 def _name(value: object) -> str:
@@ -37,7 +62,7 @@ def _name(value: object) -> str:
 def _per_sample(name: str, values: Any, count: int, dtype: type) -> np.ndarray:
     if values is None:
         return np.zeros(count, dtype)
-    array = columns.as_array(values)
+    array = as_array(values)
     if array.shape != (count,) or array.dtype.kind not in "bui":
         raise ValueError(f"{name} must be {count} integers, one a sample, not {values!r}.")
     return array.astype(dtype)
@@ -83,6 +108,24 @@ class Engine:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_held": {}}
 
+    def _plan(self, samples: Any, indices: Any, epoch: int, occurrences: Any) -> tuple[Samples, PlanState]:
+        values, count = columns.gather(samples, self.fields)
+        indices = _per_sample("indices", indices(count) if callable(indices) else indices, count, np.int64)
+        read = Samples(values, self.fields, indices)
+        state = read.start_plan()
+        keys = sample_keys(
+            self.seed, epoch, indices, _per_sample("occurrences", occurrences, count, np.int64)
+        )
+        apply(self.transforms, Plan(state, epoch), Rng(keys))
+        return read, state
+
+    def trim(self, samples: list[Any], *, indices: Any, epoch: int, occurrences: Any = None) -> list[Any]:
+        """Return samples with no more of their decoded images than `pack` will read of them."""
+        try:
+            return trimming.trimmed(samples, self.fields, *self._plan(samples, indices, epoch, occurrences))
+        except Exception:  # It happens again in `pack`, where the whole batch is there to judge it.
+            return samples
+
     def pack(
         self,
         samples: Any,
@@ -91,99 +134,91 @@ class Engine:
         epoch: int = 0,
         occurrences: Any = None,
         filler: Any = None,
-        pin: bool = False,
-        in_place: bool = False,
-        encoded: bool = False,
+        target: Target = _ANYWHERE,
     ) -> PackedBatch:
-        """Plan a list of samples or one stacked dict, and fetch what the plan needs.
+        """Plan a list of samples, one stacked dict or `Columns`, and fetch what the plan needs.
 
         Args:
-            indices: One a sample, or a function that returns them given the number of samples.
+            indices: One per sample, or a function that returns them given the number of samples.
             occurrences: How often each index came earlier in the epoch.
-            pin: Whether to pack into page-locked memory.
-            in_place: A promise to finish the batch at once, on the CPU. Images may then stay where they are.
-            encoded: Whether JPEG files are left for the device to decode.
         """
-        values, count = columns.gather(samples, self.fields)
-        indices = _per_sample("indices", indices(count) if callable(indices) else indices, count, np.int64)
-        contents = Contents(columns.classify(values, self.fields, indices))
-        state = contents.state()
-        keys = sample_keys(
-            self.seed, epoch, indices, _per_sample("occurrences", occurrences, count, np.int64)
+        read, state = self._plan(samples, indices, epoch, occurrences)
+        buffer, plain = BufferBuilder(), state.plain
+        borrows = target.at_once and target.on_host and self.backend_name(_HOST, plain) == "numba"
+        placement = Placement(buffer, borrows, target.decodes)
+        output = Output(buffer.add, self.normalize, self.planar, self._classes)
+        tree = ManifestBuilder(
+            read, placement, output, _per_sample("filler", filler, state.count, bool)
+        ).tree(state)
+        manifest = Manifest(
+            tree, state.count, plain, target.on_host, borrows, placement.jpegs, read.warnings()
         )
-        apply(self.transforms, Plan(state, epoch), Rng(keys))
+        return PackedBatch(manifest, buffer.seal(target.pinned))
 
-        plain, cargo = is_plain(state), BufferBuilder()
-        lends = in_place and self.backend_name(torch.device("cpu"), plain) == "numba"
-        settings = Settings(cargo, self.normalize, self.planar, lends, encoded)
-        packing = ManifestBuilder(
-            contents, settings, _per_sample("filler", filler, count, bool), self._classes
-        )
-        with memory.arena():
-            tree = packing.tree(state)
-        # A worker process would have to load numba for itself.
-        compiled = cargo.size > _WORTH_A_KERNEL and self.backend != "torch" and get_worker_info() is None
-        buffer = cargo.seal(pin, _line_copier() if compiled else None)
-        return PackedBatch(Manifest(tree, count, plain, contents.warnings(self.fields)), buffer)
+    def target(self, device: torch.device, *, at_once: bool = False, decodes: bool = False) -> Target:
+        """Return how to pack for `device`. This tries the device out, so loader workers must not call it."""
+        on_host = device.type == "cpu" or self.backend_name(device) == "numba"
+        pinned = device.type == "cuda" and not on_host
+        return Target(pinned, on_host, at_once, decodes and pinned and device_decoder.works(indexed(device)))
 
     def finish(self, packed: PackedBatch, *, default_dtype: torch.dtype = torch.float32) -> dict[str, Any]:
-        """Render a packed batch on the device where it lies."""
+        """Render a packed batch for its device."""
         manifest = packed.manifest
         for message in manifest.warnings:
-            if message not in self._warned:
-                self._warned.add(message)
-                warnings.warn(message, stacklevel=3)
-        backend = backends.load(self.backend_name(packed.device, manifest.plain), packed.device)
-        finisher = Finisher(
-            packed, backend, self.dtype or default_dtype, self.planar, self._functions, self._held
-        )
+            self._warn(message, message)
+        name = "numba" if manifest.borrows else self.backend_name(packed.device, manifest.plain)
+        buffer = packed.host_buffer if name == "numba" else packed.buffer.to(packed.device)
+        backend, dtype = backends.load(name, buffer.device), self.dtype or default_dtype
+        warn = partial(self._warn, "decoding")
+        finisher = Finisher(packed, buffer, backend, dtype, self.planar, self._functions, self._held, warn)
         batch: dict[str, Any] = finisher.finish(manifest.tree)
         return batch
 
+    def _warn(self, subject: str, message: str) -> None:
+        if subject not in self._warned:
+            self._warned.add(subject)
+            warnings.warn(message, stacklevel=4)
+
     def backend_name(self, device: torch.device, plain: bool = True) -> str:
-        """Return the backend that renders on `device`, for batches of resizes alone or of any steps."""
-        if self.backend != "auto":
-            return self.backend
-        name = backends.COMPILED.get(device.type)
-        return (
-            name
-            if name and _works(name, device, True) and (plain or _works(name, device, False))
-            else "torch"
-        )
+        """Return the backend that renders for `device`, batches of resizes alone or of any steps."""
+        return _choice(indexed(device), plain) if self.backend == "auto" else self.backend
 
 
 @cache
-def _line_copier() -> Callable[[int, int], None] | None:
-    """Return the compiled copy of crops, or `None` where numba cannot run and numpy has to do."""
-    try:
-        backends.load("numba", torch.device("cpu"))
-        from tvdata.render.numba.copying import copy_lines
+def _choice(device: torch.device, plain: bool) -> str:
+    """Return the fastest backend that works for `device`, and say once why if it is not the device's own."""
+    own = backends.COMPILED.get(device.type)
+    if not plain and (simple := _choice(device, True)) != own:
+        return simple if simple == "torch" else _choice(_HOST, False)
+    if own is None:
+        problem, cause = f"tvdata has no kernels for {device}", ""
+    elif fault := _fault(own, device, plain):
+        problem, cause = f"tvdata's {own} backend is not usable on {device}", f" The cause: {fault}"
+    else:
+        return own
+    name = "torch" if device.type == "cpu" else _choice(_HOST, plain)
+    way = "the much slower torch backend renders instead"
+    if name == "numba":
+        way = "numba renders each batch on the host, and the result is copied to the device"
+    warnings.warn(f"{problem}, so {way}.{cause}", stacklevel=3)
+    return name
 
-        copy_lines(0, 0)
-    except Exception:
-        return None
-    return copy_lines
 
-
-@cache
-def _works(name: str, device: torch.device, plain: bool) -> bool:
-    """Tell whether a compiled backend builds and agrees with the reference, and warn if not."""
+def _fault(name: str, device: torch.device, plain: bool) -> str | None:
+    """Return why a compiled backend does not build or disagrees with the reference, if that is so."""
 
     def renderer(backend: str, device: torch.device) -> Callable[[Any, Any], torch.Tensor]:
         def render(transform: Any, samples: Any) -> torch.Tensor:
             engine = Engine(transform, backend=backend)
-            image: torch.Tensor = engine.finish(engine.pack(samples, indices=range).to(device))["image"]
+            packed = engine.pack(samples, indices=range, target=engine.target(device, at_once=True))
+            image: torch.Tensor = engine.finish(packed.to(device))["image"]
             return image.cpu()
 
         return render
 
     try:
-        self_check.compare(renderer(name, device), renderer("torch", torch.device("cpu")), plain)
+        backends.load(name, device)
+        self_check.compare(renderer(name, device), renderer("torch", _HOST), plain)
     except Exception as error:
-        warnings.warn(
-            f"tvdata's {name} backend is not usable on {device}, so the much slower torch backend renders "
-            f"instead. The cause: {type(error).__name__}: {error}",
-            stacklevel=2,
-        )
-        return False
-    return True
+        return f"{type(error).__name__}: {error}"
+    return None

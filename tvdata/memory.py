@@ -6,9 +6,7 @@ Fresh memory costs a page fault for every page, which for a batch is more than r
 import math
 import weakref
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from contextvars import ContextVar
+from contextlib import suppress
 
 import numpy as np
 import torch
@@ -16,9 +14,7 @@ import torch
 _SMALLEST = 1 << 18
 _ALIGNMENT = 64
 _MOST_IDLE = 1 << 30
-_ARENA_BLOCK = 1 << 24
 _free: deque[np.ndarray] = deque(maxlen=32)
-_arena: ContextVar[list[np.ndarray] | None] = ContextVar("arena", default=None)
 
 
 def _release(block: np.ndarray) -> None:
@@ -51,24 +47,3 @@ def empty(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device | str
     lease = block[:size]
     weakref.finalize(lease, _release, block).atexit = False
     return torch.empty(0, dtype=dtype).set_(torch.from_numpy(lease).untyped_storage()).view(shape)
-
-
-@contextmanager
-def arena() -> Iterator[None]:
-    """Have `scratch` cut its arrays from large reused blocks. It suits arrays that die together."""
-    token = _arena.set([np.empty(0, np.uint8)])
-    try:
-        yield
-    finally:
-        _arena.reset(token)
-
-
-def scratch(size: int) -> np.ndarray:
-    """Return `size` uninitialised bytes."""
-    rest = _arena.get()
-    if rest is None:
-        return np.empty(size, np.uint8)
-    if len(rest[0]) < size:
-        rest[0] = empty((max(size, _ARENA_BLOCK),), torch.uint8).numpy()
-    array, rest[0] = rest[0][:size], rest[0][size + -size % _ALIGNMENT :]
-    return array

@@ -69,8 +69,7 @@ class Pipeline:
             samples,
             indices=self._count if indices is None else indices,
             epoch=arguments.integer("epoch", epoch, 0),
-            pin=device.type == "cuda",
-            in_place=device.type == "cpu",
+            target=self._engine.target(device, at_once=True),
         )
         return self._engine.finish(packed.to(device))
 

@@ -40,8 +40,8 @@ def photos(tmp_path):
 @pytest.fixture
 def decodes(monkeypatch):
     """The files decoded so far."""
-    paths, load = [], decode._File.load
-    monkeypatch.setattr(decode._File, "load", lambda file, *a: paths.append(file.path) or load(file, *a))
+    paths, load = [], decode.File.load
+    monkeypatch.setattr(decode.File, "load", lambda file, *a: paths.append(file.path) or load(file, *a))
     return paths
 
 

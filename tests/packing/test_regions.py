@@ -1,16 +1,13 @@
-"""Fetching only what the plan needs, and leaving JPEGs to the device."""
+"""Fetching only what the plan needs."""
 
-import numpy as np
 import pytest
-import torch
 from PIL import Image
 
 import tvdata
-from tests.helpers import DEVICE, LEVEL, noise, run
+from tests.helpers import LEVEL, noise, run
 from tvdata import transforms as T
-from tvdata.engine import Engine, _line_copier
-from tvdata.io import jpeg
-from tvdata.packing.buffer import BufferBuilder
+from tvdata.engine import Engine
+from tvdata.io.file_list import FileList
 
 
 def scene(height, width, seed=0):
@@ -19,8 +16,13 @@ def scene(height, width, seed=0):
 
 @pytest.fixture
 def reductions(monkeypatch):
-    seen, decode = [], jpeg.decode
-    monkeypatch.setattr(jpeg, "decode", lambda *arguments: seen.append(arguments[3]) or decode(*arguments))
+    seen, decode = [], FileList.decode
+
+    def noting(files, factors, *others):
+        seen.extend(factors.tolist())
+        decode(files, factors, *others)
+
+    monkeypatch.setattr(FileList, "decode", noting)
     return seen
 
 
@@ -65,64 +67,6 @@ def test_only_the_planned_region_is_packed(transform):
     assert packed.buffer.numel() < 40 * 40 * 3 + 2000
 
 
-def test_the_device_decodes_what_it_can_and_the_host_the_rest(tmp_path, reductions, backend, monkeypatch):
-    decoders = pytest.importorskip("torchcodec.decoders")
-    turned = Image.Exif()
-    turned[jpeg.ORIENTATION_TAG] = 6
-    scene(30, 41).save(tmp_path / "0.jpg", subsampling=0)
-    scene(25, 20, 1).save(tmp_path / "1.png")
-    scene(33, 21, 2).convert("L").save(tmp_path / "2.jpg")
-    scene(20, 30, 3).save(tmp_path / "3.jpg", exif=turned)
-    scene(20, 30, 4).convert("CMYK").save(tmp_path / "4.jpg")
-    samples = [{"image": path} for path in sorted(tmp_path.iterdir())]
-    engine = Engine([T.RandomResizedCrop(16), T.RandomHorizontalFlip()], backend=backend)
-
-    def images(samples, encoded):
-        return engine.finish(engine.pack(samples, indices=range, encoded=encoded).to(DEVICE))["image"]
-
-    actual = images(samples, True)
-    assert len(reductions) == 1
-    expected = images(samples, False)
-    assert (actual - expected).abs().mean((1, 2, 3)).max() < 1.5 * LEVEL
-    assert (images(samples[:1], True) - expected[:1]).abs().mean() < 1.5 * LEVEL
-    wide = [*samples[:1], {"image": np.ones((9, 9, 3), np.float32)}]
-    assert torch.equal(images(wide, True), images(wide, False))
-
-    def refusing(*arguments, **options):
-        raise RuntimeError("unsupported")
-
-    monkeypatch.setattr(decoders, "decode_jpeg", refusing)
-    assert torch.equal(images(samples, True), expected)
-
-
-def test_a_cut_off_jpeg_is_reported_by_the_host(tmp_path):
-    scene(60, 60).save(tmp_path / "a.jpg")
-    (tmp_path / "a.jpg").write_bytes((tmp_path / "a.jpg").read_bytes()[:-200])
-    with pytest.raises(tvdata.SampleError, match=r"a\.jpg"):
-        Engine([]).pack([{"image": tmp_path / "a.jpg"}], indices=[0], encoded=True)
-
-
 def test_decode_is_checked():
     with pytest.raises(ValueError, match="decode='gpu' is not valid"):
         tvdata.DataModule(decode="gpu")
-
-
-@pytest.mark.parametrize("compiled", [False, True])
-@pytest.mark.parametrize("channels", [1, 3])
-def test_crops_are_packed_byte_for_byte(compiled, channels):
-    widths = np.array([1, 10, 11, 32, 33, 85, 1])
-    images = [noise(40, 90 + n, channels, n) for n in range(len(widths) - 1)] + [noise(40, 6, channels, 9)]
-    corner = np.stack([np.arange(len(widths)), np.full(len(widths), 5)], axis=1)
-    end = np.stack([np.full(len(widths), 40), 5 + widths], axis=1)
-    cargo = BufferBuilder()
-    cargo.add_array(np.ones(3))
-    addresses = np.array([image.ctypes.data for image in images])
-    slot, starts, strides = cargo.add_crops(images, addresses, corner, end)
-    after = cargo.add_array(np.arange(9, dtype=np.uint8))
-    assert _line_copier() is not None
-    buffer = cargo.seal(False, _line_copier() if compiled else None).numpy()
-    for n, image in enumerate(images):
-        crop = image[n:, 5 : 5 + widths[n]]
-        packed = np.ndarray(crop.shape, np.uint8, buffer, slot.start + starts[n], strides[n])
-        np.testing.assert_array_equal(packed, crop)
-    assert buffer[after.start :][:9].tolist() == list(range(9))

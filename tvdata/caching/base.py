@@ -9,11 +9,13 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from tvdata.caching.settings import Cache
-from tvdata.caching.shrinking import Shrunk, shrink
-from tvdata.caching.store import Store, Writer
+from tvdata.caching.shrinking import Shrunk, loaded, shrink
+from tvdata.caching.store import ENTRY, Store, Writer
 from tvdata.fields import PIXEL_KINDS, Field
-from tvdata.io.lazy import CachedPixels, LazyPixels
-from tvdata.samples import columns, pixels
+from tvdata.io.images import ImageList, Images, Pixels
+from tvdata.io.lazy import LazyPixels
+from tvdata.samples import columns
+from tvdata.samples.kinds import PIXEL_COLUMNS
 from tvdata.sources._base import Source
 
 Decoded = dict[str, tuple[np.ndarray, tuple[int, int]]]  # Pixels and their original size.
@@ -28,15 +30,17 @@ class Cached(Source):
         self, dataset: Any, cache: Cache, fields: Mapping[str, Field], declared: dict[str, Any]
     ) -> None:
         self._dataset, self._cache, self._declared = dataset, cache, fields
+        self._kinds: dict[str, Field] = {}
         count = len(dataset)
         self._probes = self._read_probes(
             np.unique(np.linspace(0, count - 1, min(count, _PROBES)).astype(int))
         )
-        self._kinds: dict[str, Field] = {}
+        self._all_fields: dict[str, Field] = {}
         if self._probes:
-            values, _ = columns.gather(list(self._probes.values()), fields)
-            found = columns.classify(values, fields, np.array(list(self._probes)))
-            self._kinds = {c.key: c.field for c in found if c.field.kind in PIXEL_KINDS}
+            self._all_fields = columns.classify(
+                columns.gather(list(self._probes.values()), fields)[0], fields
+            )
+        self._kinds = {key: field for key, field in self._all_fields.items() if field.kind in PIXEL_KINDS}
         self.fields = {key: field.kind for key, field in self._kinds.items()} | declared
 
     def __len__(self) -> int:
@@ -74,7 +78,7 @@ class Cached(Source):
 
     def open(self, store: Store, workers: int) -> "Cached":
         """Store whatever is new or has changed, and read from `store` from now on."""
-        digests = self._digests()
+        digests, self._probes = self._digests(), {}
 
         def missing() -> np.ndarray:
             return np.asarray((store.find(digests)["dtype"] == b"") & (digests != b""))
@@ -91,10 +95,17 @@ class Cached(Source):
                 for done, _ in enumerate(tqdm(steps, "Caching", count, leave=False, disable=not count), 1):
                     if done == _ESTIMATE_AFTER or done % 1024 == 0:
                         store.require_space((writer.size - before) / done * (count - done))
-        self._entries, self._pixels, self._probes = store.find(digests), store.pixels, {}
+                writer.commit()
+                self._read_from(store, digests, writer)
+        else:
+            self._read_from(store, digests, None)
+        return self
+
+    def _read_from(self, store: Store, digests: np.ndarray, writer: Writer | None) -> None:
+        """Look the samples up. There is a `writer` if some have just been stored."""
+        self._entries, self._pixels = store.find(digests), store.pixels
         if store.pixels.size:
             store.pixels.mapped()
-        return self
 
     def count_unreadable(self) -> int:
         """Return how many samples were left out because they cannot be read."""
@@ -108,7 +119,7 @@ class Cached(Source):
             if sample.get(key) is None:
                 continue
             field = self._kinds[key]
-            array = pixels.load(pixels.read_pixels(sample[key], field), field, 1)
+            array = loaded(PIXEL_COLUMNS[field.kind].pixels(sample[key], field), field)
             if array.size:
                 small = shrink(array, field, self._cache.max_side)
                 decoded[key] = (
@@ -117,16 +128,28 @@ class Cached(Source):
                 )
         return decoded
 
-    def _stored(self, key: str, entry: tuple[Any, ...]) -> CachedPixels:
-        return CachedPixels(
-            self._pixels, entry, self._kinds[key].kind == "instance_masks", self._cache.on_device
+    def _stored(self, key: str, entry: tuple[Any, ...]) -> Pixels:
+        return self._images(key, np.array([entry], ENTRY))[0]
+
+    def _limited(self, key: str, value: Any) -> Any:
+        """Return pixels that are not stored at the size that they would have in the store."""
+        if value is None or not self._cache.max_side:
+            return value
+        field = self._kinds[key]
+        whole = PIXEL_COLUMNS[field.kind].pixels(value, field)
+        return (
+            Shrunk(whole, field, self._cache.max_side)
+            if isinstance(whole, LazyPixels) or whole.size
+            else value
         )
 
-    def _limited(self, sample: dict[str, Any]) -> dict[str, Any]:
-        """Return `sample` with the pixels that are not stored at the size of those that are."""
-        for key, field in self._kinds.items() if self._cache.max_side else ():
-            if sample.get(key) is not None and not isinstance(sample[key], CachedPixels):
-                whole = pixels.read_pixels(sample[key], field)
-                if isinstance(whole, LazyPixels) or whole.size:
-                    sample[key] = Shrunk(whole, field, self._cache.max_side or 0)
-        return sample
+    def _images(self, key: str, entries: np.ndarray, files: Any = None) -> Images:
+        """Return the images of a batch's entries, or its `files` where they have none."""
+        planes, names = self._kinds[key].kind == "instance_masks", entries["dtype"]
+        if not names[0] or (names != names[0]).any():
+            rows = enumerate(entries.tolist())
+            items = [
+                self._stored(key, each) if each[-1] else self._limited(key, files[row]) for row, each in rows
+            ]
+            return ImageList(items, planes)
+        return self._pixels.views(entries, planes, self._cache.on_device)

@@ -5,7 +5,7 @@ import io
 import logging
 import os
 import threading
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Set
 from pathlib import PurePath
 from types import ModuleType
 from typing import Any
@@ -17,8 +17,9 @@ from torch.utils.data import Dataset
 
 from tvdata.caching.store import DIGEST
 from tvdata.fields import Field
+from tvdata.io.files import File
 from tvdata.io.lazy import LazyPixels
-from tvdata.samples.columns import as_array
+from tvdata.samples.values import as_array
 
 _DATA = (
     *(".jpg", ".jpeg", ".png", ".bmp", ".ppm", ".pgm", ".tif", ".tiff", ".webp", ".gif", ".avif", ".jp2"),
@@ -42,12 +43,15 @@ def _stamp(path: str) -> tuple[object, ...]:
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def of_file(file: Any, field: Field) -> bytes:
+def of_file(file: File, field: Field) -> bytes:
     """Return the digest of an undecoded file: which it is, as it is now, and how it is read."""
-    settings = [value for name, value in sorted(vars(file).items()) if name not in ("path", "_contents")]
-    return digest(
-        os.path.abspath(file.path), _stamp(file.path), field.kind, field.layout, field.max_value, settings
+    source, settings = file.source, [value for _, value in sorted(file._settings().items())]
+    which = (
+        (os.path.abspath(source), _stamp(source))
+        if isinstance(source, str)
+        else (hashlib.blake2b(source).digest(),)
     )
+    return digest(*which, field.kind, field.layout, field.max_value, settings)
 
 
 def _of_folder(path: str) -> Iterator[object]:
@@ -119,7 +123,7 @@ class _Walk:
         if isinstance(value, _MACHINERY):
             return None
         if isinstance(value, LazyPixels):
-            return self.of(str(value), hops)
+            return self.of(value.source if isinstance(value, File) else str(value), hops)
         if hasattr(kind, "to_numpy") and kind.__module__.partition(".")[0] in ("pandas", "polars"):
             return self.of([list(getattr(value, "columns", ())), value.to_numpy()], hops)
         attributes = _attributes(value)
@@ -137,3 +141,8 @@ def of_value(value: Any, *, on_disk: bool = False) -> bytes:
     With `on_disk`, it covers the files that they name, and the data in the folders that they name.
     """
     return digest(_Walk(on_disk).of(value, _HOPS))
+
+
+def of_samples(samples: Iterable[tuple[int, Any]]) -> bytes:
+    """Return `of_value` of a dict of samples by index, while holding only one of them."""
+    return digest(digest("dict", [(index, _Walk(False).of(sample, _HOPS)) for index, sample in samples]))

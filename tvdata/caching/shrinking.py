@@ -5,8 +5,10 @@ import torch
 from torch.nn.functional import interpolate
 
 from tvdata.fields import Field
+from tvdata.io.images import ImageList, Pixels
 from tvdata.io.lazy import LazyPixels
-from tvdata.samples import pixels
+
+_BAND = 1 << 20  # Values.
 
 
 def _fitted(size: tuple[int, int], max_side: int | None) -> tuple[int, int]:
@@ -24,15 +26,28 @@ def shrink(array: np.ndarray, field: Field, max_side: int | None) -> np.ndarray:
             (2 * np.arange(n) + 1) * old // (2 * n) for n, old in zip(size, array.shape, strict=False)
         )
         return np.asarray(array[rows[:, None], columns])
-    planes = torch.from_numpy(array.astype(np.float32, order="C")).permute(2, 0, 1)[None]
-    small = interpolate(planes, size, mode="bilinear", antialias=True)[0].permute(1, 2, 0).numpy()
+    # The lines are shrunk a band at a time, since the whole image would take four times its bytes as floats.
+    step = max(_BAND // array[0].size, 1)
+    bands = (array[top : top + step].astype(np.float32, order="C") for top in range(0, len(array), step))
+    narrow = torch.cat([_resized(torch.from_numpy(band), (len(band), size[1])) for band in bands])
+    small = _resized(narrow, size).numpy()
     return (small if array.dtype.kind == "f" else np.rint(small)).astype(array.dtype)
+
+
+def _resized(image: torch.Tensor, size: tuple[int, int]) -> torch.Tensor:
+    planes = image.permute(2, 0, 1)[None]
+    return interpolate(planes, size, mode="bilinear", antialias=True)[0].permute(1, 2, 0)
+
+
+def loaded(pixels: Pixels, field: Field) -> np.ndarray:
+    """Return one sample's whole image as HWC."""
+    return ImageList([pixels], field.kind == "instance_masks").load(0)
 
 
 class Shrunk(LazyPixels):
     """Pixels that are not in the cache, at the size that they would have there."""
 
-    def __init__(self, whole: pixels.Pixels, field: Field, max_side: int) -> None:
+    def __init__(self, whole: Pixels, field: Field, max_side: int) -> None:
         self._whole, self._field, self._max_side = whole, field, max_side
 
     def __str__(self) -> str:
@@ -47,5 +62,5 @@ class Shrunk(LazyPixels):
         return _fitted(self.original_size, self._max_side)
 
     def load(self, reduction: int = 1) -> np.ndarray:
-        array = shrink(pixels.load(self._whole, self._field, 1), self._field, self._max_side)
+        array = shrink(loaded(self._whole, self._field), self._field, self._max_side)
         return array.transpose(2, 0, 1) if self._field.kind == "instance_masks" else array

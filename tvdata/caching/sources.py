@@ -1,7 +1,10 @@
 """Caching a source, file by file."""
 
+import os
+import zlib
+from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
@@ -12,59 +15,110 @@ from tvdata.caching import fingerprints
 from tvdata.caching.base import Cached, Decoded
 from tvdata.caching.store import DIGEST, Writer
 from tvdata.errors import SampleError
-from tvdata.io.files import ImageFile, MaskFile
+from tvdata.io.files import ENCODED, File
+from tvdata.io.images import Images
+from tvdata.samples.kinds import PIXEL_COLUMNS
+from tvdata.samples.values import Columns
 
-_CHUNK = 64
+_CHUNK = 1024
+
+
+def _checksum(file: File) -> int:
+    return zlib.crc32(
+        file.source if isinstance(file.source, bytes) else file.source.encode("utf-8", "surrogatepass")
+    )
 
 
 class CachedSource(Cached):
     """A source whose files are stored one by one. Its annotations are read from the source itself."""
 
     def _read(self, index: int) -> dict[str, Any]:
-        return self._dataset.record(index)  # type: ignore[no-any-return]
+        sample = dict(self._dataset.record(index))
+        for key, field in self._kinds.items():
+            if isinstance(sample.get(key), (str, os.PathLike, *ENCODED)) and field.kind != "instance_masks":
+                sample[key] = PIXEL_COLUMNS[field.kind].pixels(sample[key], field)
+        return sample
+
+    def _files(self) -> Iterator[dict[str, Any]]:
+        """Yield each sample's values by key, or at least its files."""
+        if not self._gives_columns():
+            for index in range(len(self)):
+                sample = {}
+                with suppress(Exception):  # It fails again when it is used, where `on_error` decides.
+                    sample = self._read(index)
+                yield sample
+            return
+        for start in range(0, len(self), _CHUNK):
+            indices = np.arange(start, min(start + _CHUNK, len(self)))
+            files = self._dataset._list_files(indices)
+            yield from ({key: each[row] for key, each in files.items()} for row in range(len(indices)))
 
     def _digests(self) -> np.ndarray:
         digests = np.zeros((len(self), len(self._kinds)), DIGEST)
-        for index in tqdm(range(len(self)), "Checking the cache", leave=False, delay=2):
-            with suppress(SampleError):
-                sample = self._read(index)
-                for column, (key, field) in enumerate(self._kinds.items()):
-                    if isinstance(sample.get(key), ImageFile | MaskFile):
-                        digests[index, column] = fingerprints.of_file(sample[key], field)
+        self._named = np.zeros(digests.shape, np.uint32)
+        for index, sample in enumerate(
+            tqdm(self._files(), "Checking the cache", len(self), leave=False, delay=2)
+        ):
+            for column, (key, field) in enumerate(self._kinds.items()):
+                if isinstance(file := sample.get(key), File):
+                    digests[index, column] = fingerprints.of_file(file, field)
+                    self._named[index, column] = _checksum(file)
         return digests
 
+    def _is_listed(self, value: Any, index: int, column: int) -> bool:
+        """Tell whether a record names the same file as when the cache was opened. A user's source may not."""
+        return isinstance(value, File) and _checksum(value) == self._named[index, column]
+
     def _fill(self, writer: Writer, digests: np.ndarray, missing: np.ndarray, workers: int) -> Iterator[None]:
-        keys, rows = list(self._kinds), np.flatnonzero(missing.any(1)).tolist()
+        keys, rows = list(self._kinds), deque(np.flatnonzero(missing.any(1)).tolist())
         seen: set[bytes] = set()  # Several samples may share a file.
 
-        def decode(index: int) -> Decoded:
-            wanted = [
-                key for n, key in enumerate(keys) if missing[index, n] and digests[index, n] not in seen
-            ]
+        def decode(index: int) -> tuple[int, Decoded]:
             try:
-                return self._decode(self._read(index), wanted)
+                sample = self._read(index)
+                wanted = [
+                    key
+                    for n, key in enumerate(keys)
+                    if missing[index, n]
+                    and digests[index, n] not in seen
+                    and self._is_listed(sample.get(key), index, n)
+                ]
+                return index, self._decode(sample, wanted)
             except SampleError:
-                return {}
+                return index, {}
 
-        with ThreadPoolExecutor(max(workers, 1), "tvdata-cache") as pool:
-            for first in range(0, len(rows), _CHUNK):
-                chunk = rows[first : first + _CHUNK]
-                for index, decoded in zip(chunk, pool.map(decode, chunk), strict=True):
-                    for key, (array, original) in decoded.items():
-                        if (digest := bytes(digests[index, keys.index(key)])) not in seen:
-                            seen.add(digest)
-                            writer.add(array, original, digest)
-                    yield
+        with ThreadPoolExecutor(workers := max(workers, 1), "tvdata-cache") as pool:
+            ahead: deque[Future[tuple[int, Decoded]]] = deque()
+            while rows or ahead:
+                while rows and len(ahead) < 2 * workers:
+                    ahead.append(pool.submit(decode, rows.popleft()))
+                index, decoded = ahead.popleft().result()
+                for key, (array, original) in decoded.items():
+                    if (digest := bytes(digests[index, keys.index(key)])) not in seen:
+                        seen.add(digest)
+                        writer.add(array, original, digest)
+                yield
 
     def _record(self, index: int) -> dict[str, Any]:
-        return self._records([index])[0]
+        sample = self._read(index)
+        for column, (key, entry) in enumerate(zip(self._kinds, self._entries[index].tolist(), strict=True)):
+            if entry[-1] and self._is_listed(sample.get(key), index, column):
+                sample[key] = self._stored(key, entry)
+            elif key in sample:
+                sample[key] = self._limited(key, sample[key])
+        return sample
 
-    def _records(self, indices: list[int]) -> list[dict[str, Any]]:
-        if not 0 <= min(indices) <= max(indices) < len(self):
-            return super()._records(indices)  # `record` wraps negative indices, and refuses the others.
-        samples: list[dict[str, Any]] = list(map(self._dataset._record, indices))
-        for key, entries in zip(self._kinds, self._entries[indices].T.tolist(), strict=True):
-            for sample, entry in zip(samples, entries, strict=True):
-                if entry[-1]:
-                    sample[key] = self._stored(key, entry)
-        return list(map(self._limited, samples)) if self._cache.max_side else samples
+    def _gives_columns(self) -> bool:
+        return self._dataset._gives_columns()  # type: ignore[no-any-return]
+
+    def _batch(self, indices: np.ndarray) -> Columns:
+        files: dict[str, Images] = self._dataset._list_files(indices)
+        stored = {
+            key: self._images(key, entries, files[key])
+            for key, entries in zip(self._kinds, self._entries[indices].T, strict=True)
+            if key in files
+        }
+        columns = Columns(self._dataset._describe(indices, files | stored))
+        for key in self._kinds.keys() - stored.keys() if self._cache.max_side else ():
+            columns[key] = [self._limited(key, value) for value in columns[key]]
+        return columns

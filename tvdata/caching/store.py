@@ -19,6 +19,8 @@ from typing import Any, BinaryIO
 import numpy as np
 from filelock import FileLock
 
+from tvdata.io.images import Block, ImageViews
+
 VERSION = 1
 DIGEST = np.dtype("S16")
 # Where an array starts, its three sides, its image's size before shrinking, and its dtype, empty if absent.
@@ -33,19 +35,21 @@ def _dtype(name: bytes) -> np.dtype[Any]:
     return np.dtype(name.decode())
 
 
-class Pixels:
+class PixelFile(Block):
     """A store's pixel file, mapped into whichever process reads it.
 
     Attributes:
         size: How many of its bytes are committed.
     """
 
+    name = "cached"
+
     def __init__(self, path: Path, size: int) -> None:
+        super().__init__(np.zeros(0, np.uint8), path)
         self.path, self.size = path, size
-        self._bytes = np.zeros(0, np.uint8)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Pixels, (self.path, self.size)
+        return PixelFile, (self.path, self.size)
 
     def mapped(self) -> np.ndarray:
         """Return the committed bytes, read-only."""
@@ -56,9 +60,26 @@ class Pixels:
                 )
         return self._bytes
 
+    def too_large(self, contents: str) -> str:
+        return (
+            f"The cache '{self.path.parent}' holds {contents}. Use on_device=False, a smaller max_side, or a "
+            "folder that holds only this run's data."
+        )
+
     def array(self, entry: tuple[Any, ...]) -> np.ndarray:
         """Return the read-only array that an entry describes."""
         return np.ndarray(entry[1:4], _dtype(entry[6]), self.mapped(), entry[0])
+
+    def views(self, entries: np.ndarray, planes: bool, resident: bool) -> ImageViews:
+        """Return the images of entries that share a dtype. With `planes`, they are stored as nHW."""
+        dtype = _dtype(entries["dtype"][0])
+        sides = np.stack([entries[side] for side in _SIDES], axis=1).astype(np.int64)
+        shape, one = sides[:, :3], np.ones(len(sides), np.int64)
+        strides = np.stack([shape[:, 1] * shape[:, 2], shape[:, 2], one], axis=1)
+        if planes:
+            shape, strides = shape[:, [1, 2, 0]], strides[:, [1, 2, 0]]
+        starts = entries["start"] // dtype.itemsize
+        return ImageViews(self, dtype, starts, shape, strides, resident, sides[:, 3:], planes)
 
 
 class Store:
@@ -66,7 +87,7 @@ class Store:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.pixels = Pixels(folder / "none", 0)
+        self.pixels = PixelFile(folder / "none", 0)
         self._load()
 
     def _load(self) -> None:
@@ -89,7 +110,7 @@ class Store:
                 "Upgrade tvdata, or choose another folder."
             )
         if path != self.pixels.path:
-            self.pixels = Pixels(path, size)
+            self.pixels = PixelFile(path, size)
         self.pixels.size = size
 
     def find(self, digests: np.ndarray) -> np.ndarray:
@@ -166,12 +187,16 @@ class Writer:
         self, array: np.ndarray, original: tuple[int, int], digest: bytes | None = None
     ) -> tuple[Any, ...]:
         """Append a 3-D array, and return its entry. With a `digest` it can be found again."""
-        data = memoryview(array.tobytes() + bytes(-array.nbytes % _ALIGNMENT))
-        entry, end = (self.size, *array.shape, *original, array.dtype.str.encode()), self.size + len(data)
+        values, padding = (
+            np.ascontiguousarray(array).reshape(-1).view(np.uint8),
+            bytes(-array.nbytes % _ALIGNMENT),
+        )
+        entry = (self.size, *array.shape, *original, array.dtype.str.encode())
         with self._explained():
-            while data:
-                data = data[self._file.write(data) :]
-        self.size = end
+            for data in (values.data, memoryview(padding)):
+                while data:
+                    data = data[self._file.write(data) :]
+        self.size += len(values) + len(padding)
         if digest is not None:
             self._entries.append(entry)
             self._digests.append(digest)

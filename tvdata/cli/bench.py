@@ -17,9 +17,9 @@ from omegaconf import DictConfig, OmegaConf
 from tvdata.arguments import flag, positive
 from tvdata.cli import builders
 from tvdata.cli.verdict import Setup, verdict
-from tvdata.datamodule import DataModule
+from tvdata.datamodule import DataModule, prepared
+from tvdata.loading.cpus import auto_workers
 from tvdata.loading.streams import Stream
-from tvdata.loading.workers import auto_workers
 from tvdata.loading.wrappers import leaves
 from tvdata.packing.batch import PackedBatch
 from tvdata.sources._base import Source
@@ -117,19 +117,23 @@ def _measure(
     settings.callbacks = {"channels_last": (settings.get("callbacks") or {}).get("channels_last")}
     trainer: Trainer = instantiate(settings, **_ONE_DEVICE, **_ENDLESS, **_SILENT)
     device, rates = trainer.strategy.root_device, {}
-    (key,) = data._ready().keys("train")
+    factory, run = prepared(data, device)
+    (key,) = factory.keys("train")
 
-    with closing(data._loader(key, 0, device, follow=False)) as loader:
+    with closing(factory.loader(key, run)) as loader:
         batches, workers = _epochs(loader), loader.num_workers
         packed = list(islice(batches, _KEPT))
         # The warm-up uses up what the workers have packed ahead.
         rates["fetch"] = Stopwatch(seconds, 2 * workers + 1, device).measure(map(len, batches))
     if device.type != "cpu":
+        packed = [
+            each.pin_memory() if each.upload else each for each in packed
+        ]  # Without their early copies.
         rates["transfer"] = Stopwatch(seconds, _KEPT, device).measure(
             len(p.to(device)) for p in cycle(packed)
         )
     packed = [each.to(device) for each in packed]
-    engine, dtype, batch = data._factory.engine(*packed[0].origin), torch.float32, data.finish(packed[0])
+    engine, dtype, batch = factory.engine(*packed[0].origin), torch.float32, data.finish(packed[0])
 
     if with_model and data.num_classes and {"image", "label"} <= batch.keys():
         watch = Stopwatch(seconds, _KEPT, device)
@@ -141,7 +145,7 @@ def _measure(
     rendered = (engine.finish(each, default_dtype=dtype) for each in cycle(packed))
     rates["render"] = Stopwatch(seconds, _KEPT, device).measure(len(b["tvdata"]["index"]) for b in rendered)
 
-    whole, cache = data._ready().build().parts[key].whole, data._factory.cache
+    whole, cache = factory.build().parts[key].whole, factory.cache
     return rates, Setup(
         device=device.type,
         workers=workers,
@@ -151,7 +155,7 @@ def _measure(
         cached=cache is not None,
         shrunk=bool(cache and cache.max_side),
         resident=bool(cache and cache.on_device),
-        decode="device" if data._factory.encoded else "host",
+        decode="device" if factory.encoded else "host",
         backend=engine.backend_name(device, packed[0].manifest.plain),
         precision=str(trainer.precision),
     )

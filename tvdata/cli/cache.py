@@ -5,6 +5,7 @@ import warnings
 from hydra.utils import instantiate
 from omegaconf import DictConfig
 
+from tvdata.datamodule import prepared
 from tvdata.loading.wrappers import leaves
 
 
@@ -12,12 +13,13 @@ def run(cfg: DictConfig) -> None:
     """Store what is new or has changed, and say how large the cache is."""
     if cfg.data.cache is None:
         raise ValueError("No cache is set. Name its folder, as in `tvdata cache data.cache=decoded`.")
-    data = instantiate(cfg.data)
-    parts = {key: data._factory.read_from(key, data._workers()) for key in data._ready().build().parts}
+    factory, settings = prepared(instantiate(cfg.data))
+    assert factory.cache is not None
+    parts = {key: factory.read_from(key, settings.workers) for key in factory.build().parts}
     for key, part in parts.items():
         print(f"{key}: {len(part):,} samples")
-    size = sum(path.stat().st_size for path in data._factory.cache.folder.rglob("pixels-*.bin"))
-    print(f"cache: {data._factory.cache.folder} ({size / 1e6:,.1f} MB)")
+    size = sum(path.stat().st_size for path in factory.cache.folder.rglob("pixels-*.bin"))
+    print(f"cache: {factory.cache.folder} ({size / 1e6:,.1f} MB)")
     datasets = {id(leaf): leaf for part in parts.values() for leaf in leaves(part.whole)}
     if count := sum(dataset.count_unreadable() for dataset in datasets.values()):
         message = f"{count:,} sample(s) cannot be read, and are not cached. `tvdata check` names them."

@@ -120,7 +120,10 @@ class Classifier(LightningModule):
 
     def training_step(self, batch: dict[str, Any], batch_idx: int) -> Tensor:
         loss = self._step("train", batch)
-        self.log("loss", loss, prog_bar=True, batch_size=len(batch["label"]))
+        self.log("loss", loss, batch_size=len(batch["label"]))
+        # `prog_bar=True` would wait for the device at every step. At these steps the logger does so anyway.
+        if (every := getattr(self.trainer, "log_every_n_steps", 0)) and (self.global_step + 1) % every == 0:
+            self.trainer.progress_bar_metrics["loss"] = loss.item()
         return loss
 
     def validation_step(self, batch: dict[str, Any], batch_idx: int, dataloader_idx: int = 0) -> None:

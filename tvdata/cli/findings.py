@@ -11,8 +11,11 @@ import numpy as np
 
 from tvdata.fields import Field
 from tvdata.io.lazy import LazyPixels
-from tvdata.packing.contents import Contents
-from tvdata.samples import columns, pixels, targets
+from tvdata.samples import columns
+from tvdata.samples.batch import Samples
+from tvdata.samples.kinds.image import ImageColumn
+from tvdata.samples.kinds.pixels import PixelColumn, readable
+from tvdata.samples.values import as_array
 
 _SLACK = 1.0  # Annotation tools disagree by a pixel on where an image ends.
 
@@ -67,17 +70,16 @@ def examine(dataset: Any, index: int, fields: Mapping[str, Field], classes: int 
     try:
         values, _ = columns.gather([dataset[index]], fields)
         kind = "annotation"
-        read = columns.classify(values, fields, np.array([index]))
-        for column in read:
-            if column.field.kind == "image" and _is_file(column.values[0]):
-                file = str(column.values[0])
+        for key, own in columns.classify(values, fields).items():
+            if own.kind == "image" and isinstance(values[key][0], str | os.PathLike | LazyPixels):
+                file = str(values[key][0])
                 found.name += f" ({file})"
                 break
-        contents = Contents(read)
-        height, width = contents.size[0].tolist()
-        _pixels(found, contents)
+        samples = Samples(values, fields, np.array([index]))
+        height, width = samples.size[0].tolist()
+        _pixels(found, samples)
         found.size = height, width
-        _targets(found, contents, classes)
+        _targets(found, samples, classes)
     except Exception as error:
         text = str(error) if isinstance(error, OSError | ValueError) else f"{type(error).__name__}: {error}"
         if file and file in text:
@@ -86,35 +88,32 @@ def examine(dataset: Any, index: int, fields: Mapping[str, Field], classes: int 
     return found
 
 
-def _is_file(value: Any) -> bool:
-    return isinstance(value, str | os.PathLike | LazyPixels)
-
-
-def _pixels(found: Findings, contents: Contents) -> None:
+def _pixels(found: Findings, samples: Samples) -> None:
     digest = hashlib.sha256()
-    for key, each in contents.pixels.items():
-        array = pixels.load(each.items[0], each.field, 1)
+    for each in samples.of(PixelColumn):
+        key, array = each.key, each.images.load(0)
         if each.field.kind == "image":
-            unit = pixels.unit(array.dtype, each.field)
+            unit = each.unit(array.dtype)
             digest.update(f"{array.shape}{array.dtype}".encode() + array.tobytes())
             if array.dtype.kind == "f" and not np.isfinite(array).all():
                 found.faults.append(("pixels", f"{key!r} holds NaN or infinity. Replace those values."))
             else:
-                found.moments[key] = Moments.of(pixels.readable(array, each.field), unit)
+                found.moments[key] = Moments.of(readable(array), unit)
         elif each.field.kind == "mask":
-            ids, counts = np.unique(pixels.readable(array, each.field), return_counts=True)
+            ids, counts = np.unique(each.prepare(array, np.zeros(2, np.int64), np.eye(3)), return_counts=True)
             found.counts[key] = Counter(dict(zip(ids.astype(int).tolist(), counts.tolist(), strict=True)))
             del found.counts[key][each.field.ignore_index]
-    found.digest = digest.digest() if contents.of_kind("image") else None
+    found.digest = digest.digest() if samples.of(ImageColumn) else None
 
 
-def _targets(found: Findings, contents: Contents, classes: int | None) -> None:
-    height, width = contents.size[0].tolist()
+def _targets(found: Findings, samples: Samples, classes: int | None) -> None:
+    height, width = samples.size[0].tolist()
     limit, image = np.array([width, height]), f"the {width}x{height} image"
-    for column in contents.columns:
-        key, kind, values = column.key, column.field.kind, contents.flat.get(column.key, np.zeros(0))
+    for column in samples.columns:
+        key, kind = column.key, column.field.kind
+        values: Any = getattr(column, "flat", None)
         if kind == "label":
-            label = np.asarray(targets.read_labels(column))[0]
+            label = as_array(column.values)[0]
             found.counts[key] = Counter(np.flatnonzero(label).tolist() if label.ndim else [int(label)])
         elif kind == "per_instance" and key == "labels" and values.ndim == 1:
             found.counts[key] = Counter(values.astype(int).tolist())

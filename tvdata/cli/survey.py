@@ -11,11 +11,12 @@ import numpy as np
 from tqdm import tqdm
 
 from tvdata.cli.findings import Findings, Moments, class_key, examine
-from tvdata.datamodule import DataModule
+from tvdata.datamodule import DataModule, prepared
 from tvdata.engine import Engine
 from tvdata.loading import datasets
-from tvdata.loading.reader import BatchReader
+from tvdata.loading.splits import Part
 from tvdata.loading.streams import Stream
+from tvdata.loading.wrappers import is_threaded, undecoded
 
 _CHUNK = 256
 
@@ -45,10 +46,12 @@ class Survey:
 
     def read(self, data: DataModule, limit: int | None) -> None:
         """Read up to `limit` samples of each split, from the files and not from any cache."""
-        for key, part in data._ready().build().parts.items():
-            engine = data._factory.new_engine((), declared=datasets.declared_fields(key, part.whole))
+        factory, run = prepared(data)
+        for key, part in factory.build().parts.items():
+            engine = factory.new_engine((), declared=datasets.declared_fields(key, part.whole))
             total = None if isinstance(part.whole, Stream) else min(len(part), limit or len(part))
-            findings = tqdm(_findings(data, key, engine, limit), key, total, unit=" samples")
+            classes = None if key == "predict" else len(data.classes or ())
+            findings = tqdm(_findings(part, engine, classes, run.workers, limit), key, total, unit=" samples")
             self.splits[key] = self._sum_up(key, findings, data.classes)
             if key == "train":
                 self.overrides = _overrides(self.splits[key]["statistics"], engine)
@@ -100,11 +103,10 @@ class Survey:
         }
 
 
-def _findings(data: DataModule, key: str, engine: Engine, limit: int | None) -> Iterator[Findings]:
-    part = data._ready().build().parts[key]
-    look = partial(
-        examine, fields=engine.fields, classes=None if key == "predict" else len(data.classes or ())
-    )
+def _findings(
+    part: Part, engine: Engine, classes: int | None, workers: int, limit: int | None
+) -> Iterator[Findings]:
+    look = partial(examine, fields=engine.fields, classes=classes)
     if isinstance(part.whole, Stream):
         index = -1
         try:
@@ -116,11 +118,11 @@ def _findings(data: DataModule, key: str, engine: Engine, limit: int | None) -> 
     indices = np.arange(len(part)) if part.indices is None else part.indices
     if limit and limit < len(indices):  # Files are often sorted by class.
         indices = np.sort(np.random.default_rng(0).choice(indices, limit, replace=False))
-    batch_reader = BatchReader(part, engine, None, pin=False)
-    with ThreadPoolExecutor(max(1, data._workers())) as pool:
-        each = pool.map if batch_reader.threaded else map  # A user's dataset may not be thread-safe.
+    records = undecoded(part.whole)
+    with ThreadPoolExecutor(max(1, workers)) as pool:
+        each = pool.map if is_threaded(part.whole) else map  # A user's dataset may not be thread-safe.
         for start in range(0, len(indices), _CHUNK):
-            yield from each(partial(look, batch_reader.dataset), indices[start : start + _CHUNK].tolist())
+            yield from each(partial(look, records), indices[start : start + _CHUNK].tolist())
 
 
 def _by_name(counts: Counter[int], classes: list[Any] | None) -> dict[str, int]:

@@ -7,11 +7,11 @@ import torch
 from PIL import Image
 
 from tvdata.errors import one_of
-from tvdata.fields import Field
 from tvdata.frames._launches import on_host
 from tvdata.frames._output import Output
 from tvdata.io.pil import pil_pixels
-from tvdata.samples import pixels
+from tvdata.samples.kinds.image import unit_of
+from tvdata.samples.kinds.pixels import readable
 
 # Where each order keeps grey, or red, green and blue. The first of each length is the default.
 _COLOURS = {
@@ -25,7 +25,6 @@ _COLOURS = {
     "ABGR": slice(3, 0, -1),
 }
 _MOST_CHANNELS = 4
-_IMAGE = Field("image")
 
 
 def _interleaved(image: object) -> np.ndarray:
@@ -89,4 +88,4 @@ def to_tensor(
     array = _colours(array, order)
     height, width, channels = array.shape
     output = Output((channels, height, width), mean, std, memory_format, out, offset, array.dtype.kind != "f")
-    return output.write(pixels.readable(array, _IMAGE), pixels.unit(array.dtype, _IMAGE))
+    return output.write(readable(array), unit_of(array.dtype))

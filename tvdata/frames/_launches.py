@@ -15,7 +15,7 @@ from tvdata.plan.geometry import Geometry
 from tvdata.plan.lowering import FieldFormat, lower
 from tvdata.plan.steps import Kernel, Op, Opcode, Pass
 from tvdata.plan.table import Launch
-from tvdata.samples.columns import as_array
+from tvdata.samples.values import as_array
 
 _ALL = np.ones(1, bool)
 

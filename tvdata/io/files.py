@@ -1,8 +1,10 @@
 """Image and mask files, recognised by their content and decoded upright."""
 
 import copy
+import math
 import os
 from abc import abstractmethod
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +15,10 @@ from tvdata.io import jpeg, npy, pil
 from tvdata.io.lazy import LazyPixels
 
 MODES = ("RGB", "L", "RGBA", None)
+ENCODED = (bytes, bytearray, memoryview)
+FileSource = str | os.PathLike[str] | bytes | bytearray | memoryview
+HELD_BYTES = 1 << 18  # A larger file is read twice, for its size and for its pixels, so that it is not held.
+_OWN = ("source", "_layout", "_shape", "_held")
 
 
 class PixelLimit:
@@ -27,56 +33,35 @@ def _adopt_limit(limit: int | None) -> PixelLimit:
     return PixelLimit()
 
 
+def pixel_limit() -> float:
+    """Return the most pixels that a file may have. Pillow refuses its own formats above the same number."""
+    return math.inf if Image.MAX_IMAGE_PIXELS is None else 2 * Image.MAX_IMAGE_PIXELS
+
+
 def _check_pixels(height: int, width: int) -> None:
-    limit = Image.MAX_IMAGE_PIXELS  # Pillow refuses its own formats at twice this
-    if limit is not None and height * width > 2 * limit:
-        raise Image.DecompressionBombError(f"its {width} x {height} pixels exceed the limit of {2 * limit}")
+    if height * width > (limit := pixel_limit()):
+        raise Image.DecompressionBombError(f"its {width} x {height} pixels exceed the limit of {limit}")
 
 
-class _Turn(NamedTuple):
-    """What an EXIF orientation asks for: reverse the stored rows and columns, then swap the axes."""
+class _Shape(NamedTuple):
+    """A file's size as stored, its EXIF orientation, and its header if it is a plain JPEG."""
 
-    rows: bool
-    columns: bool
-    swap: bool
-
-    def apply(self, pixels: np.ndarray) -> np.ndarray:
-        pixels = pixels[:: -1 if self.rows else 1, :: -1 if self.columns else 1]
-        return pixels.swapaxes(0, 1) if self.swap else pixels
-
-
-_TURNS = {
-    1: _Turn(rows=False, columns=False, swap=False),
-    2: _Turn(rows=False, columns=True, swap=False),
-    3: _Turn(rows=True, columns=True, swap=False),
-    4: _Turn(rows=True, columns=False, swap=False),
-    5: _Turn(rows=False, columns=False, swap=True),
-    6: _Turn(rows=True, columns=False, swap=True),
-    7: _Turn(rows=True, columns=True, swap=True),
-    8: _Turn(rows=False, columns=True, swap=True),
-}
-
-
-class _Contents(NamedTuple):
-    """A file's bytes, its size as stored, and its header if it is a plain JPEG."""
-
-    data: bytes
     height: int
     width: int
-    turn: _Turn
+    orientation: int
     header: jpeg.Header | None = None
 
 
-def _parse(data: bytes, layout: str | None) -> _Contents:
+def _parse(data: bytes, layout: str | None) -> _Shape:
     if not data:
         raise ValueError("the file is empty")
     if header := jpeg.read_header(data):
         _check_pixels(header.height, header.width)
-        return _Contents(data, header.height, header.width, _TURNS[header.orientation], header)
+        return _Shape(header.height, header.width, header.orientation, header)
     if data.startswith(npy.MAGIC):
         height, width = npy.view(data, layout).shape[:2]
         _check_pixels(height, width)
-        return _Contents(data, height, width, _TURNS[1])
+        return _Shape(height, width, 1)
     try:
         image = pil.open_image(data)
     except UnidentifiedImageError:
@@ -85,50 +70,82 @@ def _parse(data: bytes, layout: str | None) -> _Contents:
         raise ValueError(
             f"it is not an image in a known format, or its header is damaged (it starts with {data[:12]!r})"
         ) from None
-    return _Contents(data, image.height, image.width, _TURNS[pil.orientation(image, data)])
+    return _Shape(image.height, image.width, pil.orientation(image, data))
 
 
-class _File(LazyPixels):
-    """A file that is read once, when its size or its pixels are first asked for."""
+class File(LazyPixels):
+    """A file on disk or in memory. One on disk is opened when its size or its pixels are first asked for.
+
+    Attributes:
+        source: Its path, or its bytes.
+    """
 
     _layout: str | None = None
+    _shape: _Shape | None = None
+    _held: bytes | None = None
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = os.fspath(path)
-        self._contents: _Contents | None = None
+    def __init__(self, path_or_bytes: FileSource) -> None:
+        if isinstance(path_or_bytes, ENCODED):
+            self.source: str | bytes = bytes(path_or_bytes)
+        elif isinstance(path_or_bytes, str | os.PathLike):
+            self.source = os.fsdecode(path_or_bytes)
+        else:
+            raise TypeError(
+                f"{type(self).__name__} takes a path or a file's bytes, not {type(path_or_bytes).__name__}. "
+                "Put decoded pixels into the sample as they are."
+            )
+
+    @property
+    def path(self) -> str | None:
+        """The file's path, or `None` if it was given as bytes."""
+        return self.source if isinstance(self.source, str) else None
 
     def __str__(self) -> str:
-        return self.path
+        return self.source if isinstance(self.source, str) else f"<{len(self.source)} bytes>"
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.path!r})"
+        return f"{type(self).__name__}({(self.path and repr(self.path)) or self})"
 
     @property
     def size(self) -> tuple[int, int]:
-        _, height, width, turn, _ = self._read()
-        return (width, height) if turn.swap else (height, width)
+        """The height and width of the upright image."""
+        height, width, orientation, _ = self._shape or self._open()[1]
+        return (width, height) if jpeg.TURNS[orientation, 2] else (height, width)
 
     def load(self, reduction: int = 1) -> np.ndarray:
+        """Return the upright pixels, decoded `reduction` times smaller if `reduction()` allows that."""
+        data, shape = self._open()
         if reduction != 1 and self.reduction(reduction) != reduction:
             raise ValueError(f"'{self}' cannot be reduced by {reduction}. Pass what reduction() returns.")
-        contents = self._read()
+        self._held = None
         try:
-            return contents.turn.apply(self._decode(contents, reduction))
+            pixels = self._decode(data, shape.header, reduction)
         except Exception as error:  # decoders raise many types on damaged data
             raise self._unreadable(error) from error
+        rows, columns, swap = jpeg.TURNS[shape.orientation]
+        pixels = pixels[:: -1 if rows else 1, :: -1 if columns else 1]
+        return pixels.swapaxes(0, 1) if swap else pixels
+
+    def _settings(self) -> dict[str, Any]:
+        """Return what else decides its pixels, by name. Cache digests hold the values in order of name."""
+        return {name: value for name, value in vars(self).items() if name not in _OWN}
 
     @abstractmethod
-    def _decode(self, contents: _Contents, reduction: int) -> np.ndarray:
+    def _decode(self, data: bytes, header: jpeg.Header | None, reduction: int) -> np.ndarray:
         """Return the pixels as they are stored."""
 
-    def _read(self) -> _Contents:
-        if self._contents is None:
+    def _open(self) -> tuple[bytes, _Shape]:
+        """Return the file's bytes and shape. A small file's bytes are kept until it is decoded."""
+        data, shape = self._held, self._shape
+        if data is None or shape is None:
             try:
-                with open(self.path, "rb", buffering=0) as file:
-                    self._contents = _parse(file.readall(), self._layout)
+                if data is None:
+                    data = self.source if isinstance(self.source, bytes) else Path(self.source).read_bytes()
+                shape = _parse(data, self._layout)
             except Exception as error:
                 raise self._unreadable(error) from error
-        return self._contents
+            self._held, self._shape = data if len(data) <= HELD_BYTES else None, shape
+        return data, shape
 
     def _unreadable(self, error: Exception) -> SampleError:
         cause = (getattr(error, "strerror", None) or str(error) or type(error).__name__).rstrip(".")
@@ -137,44 +154,42 @@ class _File(LazyPixels):
         return SampleError(f"Cannot read '{self}': {cause}.")
 
 
-class ImageFile(_File):
-    """An image file, which loads as HWC.
+class ImageFile(File):
+    """An image that is not decoded yet. Put it in a sample, and only the part that is needed gets decoded.
+
+    `size` is its height and width, and `load()` returns its pixels as an HWC array.
 
     Args:
-        path: Anything that Pillow reads, or an HW or HWC `.npy` array.
+        path_or_bytes: A file in any format that Pillow reads, or an HW or HWC `.npy` array.
         mode: `"RGB"`, `"L"` or `"RGBA"` for 8 bits, or `None` for the file's own channels and depth.
     """
 
-    def __init__(self, path: str | os.PathLike[str], mode: str | None = "RGB") -> None:
-        super().__init__(path)
+    def __init__(self, path_or_bytes: FileSource, mode: str | None = "RGB") -> None:
+        super().__init__(path_or_bytes)
         self.mode: str | None = one_of("mode", mode, MODES)
 
-    def with_layout(self, layout: str) -> "ImageFile":
+    def _with_layout(self, layout: str) -> "ImageFile":
         """Return this file, to be read as `"hwc"` or `"chw"` if it holds an array."""
         other = copy.copy(self)
-        other._layout, other._contents = layout, None
+        other._layout, other._shape = layout, None
         return other
 
-    def plain_jpeg(self) -> bytes | None:
-        data, _, _, turn, header = self._read()
-        usual = header is not None and self.mode == "RGB" and jpeg.can_decode(header, self.mode)
+    def _plain_jpeg(self) -> bytes | None:
+        """Return the bytes of a JPEG that any decoder turns into these pixels as RGB, if it is one."""
+        data, (_, _, orientation, header) = self._open()
+        usual = header is not None and self.mode == "RGB" and jpeg.can_decode(header.channels, self.mode)
         # A file that is cut short stays on the host, where that is reported.
-        return data if usual and not any(turn) and data.endswith(b"\xff\xd9") else None
+        return data if usual and orientation == 1 and data.endswith(b"\xff\xd9") else None
 
     def reduction(self, limit: float) -> int:
-        _, height, width, turn, header = self._read()
-        # Under 8 pixels, several of libjpeg's scales give the same size, and simplejpeg picks by size.
-        if header is None or not jpeg.can_decode(header, self.mode) or max(height, width) < 8:
+        """Return the largest factor up to `limit` by which `load()` can shrink the image as it decodes."""
+        header = (self._shape or self._open()[1]).header
+        if limit < 2 or header is None or not jpeg.can_decode(header.channels, self.mode):
             return 1
-        for factor in (8, 4, 2):
-            # Reversing a side would bring its last, partly covered pixel to the front.
-            if factor <= limit and not ((turn.rows and height % factor) or (turn.columns and width % factor)):
-                return factor
-        return 1
+        return int(jpeg.reduction(header.height, header.width, header.orientation, limit))
 
-    def _decode(self, contents: _Contents, reduction: int) -> np.ndarray:
-        data, header = contents.data, contents.header
-        if header and jpeg.can_decode(header, self.mode):
+    def _decode(self, data: bytes, header: jpeg.Header | None, reduction: int) -> np.ndarray:
+        if header and jpeg.can_decode(header.channels, self.mode):
             pixels = jpeg.decode(data, header, self.mode, reduction)
             if pixels is not None:
                 return pixels
@@ -199,13 +214,17 @@ class ImageFile(_File):
         return pil.eight_bit(image, self.mode)
 
 
-class MaskFile(_File):
-    """A file of class ids, which loads as HW integers. A palette's indices are the ids."""
+class MaskFile(File):
+    """A mask that is not decoded yet. `load()` returns its class ids as HW integers.
 
-    def _decode(self, contents: _Contents, reduction: int) -> np.ndarray:
-        if contents.data.startswith(npy.MAGIC):
-            return pil.class_ids(npy.view(contents.data))
-        image = pil.open_image(contents.data)
+    Args:
+        path_or_bytes: A grey or palette image, whose values or indices are the ids, or a `.npy` array.
+    """
+
+    def _decode(self, data: bytes, header: jpeg.Header | None, reduction: int) -> np.ndarray:
+        if data.startswith(npy.MAGIC):
+            return pil.class_ids(npy.view(data))
+        image = pil.open_image(data)
         if image.mode in ("RGB", "RGBA"):  # may be 16-bit, which includes grey with alpha
-            return pil.class_ids(pil.full_depth(contents.data), alpha=True)
+            return pil.class_ids(pil.full_depth(data), alpha=True)
         return pil.pil_ids(image)

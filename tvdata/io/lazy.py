@@ -1,7 +1,6 @@
 """Pixels whose size is known before they are decoded."""
 
 from abc import abstractmethod
-from typing import Any
 
 import numpy as np
 
@@ -35,29 +34,28 @@ class LazyPixels:  # Not an ABC, which would make every `isinstance` several tim
         """The height and width that the sample's coordinates refer to, which a cache may have shrunk."""
         return self.size
 
-    def plain_jpeg(self) -> bytes | None:
-        """Return the bytes of a JPEG that any decoder turns into these pixels as RGB, if there is one."""
-        return None
 
-
-class CachedPixels(LazyPixels):
-    """Pixels in a cache.
+class Region(LazyPixels):
+    """What is kept of a large image: the HWC `pixels` from `corner` on, which its plan reads.
 
     Attributes:
-        store: The cache's pixel file.
-        start: The byte of that file at which they begin.
-        resident: Whether that file is kept on the device.
+        kind: The kind of field that the image was.
     """
 
     size: tuple[int, int] = (0, 0)
-    original_size: tuple[int, int] = (0, 0)
 
-    def __init__(self, store: Any, entry: tuple[Any, ...], planes: bool, resident: bool) -> None:
-        self.store, self._entry, self.start, self.resident = store, entry, entry[0], resident
-        self.size, self.original_size = entry[2:4] if planes else entry[1:3], entry[4:6]
+    def __init__(self, pixels: np.ndarray, corner: np.ndarray, size: tuple[int, int], kind: str) -> None:
+        self.pixels, self.corner, self.size, self.kind = pixels, corner, size, kind
 
     def __str__(self) -> str:
-        return "cached"
+        return "array"
 
     def load(self, reduction: int = 1) -> np.ndarray:
-        return self.store.array(self._entry)  # type: ignore[no-any-return]
+        return self.cut(0 * self.corner, np.array(self.size))
+
+    def cut(self, corner: np.ndarray, end: np.ndarray) -> np.ndarray:
+        """Return a window, given in the pixels of the whole image."""
+        (top, left), (bottom, right) = corner - self.corner, end - self.corner
+        if min(top, left) < 0 or bottom > self.pixels.shape[0] or right > self.pixels.shape[1]:
+            raise RuntimeError("A sample's plan reads more of its image in a batch than it did alone.")
+        return self.pixels[top:bottom, left:right]

@@ -85,7 +85,7 @@ def _check(key: str, dataset: Any) -> None:
 
 def _fields_of(leaf: Any) -> Mapping[str, Any]:
     leaf = leaf.dataset if isinstance(leaf, Relabelled | Stream) else leaf
-    return leaf.fields if isinstance(leaf, Source) else huggingface.fields(leaf)
+    return getattr(leaf, "fields", {}) if isinstance(leaf, Source) else huggingface.fields(leaf)
 
 
 def declared_fields(key: str, dataset: Any) -> dict[str, Any] | None:

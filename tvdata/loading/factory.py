@@ -4,14 +4,18 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import torch
+
 from tvdata.caching.settings import Cache
-from tvdata.engine import Engine
+from tvdata.engine import Engine, Target
 from tvdata.errors import choices
+from tvdata.io import device as device_decoder
 from tvdata.io.files import PixelLimit
 from tvdata.loading import datasets
 from tvdata.loading.caching import cached
 from tvdata.loading.loader import Loader
 from tvdata.loading.order import Order
+from tvdata.loading.prefetching import Budget, Prefetch
 from tvdata.loading.reader import BatchReader
 from tvdata.loading.sampler import RankSampler, SequentialRankSampler
 from tvdata.loading.settings import Sampling
@@ -20,6 +24,31 @@ from tvdata.loading.splits import Part, Splits
 from tvdata.loading.stream_loader import StreamLoader, useful_workers
 from tvdata.loading.stream_reader import StreamReader
 from tvdata.loading.streams import Stream
+from tvdata.packing.batch import indexed
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """What a data module's settings and its Trainer say at one moment.
+
+    Attributes:
+        ranks: This rank, and the number of ranks.
+        exact_workers: Whether the user chose the number of workers.
+        in_order: Whether training, too, takes the dataset's own order.
+        device: Where batches go, if that is known.
+    """
+
+    seed: int
+    train_batch_size: int
+    eval_batch_size: int
+    ranks: tuple[int, int]
+    workers: int
+    exact_workers: bool
+    in_order: bool
+    device: torch.device | None
+
+    def batch_size(self, key: str) -> int:
+        return self.train_batch_size if key == "train" else self.eval_batch_size
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -32,6 +61,7 @@ class LoaderFactory:
         new_engine: Makes an engine of some transforms, with the output settings that all splits share.
         encoded: Whether JPEG files are left for a GPU to decode.
         skip: Whether a sample that cannot be read gets a stand-in.
+        budget: What all the loaders together may hold ahead of the model.
         skip_logs: The samples skipped so far, by key.
     """
 
@@ -48,6 +78,7 @@ class LoaderFactory:
     encoded: bool
     skip: bool
     max_skipped: float
+    budget: Budget
     skip_logs: dict[str, SkipLog] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -121,30 +152,16 @@ class LoaderFactory:
             )
         return self._engines[key, seed]
 
-    def loader(
-        self,
-        key: str,
-        *,
-        seed: int,
-        epoch: int,
-        batch_size: int,
-        ranks: tuple[int, int],
-        workers: int,
-        exact_workers: bool,
-        pin: bool,
-        in_order: bool,
-        position: Any,
-    ) -> Loader | StreamLoader:
-        """Return a new loader of one rank's share.
+    def _target(self, engine: Engine, device: torch.device | None, at_once: bool) -> Target:
+        if device is not None:
+            return engine.target(device, at_once=at_once, decodes=self.encoded)
+        gpu = torch.cuda.is_available()
+        return Target(pinned=gpu, decodes=gpu and self.encoded and device_decoder.works(indexed("cuda")))
 
-        Args:
-            ranks: This rank, and the number of ranks.
-            exact_workers: Whether the user chose the number of workers.
-            pin: Whether the batches go to a GPU.
-            in_order: Whether training, too, takes the dataset's own order.
-            position: Asked where each pass starts, unless it is `None`.
-        """
-        training, part, (rank, world_size) = key == "train", self.build().parts[key], ranks
+    def loader(self, key: str, run: Run, epoch: int = 0, position: Any = None) -> Loader | StreamLoader:
+        """Return a new loader of one rank's share. `position` is asked where each of its passes starts."""
+        training, part, (rank, world_size) = key == "train", self.build().parts[key], run.ranks
+        seed, workers, batch_size = run.seed, run.workers, run.batch_size(key)
         share: dict[str, Any] = {
             "batch_size": batch_size,
             "drop_last": training and self.drop_last,
@@ -153,20 +170,24 @@ class LoaderFactory:
             "epoch": epoch if training else 0,
         }
         read = self.read_from(key, workers)
-        batch_reader = BatchReader(
-            read, self.engine(key, seed), (key, seed), pin, self.skip, self.encoded and pin
-        )
+        engine = self.engine(key, seed)
+        target = self._target(engine, run.device, at_once=not workers and not isinstance(part.whole, Stream))
+        batch_reader = BatchReader(read, engine, (key, seed), target, self.skip)
+        prefetch = Prefetch(self.budget, key, target.pinned, run.device if target.pinned else None)
         skip_log = self.skip_logs.setdefault(key, SkipLog(key, self.max_skipped))
         if isinstance(part.whole, Stream):
             return StreamLoader(
                 part.whole,
                 reader=StreamReader(part.whole, batch_reader, **share),
                 skip_log=skip_log,
+                prefetch=prefetch,
                 position=position,
                 batch_size=batch_size,
-                num_workers=useful_workers(part.whole, workers, world_size, not exact_workers),
+                num_workers=useful_workers(part.whole, workers, world_size, not run.exact_workers),
             )
-        order = self.sampling.order(part, seed) if training and not in_order else Order(part.dataset, seed)
+        order = (
+            self.sampling.order(part, seed) if training and not run.in_order else Order(part.dataset, seed)
+        )
         rank_sampler = (SequentialRankSampler if order.is_sequential else RankSampler)(
             order, part.indices, **share
         )
@@ -175,6 +196,7 @@ class LoaderFactory:
             rank_sampler=rank_sampler,
             batch_reader=batch_reader,
             skip_log=skip_log,
+            prefetch=prefetch,
             position=position,
             sampler=rank_sampler,
             batch_size=batch_size,

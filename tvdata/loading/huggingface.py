@@ -67,6 +67,11 @@ def is_transformed(dataset: Any) -> bool:
     return _is(dataset, "Dataset") and dataset.format["type"] == "custom"
 
 
+def is_plain(dataset: Any) -> bool:
+    """Return whether `dataset` is a Hugging Face one that gives its stored rows."""
+    return _is(dataset, "Dataset") and not is_transformed(dataset)
+
+
 def class_names(dataset: Any) -> list[str] | None:
     """Return the names of the label column's `ClassLabel`."""
     column = label_column(dataset)

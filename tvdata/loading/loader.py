@@ -1,17 +1,20 @@
 """The `DataLoader` that a data module hands out."""
 
 from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import closing
 from typing import Any, TypeVar
 from weakref import WeakSet
 
 from torch.utils.data import BatchSampler, DataLoader
 
 from tvdata.loading.order import generator
+from tvdata.loading.prefetching import Prefetch
+from tvdata.loading.processes import Processes
 from tvdata.loading.reader import BatchReader
 from tvdata.loading.sampler import BatchRequest, RankSampler
 from tvdata.loading.skipping import BatchResult, SkipLog
 from tvdata.loading.state import VERSION, check_version
-from tvdata.loading.workers import Processes, on_threads
+from tvdata.loading.threads import on_threads
 from tvdata.packing.batch import PackedBatch
 
 # Given a loader and whether this is its first pass: the epoch and step to start at, or None for no say.
@@ -68,6 +71,7 @@ class Loader(BaseLoader):
         rank_sampler: Which samples make up each batch.
         batch_reader: Reads and packs them.
         skip_log: Counts those that were skipped.
+        prefetch: Says how far to run ahead.
         position: Asked where a pass starts, when its first batch is wanted.
         options: Further `DataLoader` arguments.
     """
@@ -79,6 +83,7 @@ class Loader(BaseLoader):
         rank_sampler: RankSampler,
         batch_reader: BatchReader,
         skip_log: SkipLog,
+        prefetch: Prefetch,
         position: Position | None,
         **options: Any,
     ) -> None:
@@ -89,6 +94,7 @@ class Loader(BaseLoader):
             skip_log,
             position,
         )
+        self.prefetch = prefetch
         self._reached = (rank_sampler.epoch, 0)
         self._restored: dict[int, int] = {}
         self._idle: Processes | None = None
@@ -107,20 +113,21 @@ class Loader(BaseLoader):
         self.set_epoch(epoch + 1)
         if start >= len(self):
             return
-        batches = self._pack(self.rank_sampler.requests(epoch, start), epoch)
-        try:
+        results = self._pack(self.rank_sampler.requests(epoch, start), epoch)
+        with closing(results), closing(self.prefetch.ahead(results)) as batches:
             for step, (packed, failures) in enumerate(batches, start + 1):
                 self.skip_log.add(failures, len(self.batch_reader.part))
                 self._reached = (epoch, step) if step < len(self) else (epoch + 1, 0)
                 yield packed
-        finally:
-            batches.close()
 
     def _pack(self, requests: Iterator[BatchRequest], epoch: int) -> Generator[BatchResult, None, None]:
+        reader = self.batch_reader
         if self.num_workers == 0:
-            yield from map(self.batch_reader.__getitem__, requests)
-        elif self.batch_reader.threaded:
-            yield from on_threads(self.batch_reader, requests, self.num_workers)
+            yield from map(reader.__getitem__, requests)
+        elif reader.threaded:
+            yield from on_threads(
+                reader.__getitem__, requests, self.num_workers, self.prefetch, reader.target.pinned
+            )
         else:
             yield from self._in_processes(requests, epoch)
 
@@ -128,6 +135,7 @@ class Loader(BaseLoader):
         # A pass owns its workers, so a second pass in the middle of it starts others and disturbs nothing.
         workers = self._idle or Processes(
             self.batch_reader,
+            self.prefetch,
             int(generator(self.rank_sampler.seed, epoch, self.rank_sampler.rank).randint(2**31)),
             **self._worker_options(),
         )

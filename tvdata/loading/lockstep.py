@@ -29,8 +29,8 @@ def gather(value: Any) -> list[Any]:
 
 
 def _as_filler(packed: PackedBatch) -> PackedBatch:
-    other = packed._with(packed.buffer.clone())
-    other.view(other.manifest.tree["tvdata"]["filler"]).fill_(True)
+    other = PackedBatch(packed.manifest, packed.host_buffer.clone(), packed.origin)
+    other.manifest.tree["tvdata"]["filler"].view(other.buffer).fill_(True)
     return other
 
 

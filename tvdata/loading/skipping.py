@@ -2,8 +2,8 @@
 
 import math
 import warnings
-from collections.abc import Callable, Hashable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import NamedTuple
 
 from tvdata.errors import SampleError
 from tvdata.packing.batch import PackedBatch
@@ -27,15 +27,15 @@ def unreadable(error: Exception, name: str) -> SampleError:
     return named
 
 
-def culprit(error: OSError, samples: list[Any], pack: Callable[[list[int]], object]) -> int | None:
-    """Return the row that made packing fail, trying each alone by `pack(rows)` if `error` does not say."""
-    if isinstance(error, SampleError) and error.row is not None:
-        return error.row
-    for row in range(len(samples)):  # A Pillow image that was only opened fails as late as this.
+def culprit(
+    attempt: Callable[[list[int]], object], rows: Iterable[int], kind: type[Exception]
+) -> tuple[int, Exception] | None:
+    """Return the first row for which `attempt` alone raises an error of `kind`, and that error."""
+    for row in rows:
         try:
-            pack([row])
-        except OSError:
-            return row
+            attempt([row])
+        except kind as error:
+            return row, error
     return None
 
 

@@ -6,15 +6,15 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-import torch
 from torch.utils.data import DataLoader
 
 from tvdata.loading import lockstep
 from tvdata.loading.loader import BaseLoader
+from tvdata.loading.prefetching import Prefetch
+from tvdata.loading.processes import WorkerLoader, received, shut_down
 from tvdata.loading.skipping import SkipLog
 from tvdata.loading.stream_reader import StreamReader
 from tvdata.loading.streams import Stream
-from tvdata.loading.workers import received, shut_down, unchanged
 from tvdata.packing.batch import PackedBatch
 
 # A stream's length is unknown, so the share that may be skipped is of the samples so far, or of this many.
@@ -37,11 +37,13 @@ class StreamLoader(BaseLoader):
         *,
         reader: StreamReader,
         skip_log: SkipLog,
+        prefetch: Prefetch,
         position: Callable[["StreamLoader", bool], tuple[int, int] | None] | None,
         **options: Any,
     ) -> None:
         super().__init__(dataset, **options)
         self.reader, self.skip_log, self.position = reader, skip_log, position
+        self.prefetch = prefetch
         self._epoch, self._longest = reader.epoch, MIN_SAMPLES
 
     def __len__(self) -> int:
@@ -66,27 +68,23 @@ class StreamLoader(BaseLoader):
     def _read(self, reader: StreamReader) -> Generator[PackedBatch, None, None]:
         running = iter(self._in_processes(reader)) if self.num_workers else None
         items = iter(reader) if running is None else received(running)
+        batches = self.prefetch.ahead(items)
         try:
             self._compare(set(islice(items, max(1, self.num_workers))))
             seen = 0
-            for packed, failures in items:
+            for packed, failures in batches:
                 seen += len(packed)
                 self._longest = max(self._longest, seen)
                 self.skip_log.add(failures, self._longest)
                 yield packed
         finally:
+            batches.close()
             if running is not None:
                 shut_down(running)
 
     def _in_processes(self, reader: StreamReader) -> DataLoader[Any]:
-        return DataLoader(
-            reader,
-            batch_size=None,
-            collate_fn=unchanged,
-            pin_memory=reader.batch_reader.pin,
-            generator=torch.Generator().manual_seed(0),  # Spares this process's own generator a draw.
-            **self._worker_options(),
-        )
+        pinned = reader.batch_reader.target.pinned
+        return WorkerLoader(reader, self.prefetch, 0, pin_memory=pinned, **self._worker_options())
 
     def _compare(self, checksums: set[int]) -> None:
         if self.reader.world_size > 1:

@@ -21,7 +21,8 @@ from tvdata.loading.reader import BatchReader
 from tvdata.loading.sampler import BatchRequest
 from tvdata.loading.skipping import BatchResult, Failures, unreadable
 from tvdata.loading.streams import Stream
-from tvdata.samples.columns import as_array
+from tvdata.packing.trimming import take_some
+from tvdata.samples.values import as_array
 
 COMPARED_SAMPLES = 16
 
@@ -113,11 +114,24 @@ class StreamReader(IterableDataset[Any]):
         yield checksum
         spare: list[tuple[int, Any]] = []
         while True:
-            with alone():
-                rows = list(islice(mine, self.batch_size))
+            rows = self._next_rows(mine, alone)
             if len(rows) < (self.batch_size if self.drop_last else 1):
                 return
             yield self._pack(rows, spare)
+
+    def _next_rows(self, mine: Iterator[tuple[int, Any]], alone: IsolatedRng) -> list[tuple[int, Any]]:
+        """Return the next batch's places in the stream, each with its sample."""
+        rows: list[tuple[int, Any]] = []
+        while len(rows) < self.batch_size:
+            with alone():
+                some, full = take_some(islice(mine, self.batch_size - len(rows)))
+            if not full:
+                return rows + some
+            places, samples = (list(each) for each in zip(*some, strict=True))
+            trimmed = self.batch_reader.engine.trim(samples, indices=places, epoch=self.epoch)
+            rows += zip(places, trimmed, strict=True)
+            del some, samples
+        return rows
 
     def _pack(self, rows: list[tuple[int, Any]], spare: list[tuple[int, Any]]) -> BatchResult:
         """Pack `rows`. A stand-in is another of them, or else `spare`, which is kept at the last good one."""
@@ -126,7 +140,7 @@ class StreamReader(IterableDataset[Any]):
         failures: Failures = {}
         bad: set[int] = set()
 
-        def stand_in(row: int, error: Exception) -> Any:
+        def stand_in(row: int, error: Exception) -> None:
             named = unreadable(error, f"sample {indices[row]} of the stream")
             if not self.batch_reader.skip:
                 raise named
@@ -134,10 +148,10 @@ class StreamReader(IterableDataset[Any]):
             bad.add(int(indices[row]))
             for index, sample in chain(rows[row:], rows[:row], spare):
                 if index not in bad:
-                    indices[row], request.filler[row] = index, True
-                    return sample
+                    indices[row], samples[row], request.filler[row] = index, sample, True
+                    return
             raise SampleError(f"{named} The stream has yielded no readable sample to stand in for it.")
 
-        packed = self.batch_reader.pack(samples, request, stand_in)
+        packed = self.batch_reader.pack(lambda chosen: [samples[row] for row in chosen], request, stand_in)
         spare[:] = [(int(indices[0]), samples[0])]
         return BatchResult(packed, failures)

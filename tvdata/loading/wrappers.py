@@ -6,6 +6,8 @@ from typing import Any
 
 from torch.utils.data import ConcatDataset, Subset
 
+from tvdata.sources._base import Source
+
 
 def reads_like(dataset: Any, base: type[Any]) -> bool:
     """Return whether `dataset` is a `base` whose class leaves `__getitem__` as it is."""
@@ -34,3 +36,26 @@ def map_leaves(dataset: Any, change: Callable[[Any], Any]) -> Any:
     else:
         dataset = change(dataset)
     return dataset
+
+
+class _Records:
+    """A source read without decoding, so that the engine can decode only what its plan needs."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    def __getitem__(self, index: int) -> Any:
+        return self.source.record(self.source._position(index))
+
+
+def undecoded(dataset: Any) -> Any:
+    """Return `dataset` with its sources giving records."""
+    return map_leaves(dataset, lambda leaf: _Records(leaf) if reads_like(leaf, Source) else leaf)
+
+
+def is_threaded(dataset: Any) -> bool:
+    """Tell whether several threads may read `dataset` at once."""
+    return all(isinstance(leaf, Source) for leaf in leaves(dataset))

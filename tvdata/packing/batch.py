@@ -1,16 +1,19 @@
 """A batch on its way from the host to the device: one buffer, and a manifest of what lies in it."""
 
-import copy
 import math
+from collections.abc import Iterator
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import cycle
 from typing import Any, NoReturn
 
 import numpy as np
 import torch
 
 from tvdata.fields import Field
-from tvdata.io.lazy import LazyPixels
+from tvdata.io.device import Jpegs
+from tvdata.io.images import Block
 from tvdata.plan.program import Program
 
 
@@ -22,6 +25,11 @@ class Slot:
     dtype: torch.dtype
     shape: tuple[int, ...]
 
+    def view(self, buffer: torch.Tensor) -> torch.Tensor:
+        """Return the tensor, which shares the buffer's memory."""
+        end = self.start + math.prod(self.shape) * self.dtype.itemsize
+        return buffer[self.start : end].view(self.dtype).view(self.shape)
+
 
 @dataclass(frozen=True)
 class BorrowedPixels:
@@ -30,22 +38,30 @@ class BorrowedPixels:
     arrays: list[np.ndarray]
     dtype: torch.dtype
 
+    def __deepcopy__(self, memo: Any) -> "BorrowedPixels":
+        return self
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("This packed batch points into the dataset's memory. Finish it before you send it.")
+
 
 @dataclass(frozen=True)
 class DevicePixels:
-    """Images in a cache's pixel file, which the device holds as a whole."""
+    """Images in a block of memory that the device holds as a whole."""
 
-    store: Any
+    block: Block
     dtype: torch.dtype
 
 
 @dataclass(frozen=True)
-class Encoded:
-    """JPEG `data` for the device to decode, to follow the pixels in `slot`. `files` decode on the host."""
+class EncodedPixels:
+    """JPEG files for the device to decode, to follow the pixels in `slot`."""
 
     slot: Slot
-    data: list[bytes]
-    files: list[LazyPixels]
+    jpegs: Jpegs
+
+
+PixelSource = Slot | BorrowedPixels | DevicePixels | EncodedPixels | torch.Tensor
 
 
 @dataclass(frozen=True)
@@ -53,38 +69,68 @@ class RenderJob:
     """A pixel field that is yet to be rendered from `pixels`."""
 
     field: Field
-    pixels: Slot | BorrowedPixels | DevicePixels | Encoded | torch.Tensor
+    pixels: PixelSource
     program: Program
-
-
-@dataclass(frozen=True)
-class SoftLabel:
-    """A label that is yet to be made of its partners' labels, in their shares."""
-
-    labels: Any
-    partners: Slot
-    shares: Slot
-    classes: int
 
 
 @dataclass
 class Manifest:
-    """The batch as a tree of dicts and lists, whose leaves may be slots, pictures and soft labels.
+    """The batch as a tree of dicts and lists, whose leaves may be slots, render jobs and soft labels.
 
     Attributes:
         plain: Whether rendering it takes nothing but resizes.
+        on_host: Whether it is rendered on the host for any device, so that its buffer stays there.
+        borrows: Whether it holds `BorrowedPixels`.
+        jpegs: What its `EncodedPixels` hold.
         warnings: What to tell the user, who does not hear loader workers.
     """
 
     tree: dict[str, Any]
     count: int
     plain: bool
+    on_host: bool = False
+    borrows: bool = False
+    jpegs: list[Jpegs] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
 
 @cache
-def _copy_stream(device: torch.device) -> torch.cuda.Stream:
-    return torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
+def _copy_streams(device: torch.device) -> Iterator[torch.cuda.Stream]:
+    """Batches take turns at two streams, so that waiting for one batch is not waiting for the next."""
+    return cycle([torch.cuda.Stream(device) for _ in range(2)])  # type: ignore[no-untyped-call]
+
+
+class Upload:
+    """A batch's way to a GPU, beside the model's work: one copy, and the decoding of its JPEG files."""
+
+    def __init__(self, buffer: torch.Tensor, jpegs: list[Jpegs], device: torch.device) -> None:
+        self.device, self._stream = device, next(_copy_streams(device))
+        with torch.cuda.stream(self._stream):
+            self._buffer = buffer.to(device, non_blocking=True)
+        self._decoding: dict[Jpegs, Future[Any]] = {each: each.start(device, self._stream) for each in jpegs}
+
+    def buffer(self) -> torch.Tensor:
+        """Return the buffer, for the current stream. The host does not wait."""
+        return self._handed_over(self._buffer)
+
+    def decoded(self, jpegs: Jpegs) -> tuple[torch.Tensor, str | None]:
+        """Return what `Jpegs.decode` does, for the current stream."""
+        pixels, warning = self._decoding[jpegs].result()
+        return self._handed_over(pixels), warning
+
+    def _handed_over(self, tensor: torch.Tensor) -> torch.Tensor:
+        consumer = torch.cuda.current_stream(self.device)
+        consumer.wait_stream(self._stream)
+        tensor.record_stream(consumer)
+        return tensor
+
+
+def indexed(device: torch.device | str | int) -> torch.device:
+    """Return a device with its number, which for a bare `"cuda"` is the current one's."""
+    device = torch.device(device)
+    if device.type == "cuda" and device.index is None:
+        return torch.device("cuda", torch.cuda.current_device())
+    return device
 
 
 class PackedBatch:
@@ -93,17 +139,18 @@ class PackedBatch:
     It is neither a mapping, a sequence nor a dataclass, so Lightning's precision cast leaves it alone.
 
     Attributes:
-        origin: Says where it came from, to whoever made it.
+        device: Where the finished batch will be.
+        buffer: On that device, unless the batch is rendered on the host.
+        host_buffer: The same bytes on the host.
+        upload: Its way to a GPU, once that has begun.
+        origin: The split and seed of the loader that made it.
     """
 
-    def __init__(self, manifest: Manifest, buffer: torch.Tensor) -> None:
-        self.manifest = manifest
-        self.buffer = buffer
-        self.origin: Any = None
-
-    @property
-    def device(self) -> torch.device:
-        return self.buffer.device
+    def __init__(self, manifest: Manifest, buffer: torch.Tensor, origin: Any = None) -> None:
+        self.manifest, self.origin = manifest, origin
+        self.buffer = self.host_buffer = buffer
+        self.device = buffer.device
+        self.upload: Upload | None = None
 
     def __len__(self) -> int:
         return self.manifest.count
@@ -117,32 +164,30 @@ class PackedBatch:
     def __repr__(self) -> str:
         return f"PackedBatch({len(self)} samples, {self.buffer.numel()} bytes on {self.device})"
 
-    def to(self, device: torch.device | str | int, non_blocking: bool = True) -> "PackedBatch":
-        """Return the batch on `device`, by one copy. From pinned memory, the host does not wait for it.
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PackedBatch, (self.manifest, self.host_buffer, self.origin)
 
-        A copy to a GPU runs on a stream of its own, beside whatever the previous step has left to do.
-        """
-        device = torch.device(device)
-        if device.type != "cuda" or self.device.type != "cpu" or not non_blocking:
-            return self._with(self.buffer.to(device))
-        consumer = torch.cuda.current_stream(device)
-        side = _copy_stream(consumer.device)
-        with torch.cuda.stream(side):
-            buffer = self.buffer.to(consumer.device, non_blocking=True)
-        consumer.wait_stream(side)
-        buffer.record_stream(consumer)
-        return self._with(buffer)
+    def prefetch(self, device: torch.device) -> None:
+        """Start the copy to a GPU, so that a later `to(device)` finds it done."""
+        if device.type == "cuda" and not self.manifest.on_host:
+            self.upload = Upload(self.host_buffer, self.manifest.jpegs, indexed(device))
+
+    def to(self, device: torch.device | str | int, non_blocking: bool = True) -> "PackedBatch":
+        """Return the batch on `device`, by one copy. From pinned memory, the host does not wait for it."""
+        if (device := indexed(device)) == self.device:
+            return self
+        other = PackedBatch(self.manifest, self.host_buffer, self.origin)
+        other.device = device
+        if self.upload is not None and self.upload.device == device:
+            other.upload = self.upload
+        elif non_blocking:
+            other.prefetch(device)
+        if other.upload is not None:
+            other.buffer = other.upload.buffer()
+        elif not self.manifest.on_host:
+            other.buffer = self.host_buffer.to(device)
+        return other
 
     def pin_memory(self) -> "PackedBatch":
         """Return the batch in page-locked memory."""
-        return self._with(self.buffer.pin_memory())
-
-    def view(self, slot: Slot) -> torch.Tensor:
-        """Return a tensor that shares the buffer's memory."""
-        end = slot.start + math.prod(slot.shape) * slot.dtype.itemsize
-        return self.buffer[slot.start : end].view(slot.dtype).view(slot.shape)
-
-    def _with(self, buffer: torch.Tensor) -> "PackedBatch":
-        other = copy.copy(self)
-        other.buffer = buffer
-        return other
+        return PackedBatch(self.manifest, self.host_buffer.pin_memory(), self.origin)

@@ -61,6 +61,8 @@ class PlanState:
         path, transform: Of the transform that is being planned.
         partners, shares: (B, K) whose labels make up each label, and in which parts.
         views: Once the plan has forked, the states that carry on from it.
+        saw_batch: Whether a transform so far may have let one sample's steps depend on another sample.
+        reads_alone: Whether each sample would read the same pixels in any other batch.
     """
 
     def __init__(
@@ -79,6 +81,7 @@ class PlanState:
         self.channels: list[Channels] = []
         self.partners, self.shares = np.arange(self.count)[:, None], np.ones((self.count, 1))
         self.views: dict[str, list[PlanState]] = {}
+        self.saw_batch, self.reads_alone = False, True
         self._cursor = Cursor()
         self._pending: list[tuple[Reframe, list[Layer]]] | None = None
 
@@ -106,6 +109,15 @@ class PlanState:
         other.segments = [replace(s, passes=[p.copy() for p in s.passes]) for s in self.segments]
         other.channels, other.views = self.channels.copy(), {}
         return other
+
+    def rendered(self) -> list["PlanState"]:
+        """Return the states that are rendered: its views, or else itself."""
+        return [view for views in self.views.values() for view in views] or [self]
+
+    @property
+    def plain(self) -> bool:
+        """Whether rendering takes nothing but resizes."""
+        return all(step.plain for state in self.rendered() for s in state.segments for step in s.passes)
 
     def require_one_size(self, purpose: str) -> None:
         """Raise unless all images have the same size."""
@@ -148,6 +160,7 @@ class PlanState:
         if not self._cursor.takes(move):
             self._open()
         self._pass.moves.append(move)
+        self.reads_alone &= not (self.saw_batch and self._reads_source)
         self._cursor = self._cursor.after(move)
         self.size, self.forward = move.size, move.matrix @ self.forward
         self.content_size = np.where(move.mask[:, None], move.size, self.content_size)
@@ -155,8 +168,7 @@ class PlanState:
 
     def start_pass(self, *, finished_pixels: bool = False) -> None:
         """Have the next step lead a pass; with `finished_pixels`, one that reads another's output."""
-        reads_source = self._cursor.index == 0 and len(self.segments) == 1
-        if not self._cursor.empty or (finished_pixels and reads_source):
+        if not self._cursor.empty or (finished_pixels and self._reads_source):
             self._open()
 
     def seal(self) -> None:
@@ -251,6 +263,10 @@ class PlanState:
     @property
     def _pass(self) -> Pass:
         return self.segments[-1].passes[self._cursor.index]
+
+    @property
+    def _reads_source(self) -> bool:
+        return self._cursor.index == 0 and len(self.segments) == 1
 
     @property
     def _narrows(self) -> bool:

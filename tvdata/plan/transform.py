@@ -30,6 +30,7 @@ class Transform(ABC):
     p: Any = 1.0
     _mixes: ClassVar[bool] = False
     _ends_the_list: ClassVar[bool] = False
+    _compares_samples: ClassVar[bool] = False
 
     def __init__(self, p: float = 1.0) -> None:
         self.p = arguments.number("p", p, 0, 1)
@@ -120,6 +121,7 @@ def apply(transforms: Mapping[str, Transform], plan: Plan, rng: Rng) -> None:
     state, parent, outer = plan._state, plan._state.path, plan._state.transform
     for name, transform in transforms.items():
         state.path, state.transform, own = _path(parent, name, transform), transform, rng.child(name)
+        state.saw_batch |= transform._compares_samples or not type(transform).__module__.startswith("tvdata.")
         if transform._chance == 1:
             transform.plan(plan, own)
         elif transform._chance > 0:

@@ -1,17 +1,18 @@
 """From predictions on a batch back to the source images."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import grid_sample
 
-from tvdata.fields import parse_fields
+from tvdata.fields import DEFAULT_KINDS, parse_fields
 from tvdata.postprocess.measures import canvas_size, object_areas
+from tvdata.samples.kinds import COLUMNS
 
 _JOINT_AXES = (("keypoints", -2), ("keypoints_scores", -1))
-_IGNORE_INDEX = 255
 
 
 def to_original(
@@ -45,27 +46,15 @@ def to_original(
         predictions, record["to_original"].cpu().double(), record["original_size"].tolist(), strict=True
     ):
         result = dict(prediction)
+        way = _WayBack(matrix, size, canvas)
         for key in {"boxes", "keypoints", "masks", "mask"} & set(result):
-            value = torch.as_tensor(result[key])
-            if key == "boxes":
-                result[key] = _boxes(value, matrix, size)
-            elif key == "keypoints":
-                result[key] = _keypoints(value, matrix)
-            else:
-                outside = _IGNORE_INDEX if key == "mask" and value.dtype != torch.bool else 0
-                result[key] = _maps(value, matrix.inverse(), size, canvas or value.shape[-2:], outside)
+            result[key] = COLUMNS[DEFAULT_KINDS[key]].to_original(torch.as_tensor(result[key]), way)
         if pairs and matrix.det() < 0:
             result |= {key: _swapped(result[key], pairs, axis) for key, axis in _JOINT_AXES if key in result}
         if "area" in result and (area := object_areas(result)) is not None:
             result["area"] = area
         results.append(result)
     return results
-
-
-def _keypoints(points: Tensor, matrix: Tensor) -> Tensor:
-    if not points.numel():
-        return points.float()
-    return torch.cat([_project(points[..., :2], matrix), points[..., 2:].float()], dim=-1)
 
 
 def _swapped(values: Any, pairs: Sequence[tuple[int, int]], axis: int) -> Tensor:
@@ -89,26 +78,30 @@ def _project(points: Tensor, matrix: Tensor) -> Tensor:
     return mapped[..., :2] / mapped[..., 2:]
 
 
-def _boxes(boxes: Tensor, matrix: Tensor, size: list[int]) -> Tensor:
-    if boxes.numel() and boxes.shape[-1] != 4:
-        raise ValueError(f"Predicted boxes must be (n, 4) xyxy, not shape {tuple(boxes.shape)}.")
-    corners = _project(boxes.reshape(-1, 4)[:, [0, 1, 2, 1, 2, 3, 0, 3]].view(-1, 4, 2), matrix)
-    corners = corners.clamp(min=0).minimum(corners.new_tensor(size[::-1]))
-    return torch.cat([corners.amin(1), corners.amax(1)], dim=1)
+@dataclass(frozen=True)
+class _WayBack:
+    """Leads by `matrix` from a batch's `canvas`, if it has pixels, to a source image of `size`."""
 
+    matrix: Tensor
+    size: list[int]
+    canvas: Sequence[int]
 
-def _maps(maps: Tensor, forward: Tensor, size: list[int], canvas: Sequence[int], outside: int) -> Tensor:
-    y, x = torch.meshgrid(*(torch.arange(side, device=maps.device) + 0.5 for side in size), indexing="ij")
-    shares = _project(torch.stack([x, y], dim=2), forward) / x.new_tensor([canvas[1], canvas[0]])
-    unseen = ~((shares >= 0) & (shares < 1)).all(2)
-    if not maps.numel():
-        return maps.new_zeros(*maps.shape[:-2], *size)
-    if maps.is_floating_point():
-        planes = maps.reshape(1, -1, *maps.shape[-2:]).float()
-        planes = grid_sample(planes, 2 * shares[None] - 1, padding_mode="border", align_corners=False)
-        return planes.view(*maps.shape[:-2], *size).masked_fill(unseen, 0).to(maps.dtype)
-    column, row = (
-        (shares[..., i] * maps.shape[-1 - i]).long().clamp(0, maps.shape[-1 - i] - 1) for i in (0, 1)
-    )
-    ids = maps[..., row, column]
-    return (ids.short() if ids.dtype == torch.int8 else ids).masked_fill(unseen, outside)
+    def points(self, points: Tensor) -> Tensor:
+        return _project(points, self.matrix)
+
+    def maps(self, maps: Tensor, outside: int) -> Tensor:
+        forward, size, canvas = self.matrix.inverse(), self.size, self.canvas or maps.shape[-2:]
+        y, x = torch.meshgrid(*(torch.arange(side, device=maps.device) + 0.5 for side in size), indexing="ij")
+        shares = _project(torch.stack([x, y], dim=2), forward) / x.new_tensor([canvas[1], canvas[0]])
+        unseen = ~((shares >= 0) & (shares < 1)).all(2)
+        if not maps.numel():
+            return maps.new_zeros(*maps.shape[:-2], *size)
+        if maps.is_floating_point():
+            planes = maps.reshape(1, -1, *maps.shape[-2:]).float()
+            planes = grid_sample(planes, 2 * shares[None] - 1, padding_mode="border", align_corners=False)
+            return planes.view(*maps.shape[:-2], *size).masked_fill(unseen, 0).to(maps.dtype)
+        column, row = (
+            (shares[..., i] * maps.shape[-1 - i]).long().clamp(0, maps.shape[-1 - i] - 1) for i in (0, 1)
+        )
+        ids = maps[..., row, column]
+        return (ids.short() if ids.dtype == torch.int8 else ids).masked_fill(unseen, outside)

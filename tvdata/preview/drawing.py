@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import islice
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -18,17 +18,16 @@ from tvdata.errors import choices
 from tvdata.fields import Normalization
 from tvdata.loading import datasets
 from tvdata.loading.classes import labels_of
+from tvdata.loading.factory import LoaderFactory, Run
 from tvdata.loading.order import generator, occurrences
 from tvdata.loading.reader import MAX_STAND_INS
 from tvdata.loading.splits import Part
 from tvdata.loading.stream_reader import IsolatedRng
 from tvdata.loading.streams import Stream
+from tvdata.loading.wrappers import undecoded
 from tvdata.preview import sheet
 from tvdata.preview.tiles import Painter, Tile
 from tvdata.samples import columns
-
-if TYPE_CHECKING:
-    from tvdata.datamodule import DataModule
 
 T = TypeVar("T")
 _DRAWS = 5
@@ -47,57 +46,57 @@ def check_options(samples: int | Sequence[int], draws: int | None, size: int) ->
 
 
 def contact_sheet(
-    data: "DataModule",
+    factory: LoaderFactory,
+    run: Run,
     split: str,
     samples: int | Sequence[int],
     draws: int | None,
     epoch: int,
     size: int,
     path: str | PathLike[str] | None,
-    device: torch.device,
 ) -> Image.Image:
     """Return the picture that `DataModule.preview` describes."""
     check_options(samples, draws, size)
-    epoch, key, seed = integer("epoch", epoch, 0), data._ready().keys(split)[0], data._current_seed()
+    epoch, key, seed = integer("epoch", epoch, 0), factory.keys(split)[0], run.seed
     if path is not None and Path(path).suffix.lower() not in Image.registered_extensions():
         raise ValueError(f"path='{path}' does not name an image file. End it in .png or .jpg.")
     training = key == "train"
     # Only a cache that shrinks images changes what the transforms see, and is worth filling for this.
     part = (
-        data._factory.read_from(key, data._workers())
-        if data._factory.cache and data._factory.cache.max_side
-        else data._ready().build().parts[key]
+        factory.read_from(key, run.workers)
+        if factory.cache and factory.cache.max_side
+        else factory.build().parts[key]
     )
     options: dict[str, Any] = {
         "declared": datasets.declared_fields(key, part.whole),
         "seed": seed,
         "dtype": torch.float32,
     }
-    transforms = data._factory.transforms(key)
-    engine = _copy(data._factory.new_engine(transforms, num_classes=data.num_classes, **options))
-    plain = data._factory.new_engine((), **options)
+    transforms = factory.transforms(key)
+    engine = _copy(factory.new_engine(transforms, num_classes=factory.build().num_classes, **options))
+    plain = factory.new_engine((), **options)
     plain.normalize = Normalization()
     plain.fields = {name: replace(field, normalize=None) for name, field in plain.fields.items()}
 
     listed = None if isinstance(samples, int | np.integer) else [int(index) for index in samples]
     count = int(samples) if listed is None else len(listed)  # type: ignore[arg-type]
     with IsolatedRng(seed % 2**32)():
-        found = _readable(part, plain, listed or [], max(count, _PARTNERS), epoch, data._factory.skip)
+        found = _readable(part, plain, listed or [], max(count, _PARTNERS), epoch, factory.skip)
         indices, read, originals = (list(each) for each in zip(*found, strict=True))
         values, _ = columns.gather(read, engine.fields)
-        fields = {c.key: c.field for c in columns.classify(values, engine.fields, np.array(indices))}
+        fields = columns.classify(values, engine.fields)
         as_stored = Painter(
             {name: replace(field, normalize=None) for name, field in fields.items()},
             plain.normalize,
-            data.classes,
+            factory.build().classes,
             size,
         )
-        painter = Painter(fields, engine.normalize, data.classes, size)
+        painter = Painter(fields, engine.normalize, factory.build().classes, size)
         rows = [
             [as_stored.tiles(original, 0, "original", f"#{index}")]
             for index, original in zip(indices[:count], originals, strict=False)
         ]
-        step = 1 if data._batch_size(training) == 1 else len(read)  # Alone, images may differ in size.
+        step = 1 if run.batch_size(key) == 1 else len(read)  # Alone, images may differ in size.
         for draw in range(draws or (_DRAWS if training else 1)):
             for start in range(0, len(rows), step):
                 group = indices[start : start + step]
@@ -107,7 +106,7 @@ def contact_sheet(
                     epoch=epoch if training else 0,
                     occurrences=[draw] * len(group),
                 )
-                batch = engine.finish(packed.to(device))
+                batch = engine.finish(packed.to(run.device or "cpu"))
                 for place, row in enumerate(rows[start : start + step]):
                     row += _cells(painter, batch, place, f"draw {draw + 1}" if training else key)
             if draws is None and len(rows[0]) > _DRAWS:
@@ -153,10 +152,11 @@ def _readable(
     for index in np.array(listed, np.int64)[~np.isin(listed, members)]:
         near = np.sort(members[np.argsort(np.abs(members - index))[:5]])
         raise ValueError(f"samples names {index}, which is not in this split. {choices(None, near)}")
+    samples = undecoded(part.whole) if streamed is None else streamed
     failure: Exception = ValueError("The stream yields no samples. Check its path and filters.")
     for index in islice(_listed_first(listed, order), count + MAX_STAND_INS):
         try:
-            sample = (part.whole if streamed is None else streamed)[index]
+            sample = samples[index]
             found.append((index, sample, plain.finish(plain.pack([sample], indices=[index]))))
         except OSError as error:
             if not skip or index in listed:

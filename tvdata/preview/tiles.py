@@ -8,7 +8,7 @@ from PIL import Image
 
 from tvdata.fields import Field, Normalization
 from tvdata.preview import overlays
-from tvdata.samples.columns import as_array
+from tvdata.samples.values import as_array
 
 _NAMED_LABELS = 3
 

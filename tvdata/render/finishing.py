@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -11,94 +11,104 @@ from tvdata import memory
 from tvdata.packing.batch import (
     BorrowedPixels,
     DevicePixels,
-    Encoded,
+    EncodedPixels,
     PackedBatch,
+    PixelSource,
     RenderJob,
     Slot,
-    SoftLabel,
 )
 from tvdata.plan.program import Stage
 from tvdata.render import inputs
 from tvdata.render.backend import Backend
+from tvdata.samples.kinds import PIXEL_COLUMNS
+from tvdata.samples.kinds.label import SoftLabel
 
-_DTYPES = {"dense": torch.float32, "mask": torch.int64, "instance_masks": torch.uint8}
+
+def _sent(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Return `tensor` on `device`. The host does not wait for a copy to a GPU."""
+    if tensor.is_cpu and device.type == "cuda":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Finisher:
-    """Finishes one packed batch on the device where it lies.
+    """Finishes one packed batch.
 
     Attributes:
+        buffer: The batch's buffer on the device that renders, which is the batch's own or else the host.
         dtype: Of image fields.
         planar: Whether images come out contiguous, and not channels-last.
         functions: Users' tensor functions, by their transform's path.
-        held: Keeps caches on the device from one batch to the next.
+        held: Keeps blocks of pixels on the device from one batch to the next.
+        warn: Is told of files that the device could not decode.
     """
 
     packed: PackedBatch
+    buffer: torch.Tensor
     backend: Backend
     dtype: torch.dtype
     planar: bool
     functions: Mapping[str, Callable[[torch.Tensor], torch.Tensor]]
     held: dict[Any, torch.Tensor]
+    warn: Callable[[str], None]
+    _sources: dict[int, Any] = field(default_factory=dict)
 
     def finish(self, node: Any) -> Any:
         """Return a node of the manifest's tree with tensors for leaves, none of which shares the buffer."""
         if isinstance(node, Slot):
-            return self.packed.view(node).clone()
+            return _sent(node.view(self.buffer).clone(), self.packed.device)
         if isinstance(node, RenderJob):
-            return self._picture(node)
+            return self._rendered(node)
         if isinstance(node, SoftLabel):
-            return self._soft_label(node)
+            return _sent(node.finish(self._read), self.packed.device)
         if isinstance(node, torch.Tensor):
             return node.to(self.packed.device)
         if type(node) is dict:
             return {key: self.finish(value) for key, value in node.items()}
-        return [self.finish(value) for value in node] if type(node) is list else node
+        if type(node) is list:
+            return node.copy() if set(map(type, node)) == {str} else list(map(self.finish, node))
+        return node
 
     def _read(self, leaf: Slot | torch.Tensor) -> torch.Tensor:
-        return self.packed.view(leaf) if isinstance(leaf, Slot) else leaf.to(self.packed.device)
+        return leaf.view(self.buffer) if isinstance(leaf, Slot) else leaf.to(self.buffer.device)
 
-    def _pixels(self, pixels: Slot | BorrowedPixels | DevicePixels | Encoded | torch.Tensor) -> Any:
-        if isinstance(pixels, DevicePixels):
-            return inputs.resident(pixels, self.packed.device, self.held)
-        if isinstance(pixels, Encoded):
-            return inputs.decoded(pixels, self._read(pixels.slot))
-        return pixels if isinstance(pixels, BorrowedPixels) else self._read(pixels)
+    def _source(self, pixels: PixelSource) -> Any:
+        """Return what the kernels read. Views share it, so it is copied or decoded once."""
+        if id(pixels) not in self._sources:
+            source: Any
+            if isinstance(pixels, DevicePixels):
+                source = inputs.resident(pixels, self.buffer.device, self.held)
+            elif isinstance(pixels, EncodedPixels):
+                source = self._decoded(pixels)
+            else:
+                source = pixels if isinstance(pixels, BorrowedPixels) else self._read(pixels)
+            self._sources[id(pixels)] = source
+        return self._sources[id(pixels)]
 
-    def _soft_label(self, label: SoftLabel) -> torch.Tensor:
-        parts, shares = self._read(label.labels)[self._read(label.partners)], self._read(label.shares)
-        if parts.ndim == 2:
-            parts = parts[..., None] == torch.arange(label.classes, device=parts.device)
-        return (parts * shares[..., None]).sum(1)
+    def _decoded(self, pixels: EncodedPixels) -> torch.Tensor:
+        upload, ahead = self.packed.upload, self._read(pixels.slot)
+        decoded, warning = upload.decoded(pixels.jpegs) if upload else pixels.jpegs.decode(ahead.device)
+        if warning:
+            self.warn(warning)
+        decoded = decoded.to(ahead.device)
+        return torch.cat([ahead, decoded]) if len(ahead) else decoded
 
-    def _picture(self, picture: RenderJob) -> torch.Tensor:
-        field, device = picture.field, self.packed.device
-        count, depth, height, width = shape = picture.program.shape
-        target = memory.empty((math.prod(shape),), _DTYPES.get(field.kind, self.dtype), device)
-        if field.kind == "instance_masks":
+    def _rendered(self, job: RenderJob) -> torch.Tensor:
+        kind, shape, device = PIXEL_COLUMNS[job.field.kind], job.program.shape, self.packed.device
+        size, dtype = math.prod(shape), kind.dtype or self.dtype
+        if self.buffer.is_cpu and device.type == "cuda":
+            target = torch.empty(size, dtype=dtype, pin_memory=True)
+        else:
+            target = memory.empty((size,), dtype, self.buffer.device)
+        if kind.planes:  # Nothing is rendered into the padding.
             target.zero_()
-        self._render(picture, target)
-        if field.kind == "mask":
-            return target.view(count, height, width)
-        if field.kind == "instance_masks":
-            return target.view(torch.bool).view(shape)
-        image = self._laid_out(target, shape)
-        if field.invalid is None:
-            return image
-        values, weights = image.chunk(2, dim=1)
-        blend = self._laid_out(target.new_empty(values.numel()), (count, depth // 2, height, width))
-        marker = torch.tensor(field.invalid, dtype=torch.float64, device="cpu").float().item()
-        return torch.div(values, weights, out=blend).masked_fill_(weights <= 0.5, marker)
+        self._render(job, target)
+        return kind.finish(_sent(target, device), shape, job.field, self.planar)
 
-    def _laid_out(self, flat: torch.Tensor, shape: tuple[int, int, int, int]) -> torch.Tensor:
-        _, depth, height, width = shape
-        inner = (height * width, width, 1) if self.planar else (1, width * depth, depth)
-        return flat.as_strided(shape, (depth * height * width, *inner))
-
-    def _render(self, picture: RenderJob, target: torch.Tensor) -> None:
-        stages, grids = picture.program.stages, self._read(picture.program.grids)
-        outputs = {-1: self._pixels(picture.pixels)}
+    def _render(self, job: RenderJob, target: torch.Tensor) -> None:
+        stages, grids = job.program.stages, self._read(job.program.grids)
+        outputs = {-1: self._source(job.pixels)}
         for number, stage in enumerate(stages):
             last = number == len(stages) - 1
             output = (
@@ -116,8 +126,8 @@ class Finisher:
 
     def _call(self, stage: Stage, source: torch.Tensor) -> torch.Tensor:
         assert stage.call is not None
-        call, device = stage.call, source.device
-        images = source.view(stage.call_shape).permute(0, 3, 1, 2)
+        call, device = stage.call, self.packed.device  # A user's function runs there, whatever renders.
+        images = _sent(source, device).view(stage.call_shape).permute(0, 3, 1, 2)
         function = self.functions[call.path]
         if isinstance(function, torch.nn.Module):
             function.to(device)
@@ -139,5 +149,7 @@ class Finisher:
                 f"{call.path} was given images of shape {tuple(images.shape)} and returned {got}. It must "
                 "return a tensor of the same shape; change sizes with tvdata's own transforms."
             )
-        chosen = torch.where(self._read(stage.called)[:, None, None, None], result.float(), images)
-        return chosen.permute(0, 2, 3, 1).reshape(-1)
+        chosen = torch.where(
+            _sent(self._read(stage.called), device)[:, None, None, None], result.float(), images
+        )
+        return chosen.permute(0, 2, 3, 1).reshape(-1).to(source.device)

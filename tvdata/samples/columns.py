@@ -1,8 +1,6 @@
-"""Turning samples into one column a key, and finding each key's kind."""
+"""Turning samples into one column per key, and finding each key's kind."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
 from itertools import chain
 from typing import Any
 
@@ -10,57 +8,13 @@ import numpy as np
 import torch
 
 from tvdata import arguments
-from tvdata.errors import SampleError
 from tvdata.fields import DEFAULT_KINDS, INSTANCE_KINDS, PIXEL_KINDS, Field
 from tvdata.samples import tv
+from tvdata.samples.values import Columns
 
 _TUPLE_KEYS = ["image", "label"]
 _DEFAULT_FIELDS = {key: Field(kind) for key, kind in DEFAULT_KINDS.items()}
 _KEEP = Field("keep")
-
-
-@dataclass(frozen=True)
-class Column:
-    """One key's values: a list with `None` where a sample lacks the key, or a stacked tensor or array."""
-
-    key: str
-    field: Field
-    values: Any
-    indices: np.ndarray
-
-    def located(self, row: int, error: Exception) -> Exception:
-        """Return `error` as raised by the sample in `row`."""
-        if isinstance(error, SampleError):
-            error.row = row
-            return error
-        kind = TypeError if isinstance(error, TypeError) else ValueError
-        return kind(f"Sample {self.indices[row]}, key {self.key!r}: {error}")
-
-    @contextmanager
-    def reading(self, row: int) -> Iterator[None]:
-        """Have errors raised inside name the sample and the key."""
-        try:
-            yield
-        except (SampleError, TypeError, ValueError) as error:
-            raise self.located(row, error) from error.__cause__
-
-    def map(self, read: Any, *others: Iterable[Any]) -> list[Any]:
-        """Return `read` of each value, and of the entries of `others` beside it."""
-        results: list[Any] = []
-        try:
-            for each in zip(self.values, *others, strict=True):
-                results.append(read(*each))
-        except (SampleError, TypeError, ValueError) as error:
-            raise self.located(len(results), error) from error.__cause__
-        return results
-
-
-def as_array(value: Any) -> np.ndarray:
-    """Return a tensor, array or nested list as an array on the host, without copying where possible."""
-    if not isinstance(value, torch.Tensor):
-        return np.asarray(value)
-    tensor = value if type(value) is torch.Tensor else value.as_subclass(torch.Tensor)
-    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
 
 
 def first_value(values: Any) -> Any:
@@ -108,16 +62,6 @@ def _field(key: str, values: Any, declared: Mapping[str, Field]) -> Field:
     return _DEFAULT_FIELDS.get(key, _KEEP) if kind is None else Field(kind)
 
 
-def _fields(values: dict[str, Any], declared: Mapping[str, Field]) -> dict[str, Field]:
-    fields = {key: _field(key, value, declared) for key, value in values.items()}
-    boxes = next((values[key] for key, field in fields.items() if field.kind == "boxes"), None)
-    for key, field in fields.items():
-        ambiguous = field.kind == "mask" and key != "mask" and key not in declared
-        if ambiguous and (key == "masks" or tv.holds_instances(values[key], boxes)):
-            fields[key] = Field("instance_masks")
-    return fields
-
-
 def _unstack(batch: Mapping[str, Any]) -> dict[str, Any]:
     """Return a stacked batch's columns, with a nested dict as one dict a sample."""
     columns: dict[str, Any] = {}
@@ -136,8 +80,10 @@ def _unstack(batch: Mapping[str, Any]) -> dict[str, Any]:
     return columns
 
 
-def gather(samples: Any, declared: Mapping[str, Field]) -> tuple[dict[str, Any], int]:
+def gather(samples: Any, declared: Mapping[str, Field]) -> tuple[Columns, int]:
     """Return the values by key of a list of samples, or of one stacked dict, and the number of samples."""
+    if isinstance(samples, Columns):
+        return samples, len(next(iter(samples.values())))
     if isinstance(samples, Mapping):
         values = _unstack({key: value for key, value in samples.items() if key != "tvdata"})
         lengths = {key: len(value) for key, value in values.items() if not isinstance(value, dict)}
@@ -155,36 +101,25 @@ def gather(samples: Any, declared: Mapping[str, Field]) -> tuple[dict[str, Any],
         values, count = {key: [sample.get(key) for sample in dicts] for key in keys}, len(dicts)
     if not count:
         raise ValueError("A batch needs at least one sample.")
-    return values, count
+    return Columns(values), count
 
 
-def classify(values: dict[str, Any], declared: Mapping[str, Field], indices: np.ndarray) -> list[Column]:
-    """Return a column for each key. Instances that a stacked batch marks as padding are left out."""
+def classify(values: Columns, declared: Mapping[str, Field]) -> dict[str, Field]:
+    """Return the field of each key."""
     for key in ("tvdata", "views"):
         if key in values:
             raise ValueError(
                 f"The key {key!r} is reserved for tvdata's own output. Rename it in the samples."
             )
-    columns = [Column(key, field, values[key], indices) for key, field in _fields(values, declared).items()]
-    if not any(column.field.kind in PIXEL_KINDS for column in columns):
+    fields = {key: _field(key, value, declared) for key, value in values.items()}
+    boxes = next((values[key] for key, field in fields.items() if field.kind == "boxes"), None)
+    for key, field in fields.items():
+        ambiguous = field.kind == "mask" and key != "mask" and key not in declared
+        if ambiguous and (key == "masks" or tv.holds_instances(values[key], boxes)):
+            fields[key] = Field("instance_masks")
+    if not any(field.kind in PIXEL_KINDS for field in fields.values()):
         raise ValueError(
             f"The samples have no image: their keys are {list(values)}. Declare which one it is, "
             f"as in fields={{{next(iter(values), 'img')!r}: 'image'}}."
         )
-    if not any(column.field.kind in INSTANCE_KINDS for column in columns):
-        # Samples without objects may lack these keys, and a whole batch of them must look like any other.
-        columns += [
-            Column(key, field, [None] * len(indices), indices)
-            for key, field in declared.items()
-            if field.kind in INSTANCE_KINDS
-        ]
-    if "instance_valid" not in values:
-        return columns
-    valid = [as_array(row).astype(bool) for row in values["instance_valid"]]
-    return [
-        replace(c, values=c.map(lambda value, kept: value[kept], valid))
-        if c.field.kind in INSTANCE_KINDS
-        else c
-        for c in columns
-        if c.key != "instance_valid"
-    ]
+    return fields

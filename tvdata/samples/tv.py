@@ -5,6 +5,7 @@ from typing import Any
 import torch
 
 from tvdata.fields import BOX_FORMATS, Field
+from tvdata.io.lazy import Region
 
 _KINDS = {
     "Image": "image",
@@ -17,6 +18,8 @@ _KINDS = {
 
 def kind_of(value: Any) -> str | None:
     """Return the kind that the class of `value` declares, if it does."""
+    if isinstance(value, Region):
+        return value.kind
     if isinstance(value, torch.Tensor) and type(value) is not torch.Tensor:
         for base in type(value).__mro__:
             if base.__module__.startswith("torchvision.tv_tensors") and base.__name__ in _KINDS:
@@ -50,6 +53,8 @@ def holds_instances(masks: Any, boxes: Any) -> bool:
     A map of class ids that was read from a file has one plane too, so a single plane counts only if it is
     binary and stands beside a single box.
     """
+    if not isinstance(masks, list | torch.Tensor):
+        return False
     given = {row: mask for row, mask in enumerate(masks) if isinstance(mask, torch.Tensor)}
     if any(mask.ndim != 3 for mask in given.values()):
         return False

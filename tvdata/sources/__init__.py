@@ -1,5 +1,7 @@
 """Datasets for files on disk, which declare their fields and know their labels without decoding."""
 
+from tvdata.io.files import ImageFile, MaskFile
+from tvdata.sources._arrays import Arrays
 from tvdata.sources._base import Source
 from tvdata.sources._coco import Coco
 from tvdata.sources._folder import ImageFolder
@@ -10,4 +12,17 @@ from tvdata.sources._voc import Voc
 from tvdata.sources._warnings import DataWarning
 from tvdata.sources._yolo import Yolo
 
-__all__ = ["Coco", "DataWarning", "Idx", "ImageFolder", "MaskFolder", "Source", "Table", "Voc", "Yolo"]
+__all__ = [
+    "Arrays",
+    "Coco",
+    "DataWarning",
+    "Idx",
+    "ImageFile",
+    "ImageFolder",
+    "MaskFile",
+    "MaskFolder",
+    "Source",
+    "Table",
+    "Voc",
+    "Yolo",
+]

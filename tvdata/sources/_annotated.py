@@ -8,9 +8,12 @@ import numpy as np
 
 from tvdata.arguments import integer
 from tvdata.errors import SampleError, one_of
+from tvdata.io.file_list import FileList
 from tvdata.io.files import MODES, ImageFile
-from tvdata.sources._base import Source
-from tvdata.sources._files import located
+from tvdata.io.images import Images
+from tvdata.samples.values import Ragged, ranges
+from tvdata.sources._columnar import ColumnSource
+from tvdata.sources._files import all_located
 from tvdata.sources._strings import Strings
 from tvdata.sources._warnings import WarningLog
 
@@ -116,7 +119,11 @@ class _CheckedImage(ImageFile):
         )
 
 
-class Annotated(Source):
+def _image_file(path: str, mode: str | None, annotated: tuple[int, int]) -> ImageFile:
+    return _CheckedImage(path, mode, annotated) if annotated[0] else ImageFile(path, mode)
+
+
+class Annotated(ColumnSource):
     """Samples with `image`, `boxes` and `labels`. A subclass fills an `Objects` and calls `_keep`."""
 
     def __init__(self, root: str, mode: str | None, on_size_mismatch: str = "raise") -> None:
@@ -148,24 +155,38 @@ class Annotated(Source):
     def __len__(self) -> int:
         return len(self._paths)
 
-    def _record(self, index: int) -> dict[str, Any]:
-        return self._sample(index, np.arange(*self._offsets[index : index + 2].tolist()))
+    def _objects(self, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return each sample's image, the row of its first object, and its number of objects."""
+        first = self._offsets[indices].astype(np.int64)
+        return indices, first, self._offsets[indices + 1].astype(np.int64) - first
 
-    def _sample(self, image: int, rows: np.ndarray) -> dict[str, Any]:
-        """Return an image with the objects in `rows`."""
-        path, (height, width) = located(self.root, self._paths[image]), self._sizes[image].tolist()
-        checked = height and self._size_rule == "raise"
-        file = _CheckedImage(path, self.mode, (height, width)) if checked else ImageFile(path, self.mode)
-        boxes = self._boxes[rows] * np.tile(self._unit * self._scale(image, file), 2)
-        columns = {key: values[rows] for key, values in self._columns.items()}
-        labels = self._class_ids[rows].astype(np.int64)
-        return {"image": file, "boxes": boxes.astype(np.float32), "labels": labels, **columns}
+    def _list_files(self, indices: np.ndarray) -> dict[str, FileList]:
+        images = self._objects(indices)[0]
+        paths = all_located(self.root, self._paths.take(images))
+        sizes = self._sizes[images].astype(np.int64) * (self._size_rule == "raise")
+        return {"image": FileList(paths, _image_file, self.mode, mode=self.mode, annotated=sizes)}
 
-    def _scale(self, image: int, file: ImageFile) -> np.ndarray:
-        """Return the factors from annotated x and y to the file's pixels."""
-        if self._size_rule != "scale" or not self._sizes[image, 0]:
-            return np.ones(2)
-        return np.asarray(np.divide(file.size, self._sizes[image])[::-1])
+    def _describe(self, indices: np.ndarray, files: dict[str, Images]) -> dict[str, Any]:
+        images, first, counts = self._objects(indices)
+        rows, scales = ranges(first, counts), self._scales(images, files["image"])
+        boxes = self._boxes[rows] * np.tile(self._unit * scales, 2).repeat(counts, axis=0)
+        objects = {"boxes": boxes.astype(np.float32), "labels": self._class_ids[rows].astype(np.int64)}
+        objects |= {key: values[rows] for key, values in self._columns.items()}
+        if "keypoints" in objects:
+            objects["keypoints"][..., :2] *= scales.repeat(counts, axis=0)[:, None]
+        columns = {key: Ragged(values, counts) for key, values in objects.items()}
+        return {**files, **columns, **self._further(images, Ragged(rows, counts), files["image"], scales)}
+
+    def _further(self, images: np.ndarray, rows: Ragged, files: Images, scales: np.ndarray) -> dict[str, Any]:
+        """Return a format's own columns, for samples of these images and of the objects in `rows`."""
+        return {}
+
+    def _scales(self, images: np.ndarray, files: Images) -> np.ndarray:
+        """Return the (B, xy) factors from annotated coordinates to the files' pixels."""
+        scales, sizes = np.ones((len(images), 2)), self._sizes[images]
+        if self._size_rule == "scale" and sizes.any():
+            np.divide(files.original_size, sizes, out=scales, where=sizes > 0)
+        return scales[:, ::-1]
 
     def _relabel(self, new_ids: np.ndarray) -> None:
         self._class_ids = narrowed(new_ids)[self._class_ids]

@@ -11,13 +11,21 @@ import numpy as np
 from torch.utils.data import Dataset
 
 from tvdata.io.lazy import LazyPixels
+from tvdata.samples.values import Columns
 
 
 class Source(Dataset[dict[str, Any]], ABC):
-    """A map-style dataset of dict samples that can describe a sample without decoding it.
+    """A dataset of dict samples that can describe a sample without decoding it.
 
-    A subclass sets the attributes and implements `__len__` and `_record`. If it keeps class ids anywhere
-    but in `labels`, it extends `_relabel` too.
+    A subclass implements `__len__` and `record`, and sets the attributes that apply. It is then loaded on
+    threads, only the planned part of each image is decoded, and a cache keeps its files:
+
+        class Photos(Source):
+            def __len__(self):
+                return len(paths)
+
+            def record(self, index):
+                return {"image": ImageFile(paths[index]), "label": labels[index]}
 
     Attributes:
         fields: Each key's kind, in the form of the data module's `fields`.
@@ -33,26 +41,33 @@ class Source(Dataset[dict[str, Any]], ABC):
     def __len__(self) -> int:
         """Return the number of samples."""
 
-    @abstractmethod
+    def record(self, index: SupportsIndex) -> dict[str, Any]:
+        """Return a sample whose pixels are not decoded yet. Several threads may call it at once."""
+        return self._record(self._position(index))
+
     def _record(self, index: int) -> dict[str, Any]:
         """Return a new dict for the sample at `index`, which is in `range(len(self))`."""
+        raise NotImplementedError(f"{type(self).__name__} must implement record(self, index).")
 
-    def _records(self, indices: list[int]) -> list[dict[str, Any]]:
-        """Return the records of a batch."""
-        return list(map(self.record, indices))
-
-    def record(self, index: SupportsIndex) -> dict[str, Any]:
-        """Return a sample whose pixels are still undecoded, each with a `size` and a `load()`."""
+    def _position(self, index: SupportsIndex) -> int:
         position, count = operator.index(index), len(self)
         if not -count <= position < count:
             raise IndexError(f"Index {position} is out of range for {count} samples.")
-        return self._record(position % count)
+        return position % count
+
+    def _gives_columns(self) -> bool:
+        """Tell whether `_batch` gives the same samples as `record`."""
+        return False
+
+    def _batch(self, indices: np.ndarray) -> Columns:
+        """Return the samples at `indices`, which are in `range(len(self))`, without a step for each."""
+        raise NotImplementedError
 
     def __getitem__(self, index: SupportsIndex) -> dict[str, Any]:
         """Return a sample with its pixels as contiguous, writable arrays."""
         return {
             key: np.require(value.load(), requirements=["C", "W"]) if isinstance(value, LazyPixels) else value
-            for key, value in self.record(index).items()
+            for key, value in self.record(self._position(index)).items()
         }
 
     def with_classes(self, classes: Iterable[str]) -> Self:

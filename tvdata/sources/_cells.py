@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from tvdata.sources._files import located
+from tvdata.samples.values import ranges
+from tvdata.sources._files import all_located, located
 from tvdata.sources._strings import Strings
 
 _PROBED = 100
@@ -32,8 +33,8 @@ class Texts:
         """Append a cell."""
         self.values.append(cell)
 
-    def __getitem__(self, index: int) -> str:
-        return self.values[index]
+    def take(self, indices: np.ndarray) -> list[str]:
+        return self.values.take(indices)
 
 
 class Paths(Texts):
@@ -64,8 +65,8 @@ class Paths(Texts):
             "from, set suffix= if they lack one, or remove the row."
         )
 
-    def __getitem__(self, index: int) -> str:
-        return located(self.root, self.values[index])
+    def take(self, indices: np.ndarray) -> list[str]:
+        return all_located(self.root, self.values.take(indices))
 
 
 class Numbers:
@@ -87,8 +88,8 @@ class Numbers:
                 "separators, or read the column as 'text'."
             ) from None
 
-    def __getitem__(self, index: int) -> Any:
-        return self.values[index]
+    def take(self, indices: np.ndarray) -> Any:
+        return np.asarray(self.values)[indices]
 
 
 class Labels:
@@ -130,11 +131,15 @@ class Labels:
             self.ids.extend(self._id(name) for part in parts if (name := part.strip()))
         self.offsets.append(len(self.ids))
 
-    def vector(self, index: int, renumber: np.ndarray, length: int) -> np.ndarray:
-        """Return a row's float32 vector, in which this object's class `i` is at `renumber[i]`."""
-        span, vector = slice(self.offsets[index], self.offsets[index + 1]), np.zeros(length, np.float32)
-        vector[renumber[self.ids[span].tolist()]] = self.shares[span].tolist() if self.flags else 1
-        return vector
+    def vectors(self, indices: np.ndarray, renumber: np.ndarray, length: int) -> np.ndarray:
+        """Return the rows' float32 vectors, in which this object's class `i` is at `renumber[i]`."""
+        offsets, vectors = np.asarray(self.offsets), np.zeros((len(indices), length), np.float32)
+        counts = offsets[indices + 1] - offsets[indices]
+        places, rows = ranges(offsets[indices], counts), np.repeat(np.arange(len(indices)), counts)
+        vectors[rows, renumber[np.asarray(self.ids)[places]]] = (
+            np.asarray(self.shares)[places] if self.flags else 1
+        )
+        return vectors
 
     def _id(self, name: str) -> int:
         if (label := self.names.get(name)) is not None:

@@ -2,13 +2,14 @@
 
 import os
 import re
-from bisect import bisect_right
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from tvdata.arguments import flag, integer, number
+from tvdata.io.images import Images
+from tvdata.samples.values import Ragged
 from tvdata.sources._annotated import MAX_INSTANCES, Annotated, Objects, narrowed
 from tvdata.sources._annotation_files import MAX_DEPTH, brief, class_name, coordinate, distinct
 from tvdata.sources._base import some
@@ -107,21 +108,24 @@ class Coco(Annotated):
     def __len__(self) -> int:
         return len(self._boxes) if self._per_instance else super().__len__()
 
-    def _record(self, index: int) -> dict[str, Any]:
+    def _objects(self, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         if not self._per_instance:
-            return super()._record(index)
-        return self._sample(bisect_right(self._offsets, index) - 1, np.array([index]))
+            return super()._objects(indices)
+        images = np.searchsorted(self._offsets, indices.astype(self._offsets.dtype), "right") - 1
+        return images, indices, np.ones_like(indices)
 
-    def _sample(self, image: int, rows: np.ndarray) -> dict[str, Any]:
-        sample = super()._sample(image, rows)
-        scale = self._scale(image, sample["image"])
-        image_id = self._image_ids[image]
-        sample["image_id"] = image_id if isinstance(image_id, str) else int(image_id)
-        if "keypoints" in sample:
-            sample["keypoints"][..., :2] *= scale
+    def _further(self, images: np.ndarray, rows: Ragged, files: Images, scales: np.ndarray) -> dict[str, Any]:
+        ids = self._image_ids
+        columns: dict[str, Any] = {
+            "image_id": ids.take(images) if isinstance(ids, Strings) else ids[images].astype(np.int64)
+        }
         if self._shapes is not None:
-            sample["masks"] = InstanceMasks(self._shapes, self._shape_rows[rows], sample["image"], scale)
-        return sample
+            each = zip(rows, self._paths.take(images), files.original_size.tolist(), scales, strict=True)
+            columns["masks"] = [
+                InstanceMasks(self._shapes, self._shape_rows[own], name, tuple(size), scale)
+                for own, name, size, scale in each
+            ]
+        return columns
 
     def _adopt(self, classes: Iterable[str]) -> None:
         ids = dict(zip(self.classes or [], self.category_ids, strict=True))

@@ -142,15 +142,15 @@ def _fitted(runs: np.ndarray, coded: tuple[int, int], size: tuple[int, int], sca
 class InstanceMasks(LazyPixels):
     """One sample's masks, drawn at the size that its image really has."""
 
-    def __init__(self, shapes: Shapes, rows: np.ndarray, image: LazyPixels, scale: np.ndarray) -> None:
-        self._shapes, self._rows, self._image, self._scale = shapes, rows, image, scale
+    size: tuple[int, int] = (0, 0)
+
+    def __init__(
+        self, shapes: Shapes, rows: np.ndarray, image: str, size: tuple[int, int], scale: np.ndarray
+    ) -> None:
+        self._shapes, self._rows, self._image, self.size, self._scale = shapes, rows, image, size, scale
 
     def __str__(self) -> str:
         return f"the masks of '{self._image}' in '{self._shapes.file}'"
-
-    @property
-    def size(self) -> tuple[int, int]:
-        return self._image.size
 
     def load(self, reduction: int = 1) -> np.ndarray:
         try:

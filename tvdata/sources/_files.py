@@ -77,6 +77,14 @@ def located(root: str, path: str) -> str:
     return next(filter(os.path.exists, [written, *forms]), written)
 
 
+def all_located(root: str, paths: list[str]) -> list[str]:
+    """Return `located` of each path."""
+    if os.sep != "/" or not "".join(paths).isascii():
+        return [located(root, path) for path in paths]
+    prefix = os.path.join(root, "")
+    return [path if path[:1] == "/" else prefix + path for path in paths]
+
+
 def listing(folder: str, suffixes: tuple[str, ...]) -> tuple[list[str], list[str]]:
     """Return the sorted names of a folder's subfolders, and of its files with one of `suffixes`.
 

@@ -8,8 +8,11 @@ from typing import Any
 import numpy as np
 
 from tvdata.errors import one_of
-from tvdata.io.files import MODES, ImageFile
-from tvdata.sources._base import Source, some
+from tvdata.io.file_list import FileList
+from tvdata.io.files import MODES
+from tvdata.io.images import Images
+from tvdata.sources._base import some
+from tvdata.sources._columnar import ColumnSource
 from tvdata.sources._files import existing_folder, image_suffixes, listing, walk
 from tvdata.sources._strings import Strings
 from tvdata.sources._warnings import WarningLog
@@ -17,7 +20,7 @@ from tvdata.sources._warnings import WarningLog
 _SPLIT_NAMES = frozenset({"train", "training", "val", "valid", "validation", "test", "testing"})
 
 
-class ImageFolder(Source):
+class ImageFolder(ColumnSource):
     """Images in `root/<class>/`, at any depth. Samples have `image`, `label` and `path`.
 
     Where the images lie directly in `root`, samples have no `label`. Hidden files and folders are left
@@ -74,10 +77,12 @@ class ImageFolder(Source):
     def __len__(self) -> int:
         return len(self._paths)
 
-    def _record(self, index: int) -> dict[str, Any]:
-        path = self._prefix + self._paths[index]
-        label = {} if self.labels is None else {"label": self.labels.item(index)}
-        return {"image": ImageFile(path, self.mode), **label, "path": path}
+    def _list_files(self, indices: np.ndarray) -> dict[str, FileList]:
+        return {"image": FileList.of_images(self._paths.take(indices, self._prefix), self.mode)}
+
+    def _describe(self, indices: np.ndarray, files: dict[str, Images]) -> dict[str, Any]:
+        label = {} if self.labels is None else {"label": np.asarray(self.labels)[indices]}
+        return {**files, **label, "path": self._paths.take(indices, self._prefix)}
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.root!r})"

@@ -15,8 +15,12 @@ from PIL import Image
 from tvdata.arguments import integer
 from tvdata.errors import one_of
 from tvdata.io.files import MODES
+from tvdata.io.images import ImageList, Images
 from tvdata.io.lazy import LazyPixels
-from tvdata.sources._base import Source, class_names
+from tvdata.samples import views
+from tvdata.samples.values import Rows
+from tvdata.sources._base import class_names
+from tvdata.sources._columnar import ColumnSource
 from tvdata.sources._files import existing_file
 
 _DTYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
@@ -24,7 +28,7 @@ _UNNAMED_CLASSES = 100_000
 _CHUNK = 2**22
 
 
-class Idx(Source):
+class Idx(ColumnSource):
     """Images and labels in the MNIST file format, gzipped or not. Samples have `image` and `label`.
 
     Args:
@@ -82,18 +86,29 @@ class Idx(Source):
     def __len__(self) -> int:
         return len(self._pixels)
 
-    def _record(self, index: int) -> dict[str, Any]:
-        label = {} if self.labels is None else {"label": int(self.labels[index])}
-        return {"image": _Stored(self._pixels[index], self.mode, f"{self.file}[{index}]"), **label}
+    def _describe(self, indices: np.ndarray, files: dict[str, Images]) -> dict[str, Any]:
+        pixels, mode = self._pixels, self.mode
+        if mode == "RGB" and pixels.shape[3] == 1:
+            pixels = np.broadcast_to(pixels, (*pixels.shape[:3], 3))
+        if mode is None or len(mode) == pixels.shape[3]:
+            images: Images = views.of_stack(Rows(pixels, indices), lambda image: image, stays=False)
+        else:
+            images = ImageList(
+                [_Converted(pixels[index], mode, f"{self.file}[{index}]") for index in indices]
+            )
+        return {
+            "image": images,
+            **({} if self.labels is None else {"label": np.asarray(self.labels)[indices]}),
+        }
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.file!r})"
 
 
-class _Stored(LazyPixels):
-    """One image of the file. Loading copies it, so that no caller can change the source."""
+class _Converted(LazyPixels):
+    """One image of the file, in a mode that it is not stored in."""
 
-    def __init__(self, pixels: np.ndarray, mode: str | None, name: str) -> None:
+    def __init__(self, pixels: np.ndarray, mode: str, name: str) -> None:
         self.pixels, self.mode, self.name = pixels, mode, name
 
     def __str__(self) -> str:
@@ -105,10 +120,6 @@ class _Stored(LazyPixels):
 
     def load(self, reduction: int = 1) -> np.ndarray:
         pixels, channels = self.pixels, self.pixels.shape[2]
-        if self.mode is None or len(self.mode) == channels:
-            return pixels.copy()
-        if channels == 1 and self.mode == "RGB":
-            return pixels.repeat(3, axis=2)
         image = Image.fromarray(pixels[..., 0] if channels == 1 else pixels)
         return np.atleast_3d(np.array(image.convert(self.mode)))
 

@@ -9,8 +9,11 @@ import numpy as np
 
 from tvdata.arguments import integer
 from tvdata.errors import SampleError, one_of
-from tvdata.io.files import MODES, ImageFile, MaskFile
-from tvdata.sources._base import Source, class_names, some
+from tvdata.io.file_list import FileList
+from tvdata.io.files import MODES, MaskFile
+from tvdata.io.images import Images
+from tvdata.sources._base import class_names, some
+from tvdata.sources._columnar import ColumnSource
 from tvdata.sources._files import existing_folder, image_suffixes, walk
 from tvdata.sources._strings import Strings
 from tvdata.sources._warnings import WarningLog
@@ -18,7 +21,7 @@ from tvdata.sources._warnings import WarningLog
 _PROBED = 8
 
 
-class MaskFolder(Source):
+class MaskFolder(ColumnSource):
     """Images and masks of class ids, paired by subfolder and stem. Samples have `image`, `mask` and `path`.
 
     Args:
@@ -92,7 +95,7 @@ class MaskFolder(Source):
         found: set[int] = set()
         for index in range(0, len(self), -(-len(self) // _PROBED)):
             with suppress(SampleError):  # It is reported when it is read.
-                found.update(np.unique(self._record(index)["mask"].load()).tolist())
+                found.update(np.unique(self._list_files(np.array([index]))["mask"][0].load()).tolist())
             if found - {0, 255}:
                 break
         return found == {0, 255}
@@ -106,11 +109,15 @@ class MaskFolder(Source):
     def __len__(self) -> int:
         return len(self._images)
 
-    def _record(self, index: int) -> dict[str, Any]:
-        path = os.path.join(self.images, self._images[index])
-        file = os.path.join(self.masks, self._masks[index])
-        mask = _RemappedMask(file, self._remap) if self._remap else MaskFile(file)
-        return {"image": ImageFile(path, self.mode), "mask": mask, "path": path}
+    def _list_files(self, indices: np.ndarray) -> dict[str, FileList]:
+        masks = self._masks.take(indices, os.path.join(self.masks, ""))
+        return {
+            "image": FileList.of_images(self._images.take(indices, os.path.join(self.images, "")), self.mode),
+            "mask": FileList(masks, _RemappedMask, self._remap) if self._remap else FileList(masks, MaskFile),
+        }
+
+    def _describe(self, indices: np.ndarray, files: dict[str, Images]) -> dict[str, Any]:
+        return {**files, "path": self._images.take(indices, os.path.join(self.images, ""))}
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.images!r}, {self.masks!r})"

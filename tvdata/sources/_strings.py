@@ -3,6 +3,8 @@
 from array import array
 from collections.abc import Iterable
 
+import numpy as np
+
 
 class Strings:
     """A list of strings in two flat arrays, which forked workers share instead of copying."""
@@ -24,3 +26,9 @@ class Strings:
         if index < 0:
             index = range(len(self))[index]
         return self._blob[self._offsets[index] : self._offsets[index + 1]].decode("utf-8", "surrogatepass")
+
+    def take(self, indices: np.ndarray, prefix: str = "") -> list[str]:
+        """Return the strings at `indices`, none of which is negative, each after `prefix`."""
+        blob, offsets = self._blob, np.frombuffer(self._offsets, np.int64)
+        spans = zip(offsets[indices].tolist(), offsets[indices + 1].tolist(), strict=True)
+        return [prefix + str(blob[start:end], "utf-8", "surrogatepass") for start, end in spans]

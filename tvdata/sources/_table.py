@@ -10,9 +10,12 @@ import numpy as np
 
 from tvdata.arguments import is_sequence
 from tvdata.errors import one_of
-from tvdata.io.files import MODES, ImageFile, MaskFile
-from tvdata.sources._base import Source, class_names, some
+from tvdata.io.file_list import FileList
+from tvdata.io.files import MODES, MaskFile
+from tvdata.io.images import Images
+from tvdata.sources._base import class_names, some
 from tvdata.sources._cells import Labels, Numbers, Paths, Texts
+from tvdata.sources._columnar import ColumnSource
 from tvdata.sources._files import existing_file, existing_folder
 from tvdata.sources._rows import Rows
 from tvdata.sources._warnings import WarningLog
@@ -21,7 +24,7 @@ _FILE_KINDS = ("image", "mask", "dense")
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 
 
-class Table(Source):
+class Table(ColumnSource):
     """Images listed in a CSV or TSV file. Samples have `image`, `label`, `path` and any `columns`.
 
     Column names match whatever their case, spaces and underscores. Labels are class names, even if they
@@ -142,22 +145,25 @@ class Table(Source):
     def __len__(self) -> int:
         return len(self._paths.values)
 
-    def _record(self, index: int) -> dict[str, Any]:
-        path = self._paths[index]
-        sample: dict[str, Any] = {"image": ImageFile(path, self.mode)}
-        if self.labels is not None:
-            sample["label"] = int(self.labels[index])
-        elif self._labels is not None:
-            sample["label"] = self._labels.vector(index, self._renumber, len(self.classes or ()))
-        sample["path"] = path
+    def _list_files(self, indices: np.ndarray) -> dict[str, FileList]:
+        files = {"image": FileList.of_images(self._paths.take(indices), self.mode)}
         for key, kind in self._kinds.items():
-            value: Any = self._columns[key][index]
             if kind == "mask":
-                value = MaskFile(value)
+                files[key] = FileList(self._columns[key].take(indices), MaskFile)
             elif kind in _FILE_KINDS:
-                value = ImageFile(value, self.mode if kind == "image" else None)
-            sample[key] = value
-        return sample
+                files[key] = FileList.of_images(
+                    self._columns[key].take(indices), self.mode if kind == "image" else None
+                )
+        return files
+
+    def _describe(self, indices: np.ndarray, files: dict[str, Images]) -> dict[str, Any]:
+        columns: dict[str, Any] = {"image": files["image"]}
+        if self.labels is not None:
+            columns["label"] = np.asarray(self.labels)[indices]
+        elif self._labels is not None:
+            columns["label"] = self._labels.vectors(indices, self._renumber, len(self.classes or ()))
+        columns["path"] = self._paths.take(indices)
+        return columns | {key: files.get(key) or cells.take(indices) for key, cells in self._columns.items()}
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.file!r})"

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from tvdata.arguments import flag, integer
-from tvdata.io.files import ImageFile
+from tvdata.io.images import Images
 from tvdata.sources._annotated import MAX_INSTANCES, Annotated, Objects
 from tvdata.sources._annotation_files import MAX_DEPTH, brief, coordinate, distinct, read_lines
 from tvdata.sources._base import class_names
@@ -128,8 +128,10 @@ class Yolo(Annotated):
             )
         return int(label), [min(max(value, 0.0), 1.0) for value in box]
 
-    def _scale(self, image: int, file: ImageFile) -> np.ndarray:
-        return np.array(file.size[::-1], np.float64) if self._normalized else np.ones(2)
+    def _scales(self, images: np.ndarray, files: Images) -> np.ndarray:
+        return (
+            files.original_size[:, ::-1].astype(np.float64) if self._normalized else np.ones((len(images), 2))
+        )
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.root!r}, {self.split!r})"

@@ -8,9 +8,11 @@ from typing import Any
 
 import torch
 from filelock import FileLock
+from lightning.fabric.plugins.environments.lightning import LightningEnvironment
 from lightning.pytorch import Trainer
 from lightning_utilities.core.apply_func import apply_to_collection
 
+from tvdata.loading.cpus import auto_workers
 from tvdata.loading.loader import Loader
 from tvdata.loading.stream_loader import StreamLoader
 from tvdata.trainer import resume
@@ -65,6 +67,15 @@ def ranks(trainer: Trainer | None) -> tuple[int, int]:
     if torch.distributed.is_available() and torch.distributed.is_initialized():
         return torch.distributed.get_rank(), torch.distributed.get_world_size()
     return 0, 1
+
+
+def workers(trainer: Trainer | None) -> int:
+    """Return this rank's share of its node's CPUs."""
+    if trainer is None:
+        return auto_workers(int(os.environ.get("LOCAL_WORLD_SIZE", ranks(None)[1])))
+    # The ranks that Lightning starts itself inherit one set of CPUs.
+    own_launch = isinstance(getattr(trainer.strategy, "cluster_environment", None), LightningEnvironment)
+    return auto_workers(trainer.num_devices, may_be_bound=not own_launch or "LOCAL_WORLD_SIZE" in os.environ)
 
 
 def in_turn() -> AbstractContextManager[Any]:

@@ -141,6 +141,8 @@ class PadToLargest(Transform):
         fill: The colour of the padding: a value in 0..1, or one a channel.
     """
 
+    _compares_samples = True
+
     def __init__(self, multiple: int = 1, fill: float | Sequence[float] = 0) -> None:
         self.multiple = arguments.integer("multiple", multiple, 1)
         self.fill = arguments.fill(fill)

@@ -14,6 +14,7 @@ dtype: null
 batch_size: 32
 eval_batch_size: null
 num_workers: auto
+prefetch_bytes: null  # 4 GiB
 shuffle: true
 drop_last: false
 sample_weights: null

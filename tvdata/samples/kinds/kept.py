@@ -1,4 +1,4 @@
-"""Collating the values that tvdata leaves alone."""
+"""The kind `keep`: values that tvdata only collates."""
 
 from collections.abc import Callable, Container, Mapping
 from typing import Any
@@ -7,8 +7,11 @@ import numpy as np
 import torch
 from PIL import Image
 
+from tvdata.plan.state import PlanState
 from tvdata.samples import tv
-from tvdata.samples.columns import Column, first_value
+from tvdata.samples.columns import first_value
+from tvdata.samples.kinds.base import Column, Output
+from tvdata.samples.values import plain
 
 _USUAL_NAMES = {
     **dict.fromkeys(("boxes", "box", "bboxes", "bbox"), "boxes"),
@@ -39,10 +42,10 @@ def _tensor(value: Any) -> torch.Tensor | None:
         return None
 
 
-def collate(values: Any, ship: Callable[[torch.Tensor], Any]) -> Any:
+def _collate(values: Any, ship: Callable[[torch.Tensor], Any]) -> Any:
     """Stack `values` if their shapes and dtypes agree, else list them. Tensors go through `ship`."""
     if isinstance(values, dict):
-        return {key: collate(value, ship) for key, value in values.items()}
+        return {key: _collate(value, ship) for key, value in values.items()}
     if not isinstance(values, list):
         stacked = _tensor(values)
         return list(values) if stacked is None else ship(stacked)
@@ -50,7 +53,7 @@ def collate(values: Any, ship: Callable[[torch.Tensor], Any]) -> Any:
         return values.copy()
     if all(isinstance(value, Mapping) for value in values):
         keys = dict.fromkeys(key for value in values for key in value)
-        return {key: collate([value.get(key) for value in values], ship) for key in keys}
+        return {key: _collate([value.get(key) for value in values], ship) for key in keys}
     if all(isinstance(value, int | float) for value in values) and (numbers := _tensor(values)) is not None:
         return ship(numbers)
     tensors = [tensor for tensor in map(_tensor, values) if tensor is not None]
@@ -75,34 +78,48 @@ def _suggested(key: Any, kinds: Container[str]) -> str | None:
     return None if kind is None or kind in kinds else kind
 
 
-def warning(column: Column, sizes: np.ndarray, kinds: Container[str]) -> str | None:
-    """Return a warning if an undeclared column looks as if it should move with images of (B, 2) `sizes`.
+class KeptColumn(Column):
+    """Values that are stacked where they can be, and otherwise listed."""
 
-    Args:
-        kinds: Those of the samples' other keys.
-    """
-    key, values, size = column.key, column.values, tuple(sizes[0].tolist())
-    if isinstance(values, dict):
-        value = {name: first_value(inner) for name, inner in values.items()}
-    else:
-        row = next((row for row in range(len(values)) if values[row] is not None), 0)
-        value, size = values[row], tuple(sizes[row].tolist())
-    to_keep = f"To leave it alone and end this warning, use fields={{{key!r}: 'keep'}}."
-    for name, inner in value.items() if isinstance(value, Mapping) else ():
-        if _looks_spatial(inner, size) or _suggested(name, kinds):
+    spatial = False
+
+    def read(self) -> None:
+        self.values, self._packed = plain(self.values), None
+
+    def pack(self, state: PlanState, output: Output) -> Any:
+        if self._packed is None:  # All views share it.
+            self._packed = _collate(self.values, output.add)
+        return self._packed
+
+    def warning(self, sizes: np.ndarray, kinds: Container[str]) -> str | None:
+        """Return a warning if the values look as if they should move with images of (B, 2) `sizes`.
+
+        Args:
+            kinds: Those of the samples' other keys.
+        """
+        key, values, size = self.key, self.values, tuple(sizes[0].tolist())
+        if isinstance(values, dict):
+            value = {name: first_value(inner) for name, inner in values.items()}
+        else:
+            row = next((row for row in range(len(values)) if values[row] is not None), 0)
+            value, size = values[row], tuple(sizes[row].tolist())
+        to_keep = f"To leave it alone and end this warning, use fields={{{key!r}: 'keep'}}."
+        for name, inner in value.items() if isinstance(value, Mapping) else ():
+            if _looks_spatial(inner, size) or _suggested(name, kinds):
+                return (
+                    f"{key!r} holds {name!r}, which looks spatial, but nested values are not transformed. "
+                    "To move it with the image, put it at the sample's top level and give its kind. "
+                    + to_keep
+                )
+        if kind := _suggested(key, kinds):
             return (
-                f"{key!r} holds {name!r}, which looks spatial, but nested values are not transformed. To "
-                f"move it with the image, put it at the sample's top level and give its kind. {to_keep}"
+                f"{key!r} is not declared, so it does not follow the transforms. To keep it in step, give "
+                f"its kind, as in fields={{{key!r}: {kind!r}}}. {to_keep}"
             )
-    if kind := _suggested(key, kinds):
+        if not _looks_spatial(value, size):
+            return None
         return (
-            f"{key!r} is not declared, so it does not follow the transforms. To keep it in step, give its "
-            f"kind, as in fields={{{key!r}: {kind!r}}}. {to_keep}"
+            f"{key!r} has the image's height and width but is not declared, so it is not transformed. To "
+            f"move it with the image, give its kind, as in fields={{{key!r}: 'mask'}} ('image' and 'dense' "
+            f"are the others). {to_keep}"
         )
-    if not _looks_spatial(value, size):
-        return None
-    return (
-        f"{key!r} has the image's height and width but is not declared, so it is not transformed. To move "
-        f"it with the image, give its kind, as in fields={{{key!r}: 'mask'}} ('image' and 'dense' are the "
-        f"others). {to_keep}"
-    )

@@ -1,0 +1,71 @@
+"""Letting go of large decoded images while their batch is still being read.
+
+A few samples are planned on their own, and each image is replaced by the region that its plan reads. Draws
+depend on a sample's key alone, so the batch's plan later reads the same regions.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from PIL import Image
+
+from tvdata.fields import DEFAULT_KINDS, Field
+from tvdata.io.images import ImageViews
+from tvdata.io.lazy import Region
+from tvdata.packing.pixels import windows
+from tvdata.plan.program import MergedPlan
+from tvdata.plan.state import PlanState
+from tvdata.samples.batch import Samples
+from tvdata.samples.columns import as_dict
+from tvdata.samples.kinds.pixels import PixelColumn
+
+T = TypeVar("T")
+HELD_BYTES = 1 << 25  # Of samples that are not trimmed yet.
+
+
+def weight(sample: Any) -> int:
+    """Return about how many bytes of the host's memory a sample's arrays and images take."""
+    if isinstance(sample, np.ndarray) or (isinstance(sample, torch.Tensor) and sample.is_cpu):
+        return sample.itemsize * int(sample.size if isinstance(sample, np.ndarray) else sample.numel())
+    if isinstance(sample, Image.Image):
+        return 4 * sample.height * sample.width
+    if isinstance(sample, dict | tuple) or (isinstance(sample, list) and len(sample) < 8):
+        return sum(map(weight, sample.values() if isinstance(sample, dict) else sample))
+    return weight(dict(sample)) if isinstance(sample, Mapping) else 0
+
+
+def take_some(samples: Iterator[T], limit: int = HELD_BYTES) -> tuple[list[T], bool]:
+    """Return the next samples, up to the first that takes them past `limit` bytes, and whether one did."""
+    taken, held = [], 0
+    for sample in samples:
+        taken.append(sample)
+        if (held := held + weight(sample)) > limit:
+            return taken, True
+    return taken, False
+
+
+def trimmed(given: list[Any], declared: Mapping[str, Field], samples: Samples, state: PlanState) -> list[Any]:
+    """Return the `given` samples, which are planned in `state`, with regions in place of whole images."""
+    if not all(each.reads_alone for each in state.rendered()):
+        return given
+    result, firsts = (
+        [dict(as_dict(each, declared)) for each in given],
+        [MergedPlan(s).first for s in state.rendered()],
+    )
+    for column in samples.of(PixelColumn):
+        key, images = column.key, column.images
+        # Whether any other key holds a mask or instance masks is decided by the whole batch.
+        certain = key in declared or key in DEFAULT_KINDS or column.field.kind == "image"
+        if not certain or (isinstance(images, ImageViews) and isinstance(images.memory, torch.Tensor)):
+            continue
+        for sample, whole, corner, end in zip(result, images, *windows(column, firsts), strict=True):
+            if not isinstance(whole, np.ndarray) or not whole.size:
+                continue
+            part, size = whole[corner[0] : end[0], corner[1] : end[1]], (whole.shape[0], whole.shape[1])
+            if 2 * part.size < whole.size:
+                sample[key] = Region(part.copy("K"), corner, size, column.field.kind)
+            elif isinstance(sample[key], Image.Image):  # It is converted already.
+                sample[key] = Region(whole, 0 * corner, size, column.field.kind)
+    return result

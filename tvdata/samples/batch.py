@@ -1,0 +1,115 @@
+"""A batch's columns, read and checked against each other."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+
+from tvdata.fields import INSTANCE_KINDS, PIXEL_KINDS, TARGET_KINDS, Field
+from tvdata.plan import matrices
+from tvdata.plan.instances import Instances
+from tvdata.plan.state import PlanState
+from tvdata.plan.steps import Move
+from tvdata.samples.columns import classify
+from tvdata.samples.kinds import COLUMNS
+from tvdata.samples.kinds.base import Column
+from tvdata.samples.kinds.instances import BoxesColumn, InstanceColumn, KeypointsColumn
+from tvdata.samples.kinds.kept import KeptColumn
+from tvdata.samples.kinds.masks import InstanceMasksColumn
+from tvdata.samples.kinds.pixels import PixelColumn
+from tvdata.samples.values import Columns, Ragged, as_array, plain, to_host
+
+C = TypeVar("C", bound=Column)
+
+
+class Samples:
+    """What a batch holds before anything is planned.
+
+    Attributes:
+        size, original_size: (B, 2) heights and widths, and the same before a cache shrank them.
+        counts: (B,) numbers of instances, if there is an instance field.
+    """
+
+    def __init__(self, values: Columns, declared: Mapping[str, Field], indices: np.ndarray) -> None:
+        fields = classify(values, declared)
+        if not any(field.kind in INSTANCE_KINDS for field in fields.values()):
+            # Samples without objects may lack these keys, and a whole batch of them must look like any other.
+            fields |= {key: field for key, field in declared.items() if field.kind in INSTANCE_KINDS}
+        valid = to_host(plain(values["instance_valid"])) if fields.pop("instance_valid", None) else None
+        self.indices, self._declared = indices, declared
+        self.columns: list[Column] = []
+        for key, field in fields.items():
+            own = values[key] if key in values else [None] * len(indices)
+            if valid is not None and field.kind in INSTANCE_KINDS and key in values:
+                own = _without_padding(key, to_host(plain(own)), valid)
+            self.columns.append(COLUMNS[field.kind](key, field, own, indices))
+        self.counts = self._count()
+        lead = self._lead().images
+        self.size, self.original_size = lead.size, lead.original_size
+        for column in self.of(InstanceColumn):
+            column.check_canvas(self.original_size)
+
+    def of(self, kind: type[C]) -> list[C]:
+        """Return the columns of a class."""
+        return [column for column in self.columns if isinstance(column, kind)]
+
+    def _count(self) -> np.ndarray | None:
+        counted: list[InstanceColumn | InstanceMasksColumn] = [*self.of(InstanceColumn)]
+        for masks in self.of(InstanceMasksColumn):
+            masks.count(counted[0].counts if counted else None)
+            counted.append(masks)
+        for column in counted[1:]:
+            for row in np.flatnonzero(column.counts != counted[0].counts)[:1]:
+                problem = (
+                    f"it has {column.counts[row]} instance(s), but {counted[0].key!r} has "
+                    f"{counted[0].counts[row]}. Instance fields have one row per object; declare other keys "
+                    "as 'keep' or 'label' in fields."
+                )
+                raise column.located(row, ValueError(problem))
+        return counted[0].counts if counted else None
+
+    def _lead(self) -> PixelColumn:
+        """Return the pixel field that sets the size, once the others are seen to agree."""
+        lead, *others = sorted(self.of(PixelColumn), key=lambda each: PIXEL_KINDS.index(each.field.kind))
+        for other in others:
+            differs = (lead.images.size != other.images.size).any(1)
+            if other.planes:
+                differs &= self.counts != 0
+            for row in np.flatnonzero(differs)[:1].tolist():
+                own, expected = ("x".join(map(str, each.images.size[row])) for each in (other, lead))
+                problem = (
+                    f"it is {own}{other.file(row)}, but {lead.key!r} is {expected}{lead.file(row)}, as "
+                    "height x width. Spatial fields of different sizes are not supported: resize one, check "
+                    "for EXIF rotation, or declare the key as 'keep'."
+                )
+                raise other.located(row, ValueError(problem))
+        return lead
+
+    def start_plan(self) -> PlanState:
+        """Return an empty plan for these samples."""
+        boxes, points = ({c.key: c.flat for c in self.of(kind)} for kind in (BoxesColumn, KeypointsColumn))
+        counts = np.zeros(len(self.size), np.int64) if self.counts is None else self.counts
+        instances = Instances.read(counts, self.original_size, boxes, points)
+        has_targets = any(column.field.kind in TARGET_KINDS for column in self.columns)
+        state = PlanState(self.size, instances, self.indices, has_targets)
+        if (self.size != self.original_size).any():
+            state.forward = matrices.axis_aligned(len(counts), self.size / self.original_size)
+            state.instances = instances.moved(Move(state.mask, state.forward, self.size))
+        return state
+
+    def warnings(self) -> list[str]:
+        """Return a warning for each undeclared value that looks as if it should move with the image."""
+        kinds = {column.field.kind for column in self.columns}
+        found = (c.warning(self.size, kinds) for c in self.of(KeptColumn) if c.key not in self._declared)
+        return [message for message in found if message]
+
+
+def _without_padding(key: str, values: Any, valid: Any) -> Any:
+    """Return an instance field without the rows that `instance_valid` marks as padding."""
+    try:
+        if isinstance(values, list) or isinstance(valid, list):
+            return [value[as_array(kept).astype(bool)] for value, kept in zip(values, valid, strict=True)]
+        kept = as_array(valid).astype(bool)
+        return Ragged(as_array(values)[kept], kept.sum(1))
+    except (IndexError, TypeError) as error:
+        raise ValueError(f"{key!r} needs a row for each entry of 'instance_valid': {error}") from None

@@ -1,0 +1,25 @@
+"""One class per kind of field. It reads, checks, packs, finishes and maps back the values of that kind."""
+
+from tvdata.samples.kinds.base import Column
+from tvdata.samples.kinds.dense import DenseColumn
+from tvdata.samples.kinds.image import ImageColumn
+from tvdata.samples.kinds.instances import BoxesColumn, KeypointsColumn, PerInstanceColumn
+from tvdata.samples.kinds.kept import KeptColumn
+from tvdata.samples.kinds.label import LabelColumn
+from tvdata.samples.kinds.masks import InstanceMasksColumn, MaskColumn
+from tvdata.samples.kinds.pixels import PixelColumn
+
+PIXEL_COLUMNS: dict[str, type[PixelColumn]] = {
+    "image": ImageColumn,
+    "dense": DenseColumn,
+    "mask": MaskColumn,
+    "instance_masks": InstanceMasksColumn,
+}
+COLUMNS: dict[str, type[Column]] = {
+    **PIXEL_COLUMNS,
+    "boxes": BoxesColumn,
+    "keypoints": KeypointsColumn,
+    "per_instance": PerInstanceColumn,
+    "label": LabelColumn,
+    "keep": KeptColumn,
+}

@@ -1,0 +1,101 @@
+"""What the classes of all kinds share."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+import torch
+
+from tvdata.errors import SampleError
+from tvdata.fields import Field, Normalization
+from tvdata.plan.state import PlanState
+
+
+@dataclass(frozen=True)
+class Output:
+    """The form in which a batch is wanted.
+
+    Attributes:
+        add: Puts an array or a tensor into the packed batch, and returns what stands for it there.
+        planar: Whether images come out contiguous, and not channels-last.
+        classes: The length of soft labels, 0 if it is not known, or `None` for a pipeline that cannot mix.
+    """
+
+    add: Callable[[Any], Any]
+    normalize: Normalization
+    planar: bool
+    classes: int | None
+
+
+class WayBack(Protocol):
+    """Leads from one sample of a batch to its source image, whose height and width are `size`."""
+
+    @property
+    def size(self) -> list[int]: ...
+
+    def points(self, points: torch.Tensor) -> torch.Tensor:
+        """Map (..., xy) points."""
+
+    def maps(self, maps: torch.Tensor, outside: int) -> torch.Tensor:
+        """Resample (..., H, W) maps. Whole numbers become `outside` where the batch showed nothing."""
+
+
+class Column:
+    """One key's values in a batch, in any of the forms that `samples.values` lists.
+
+    Attributes:
+        spatial: Whether the values differ between a sample's views.
+    """
+
+    spatial: ClassVar[bool] = True
+
+    def __init__(self, key: str, field: Field, values: Any, indices: np.ndarray) -> None:
+        self.key, self.field, self.values, self.indices = key, field, values, indices
+        self.read()
+
+    def read(self) -> None:
+        """Bring `values` into the kind's own form, and raise if they do not fit it."""
+        raise NotImplementedError
+
+    def pack(self, state: PlanState, output: Output) -> Any:
+        """Return the values after a plan, as a node of the manifest. Pixel kinds are rendered instead."""
+        raise NotImplementedError
+
+    @staticmethod
+    def to_original(value: torch.Tensor, way: WayBack) -> torch.Tensor:
+        """Return a prediction of this kind as it applies to the source image."""
+        return value
+
+    def located(self, row: int, error: Exception) -> Exception:
+        """Return `error` as raised by the sample in `row`."""
+        if isinstance(error, SampleError):
+            error.row = row
+            return error
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        return kind(f"Sample {self.indices[row]}, key {self.key!r}: {error}")
+
+    def refuse(self, wrong: np.ndarray, problem: Callable[[int], str]) -> None:
+        """Raise `problem(row)` for the first sample that is `wrong`, if there is one."""
+        if wrong.any():
+            row = int(wrong.argmax())
+            raise self.located(row, ValueError(problem(row)))
+
+    @contextmanager
+    def reading(self, row: int) -> Iterator[None]:
+        """Have errors raised inside name the sample and the key."""
+        try:
+            yield
+        except (SampleError, TypeError, ValueError) as error:
+            raise self.located(row, error) from error.__cause__
+
+    def map(self, read: Callable[..., Any], *columns: Iterable[Any]) -> list[Any]:
+        """Return `read` of each row of `columns`."""
+        results: list[Any] = []
+        try:
+            for each in zip(*columns, strict=True):
+                results.append(read(*each))
+        except (SampleError, TypeError, ValueError) as error:
+            raise self.located(len(results), error) from error.__cause__
+        return results

@@ -1,0 +1,86 @@
+"""The kind `image`: pixels that are scaled to 0..1, take colour steps and are normalised."""
+
+from typing import Any
+
+import numpy as np
+
+from tvdata.fields import Field, Normalization
+from tvdata.io.files import File, ImageFile
+from tvdata.io.images import Pixels
+from tvdata.plan.lowering import FieldFormat
+from tvdata.plan.state import PlanState
+from tvdata.plan.steps import Opcode
+from tvdata.samples.kinds.pixels import PixelColumn
+
+
+def unit_of(dtype: np.dtype[Any]) -> float:
+    """Return what a stored 1 is worth in an image whose range is its dtype's."""
+    if dtype.kind in "fb":
+        return 1.0
+    if dtype.kind == "u" and dtype.itemsize <= 2:
+        return 1 / float(2 ** (8 * dtype.itemsize) - 1)
+    raise TypeError(
+        f"an image is uint8, uint16 or float, not {dtype}. Convert it, or declare its range in fields, "
+        "as {'kind': 'image', 'max_value': 255}."
+    )
+
+
+def check_range(region: np.ndarray, white: float) -> None:
+    """Raise if values lie far outside 0 to `white`."""
+    low, high = region.min(), region.max()
+    if low < -0.5 * white or high > 2 * white:
+        raise ValueError(
+            f"colour steps clamp to 0..1, but its values run from {low / white:g} to {high / white:g}. "
+            "Declare its range in fields, as {'kind': 'image', 'max_value': 255}, and leave "
+            "normalising to normalize=."
+        )
+
+
+class ImageColumn(PixelColumn):
+    """The only kind whose files may be decoded at a reduced scale, or on the device."""
+
+    @classmethod
+    def pixels(cls, value: Any, field: Field) -> Pixels:
+        if type(value) is np.ndarray and value.dtype.char == "B" and value.shape[2:] == (3,):
+            return value if value.size and not field.layout else super().pixels(value, field)
+        return super().pixels(value, field)
+
+    @staticmethod
+    def _file(source: Any, field: Field) -> File:
+        return ImageFile(source, "RGB" if field.max_value is None else None)
+
+    def value_range(self, states: list[PlanState], dtype: np.dtype[Any]) -> float | None:
+        if dtype.kind != "f" and self.field.max_value is None:
+            return None
+        ops = (op for state in states for s in state.segments for step in s.passes for op in step.ops)
+        clamping = (
+            op for op in ops if op.code < Opcode.NOISE or (op.code == Opcode.NOISE and op.parameters[0, 4])
+        )
+        clamped = any(op.keys is None or self.key in op.keys for op in clamping)
+        return (self.field.max_value or 1) if clamped else None
+
+    def channels(self, states: list[PlanState], stored: np.ndarray) -> tuple[int, np.ndarray]:
+        """Where every view asks for three channels from the start, grey and RGB images can share a batch."""
+        requests = []
+        for state in states:
+            early = [each for each in state.channels if (each.count, each.segment) == (3, 0)]
+            requests += [each for each in early if each.keys is None or self.key in each.keys][:1]
+        if len(requests) < len(states):
+            return super().channels(states, stored)
+        grey = np.zeros(len(stored), bool)
+        for count, row in zip(*np.unique(stored, return_index=True), strict=True):
+            with self.reading(row):
+                grey[stored == count] = min(each.colours(self.key, int(count)) for each in requests) == 1
+        return 3, grey
+
+    def unit(self, dtype: np.dtype[Any]) -> float:
+        return unit_of(dtype) if self.field.max_value is None else 1 / self.field.max_value
+
+    def format(self, channels: int, bounded: np.ndarray, normalize: Normalization) -> FieldFormat:
+        normalize = self.field.normalize or normalize
+        if max(normalize.mean) > 1 and bounded.any():
+            raise ValueError(
+                f"normalize's mean is {normalize.mean}, but {self.key!r} is scaled to 0..1 first. Divide the "
+                "mean and std by its largest value, such as 255, or declare the field with max_value 1."
+            )
+        return FieldFormat(self.key, channels, bounded, normalize=normalize)

@@ -1,0 +1,106 @@
+"""The kind `label`: a sample's class, or its shares of several."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from tvdata.plan.state import PlanState
+from tvdata.samples.kinds.base import Column, Output
+from tvdata.samples.values import as_array, is_on_device, plain, to_host
+
+
+@dataclass(frozen=True)
+class SoftLabel:
+    """A label that is yet to be made of its partners' labels, in their shares."""
+
+    labels: Any
+    partners: Any
+    shares: Any
+    classes: int
+
+    def finish(self, read: Callable[[Any], torch.Tensor]) -> torch.Tensor:
+        parts, shares = read(self.labels)[read(self.partners)], read(self.shares)
+        if parts.ndim == 2:
+            parts = parts[..., None] == torch.arange(self.classes, device=parts.device)
+        return (parts * shares[..., None]).sum(1)
+
+
+def _label(value: Any) -> Any:
+    if value is None:
+        raise ValueError("the label is missing, but other samples of the batch have one.")
+    array = as_array(value)
+    if (
+        array.dtype.kind not in "buif"
+        or array.ndim > 1
+        or (array.ndim == 0 and not float(array).is_integer())
+    ):
+        given = f"shape {array.shape}" if array.ndim else repr(value)
+        raise TypeError(
+            f"a label is a class index or a (classes,) vector, not {given}. Declare the key's real kind in "
+            "fields, such as 'mask', or 'keep' to leave it alone."
+        )
+    return array if array.ndim else int(array)
+
+
+def _are_labels(stack: np.ndarray) -> bool:
+    if stack.dtype.kind == "f" and stack.ndim == 1:
+        return bool((np.isfinite(stack) & (stack == np.rint(stack))).all())
+    return stack.dtype.kind in "buif" and stack.ndim <= 2
+
+
+class LabelColumn(Column):
+    """Its `values` become (B,) int64 class indices, or (B, classes) float32 vectors."""
+
+    spatial = False
+
+    def read(self) -> None:
+        values = plain(self.values)
+        if isinstance(values, list) and set(map(type, values)) == {int}:
+            values = np.array(values, np.int64)
+        elif isinstance(values, list) and all(map(is_on_device, values)):
+            whole = {(value.shape, value.device) for value in values}
+            # Fractions in place of class indices can be refused only on the host.
+            if len(whole) == 1 and not any(value.ndim == 0 and value.is_floating_point() for value in values):
+                values = torch.stack(values)
+        if is_on_device(values) and values.ndim <= 2:
+            self.values = values.detach().to(torch.int64 if values.ndim == 1 else torch.float32)
+            return
+        values = to_host(values)
+        if isinstance(values, list) or not _are_labels(stack := as_array(values)):
+            stack = self._stacked(self.map(_label, values))
+        self.values = stack.astype(np.int64 if stack.ndim == 1 else np.float32, copy=False)
+
+    def _stacked(self, labels: list[Any]) -> np.ndarray:
+        shapes = [getattr(label, "shape", ()) for label in labels]
+        self.refuse(
+            np.array([shape != shapes[0] for shape in shapes]),
+            lambda row: (
+                f"the label has shape {shapes[row]}, but {shapes[0]} in sample {self.indices[0]}. "
+                "Give all samples an index, or all a vector."
+            ),
+        )
+        return np.array(labels, np.float32 if shapes[0] else np.int64)
+
+    def pack(self, state: PlanState, output: Output) -> Any:
+        labels, classes = self.values, output.classes
+        if classes is None:
+            return output.add(labels)
+        if labels.ndim == 2:
+            classes = labels.shape[1]
+        elif not classes:
+            raise ValueError(
+                f"Mixing turns {self.key!r} into (B, classes) vectors, but the number of classes is not "
+                "known. Give the mixing transform num_classes=."
+            )
+        elif isinstance(labels, np.ndarray):
+            self.refuse(
+                (labels < 0) | (labels >= classes),
+                lambda row: (
+                    f"{labels[row]} is not one of {classes} classes counted from 0. Check num_classes."
+                ),
+            )
+        labels, partners, shares = map(output.add, (labels, state.partners, state.shares.astype(np.float32)))
+        return SoftLabel(labels, partners, shares, classes)

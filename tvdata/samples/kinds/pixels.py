@@ -1,0 +1,227 @@
+"""What the kinds with pixels share: seeing their values as HWC images, without copying them."""
+
+import os
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from PIL import Image
+
+from tvdata.fields import Field, Normalization, is_other_layout
+from tvdata.io.file_list import FileList
+from tvdata.io.files import ENCODED, File, ImageFile
+from tvdata.io.images import ImageList, Images, ImageViews, Pixels, StoredPixels
+from tvdata.io.lazy import LazyPixels
+from tvdata.io.pil import pil_pixels
+from tvdata.plan.lowering import FieldFormat
+from tvdata.plan.state import PlanState
+from tvdata.plan.steps import Kernel
+from tvdata.samples import views
+from tvdata.samples.kinds.base import Column
+from tvdata.samples.values import Rows, as_array, is_on_device, plain, to_host
+
+READABLE = (np.dtype(np.uint8), np.dtype(np.uint16), np.dtype(np.float32))  # By the kernels.
+
+
+def numeric(value: Any, expected: str) -> np.ndarray:
+    if value is None:
+        raise ValueError("the value is missing, but other samples of the batch have it.")
+    array = as_array(value)
+    if array.dtype.kind not in "buif":
+        raise TypeError(f"expected {expected}, not {type(value).__name__}.")
+    return array
+
+
+def readable(array: np.ndarray) -> np.ndarray:
+    """Return `array` in a dtype that the kernels read."""
+    if array.dtype == bool:
+        raw = array.view(np.uint8)  # Pillow's bilevel images store true as 255.
+        return raw if raw.max(initial=0) <= 1 else np.minimum(raw, 1)
+    return array if array.dtype in READABLE and array.flags.aligned else array.astype(np.float32)
+
+
+def laid_out(flat: torch.Tensor, shape: tuple[int, ...], planar: bool) -> torch.Tensor:
+    """Return rendered values as (B, C, H, W)."""
+    _, depth, height, width = shape
+    inner = (height * width, width, 1) if planar else (1, width * depth, depth)
+    return flat.as_strided(shape, (depth * height * width, *inner))
+
+
+class PixelColumn(Column):
+    """A field that the kernels render. Its sizes are known before any of its files is decoded.
+
+    Attributes:
+        images: Its values.
+        dtype: Of the result, or `None` for that of images.
+        planes: Whether each channel is an instance, and is rendered as an image of its own.
+        planar: Whether the result is contiguous in any memory format.
+        as_stored: The dtypes in which the kernels take its values unchecked.
+    """
+
+    dtype: ClassVar[torch.dtype | None] = None
+    planes: ClassVar[bool] = False
+    planar: ClassVar[bool] = False
+    as_stored: ClassVar[tuple[np.dtype[Any], ...]] = READABLE
+    _expected: ClassVar[str] = "a PIL image, an array, a tensor or a file path"
+
+    # Reading.
+
+    def read(self) -> None:
+        values, field = self.values, self.field
+        plainly = isinstance(values, ImageViews) or (field.layout is None and field.max_value is None)
+        if isinstance(values, Images) and values.planes == self.planes and plainly:
+            self.images: Images = values
+        elif _is_stack(stack := values.array if isinstance(values, Rows) else values):
+            arrange = partial(self._arranged, field=field, is_array=isinstance(stack, np.ndarray))
+            with self.reading(0):
+                self.images = views.of_stack(values, arrange, stays=not self.needs_host)
+        else:
+            values = list(plain(values))
+            self.images = self._on_device(values) or self._on_host(to_host(values))
+
+    @classmethod
+    def pixels(cls, value: Any, field: Field) -> Pixels:
+        """Return one sample's value as an HWC array, or as a file that is yet to be decoded."""
+        if isinstance(value, (str, os.PathLike, *ENCODED)):
+            value = cls._file(value, field)
+        if isinstance(value, LazyPixels):
+            return _as_declared(value, field) if isinstance(value, ImageFile) else value
+        if isinstance(value, Image.Image):
+            array = cls._of_pillow(value)
+        else:
+            array = cls._arranged(numeric(value, cls._expected), field, isinstance(value, np.ndarray | list))
+        if not array.size:
+            raise ValueError(f"the image is empty: its shape is {array.shape}.")
+        return array
+
+    @staticmethod
+    def _file(source: Any, field: Field) -> File:
+        return ImageFile(source, None)
+
+    @staticmethod
+    def _of_pillow(image: Image.Image) -> np.ndarray:
+        return pil_pixels(image)
+
+    @staticmethod
+    def _arranged(values: Any, field: Field, is_array: bool) -> Any:
+        """Return an HWC view of one array or tensor. Refuse one that is plainly in the other layout."""
+        shape = tuple(values.shape)
+        if len(shape) == 2:
+            return values[..., None]
+        if len(shape) != 3:
+            raise ValueError(
+                f"expected an image of 2 or 3 dimensions, not shape {shape}. Video clips and volumes are "
+                "not supported; give each frame its own key, or stack them as channels."
+            )
+        channels, other = (shape[2], shape[0]) if is_array else (shape[0], shape[2])
+        if not field.layout and is_other_layout(channels, shape[1], other):
+            kind, usual, given = ("An array", "HWC", "chw") if is_array else ("A tensor", "CHW", "hwc")
+            raise ValueError(
+                f"{kind} is read as {usual}, which gives shape {shape} {channels} channels. Declare its "
+                f"layout in fields, as {{'kind': {field.kind!r}, 'layout': {given!r}}}."
+            )
+        first = field.layout == "chw" if field.layout else not is_array
+        return values.swapaxes(0, 1).swapaxes(1, 2) if first else values
+
+    def _on_host(self, values: list[Any]) -> Images:
+        items = self.map(self.pixels, values, [self.field] * len(values))
+        types = set(map(type, items))
+        if types == {ImageFile} and len(ways := {(file.mode, file._layout) for file in items}) == 1:
+            ((mode, layout),) = ways
+            if layout is None:
+                return FileList.of_images([file.source for file in items], mode)
+        elif types == {np.ndarray} and {(a.dtype, a.flags.aligned) for a in items} == {
+            (items[0].dtype, True)
+        }:
+            return ImageViews.of(items)
+        elif types == {StoredPixels} and (stored := StoredPixels.together(items)):
+            return stored
+        return ImageList(items, self.planes)
+
+    def _on_device(self, values: list[Any]) -> ImageViews | None:
+        """Return the images where they are, if they are alike and can stay on their device."""
+        if self.needs_host or not all(is_on_device(value) and value.numel() for value in values):
+            return None
+        if len({(value.device, value.dtype) for value in values}) > 1:
+            return None
+        return views.of_device_tensors(
+            self.map(lambda v: self._arranged(v.detach(), self.field, False), values)
+        )
+
+    def file(self, row: int) -> str:
+        """Return a sample's file in brackets, if it has one, for a message."""
+        if isinstance(self.images, ImageViews) or not isinstance(pixels := self.images[row], LazyPixels):
+            return ""
+        return f" ({pixels})"
+
+    # Packing.
+
+    @property
+    def kernel(self) -> Kernel | None:
+        """The interpolation that replaces the steps' own."""
+        return None
+
+    @property
+    def needs_host(self) -> bool:
+        """Whether `prepare` has to see the values, whatever their dtype."""
+        return False
+
+    @property
+    def follows_each_view(self) -> bool:
+        """Whether `prepare` gives each view other values."""
+        return False
+
+    def check_plans(self, states: list[PlanState]) -> None:
+        """Raise if the field cannot follow the plans of these views."""
+
+    def value_range(self, states: list[PlanState], dtype: np.dtype[Any]) -> float | None:
+        """Return the value that stands for white, if regions of `dtype` must be checked against it."""
+        return None
+
+    def channels(self, states: list[PlanState], stored: np.ndarray) -> tuple[int, np.ndarray]:
+        """Return how many channels are rendered, and which images show one `stored` channel in all."""
+        self.refuse(
+            stored != stored[0],
+            lambda row: (
+                f"it has {stored[row]} channel(s), but {stored[0]} in sample {self.indices[0]}. "
+                "Start the transforms with RGB()."
+            ),
+        )
+        return int(stored[0]), np.zeros(len(stored), bool)
+
+    def prepare(self, region: np.ndarray, corner: np.ndarray, forward: np.ndarray) -> np.ndarray:
+        """Return an HWC region in a dtype that kernels read. It starts at `corner` and moves by `forward`."""
+        return readable(region)
+
+    def unit(self, dtype: np.dtype[Any]) -> float:
+        """Return what a stored 1 is worth."""
+        return 1.0
+
+    def format(self, channels: int, bounded: np.ndarray, normalize: Normalization) -> FieldFormat:
+        """Return how the field is rendered."""
+        raise NotImplementedError
+
+    # Finishing.
+
+    @staticmethod
+    def finish(flat: torch.Tensor, shape: tuple[int, ...], field: Field, planar: bool) -> torch.Tensor:
+        """Return the batch's tensor, given what the kernels wrote."""
+        return laid_out(flat, shape, planar)
+
+
+def _is_stack(values: Any) -> bool:
+    """Tell whether `values` is an array or tensor of numbers that can hold an image in each row."""
+    if isinstance(values, np.ndarray) and values.dtype.kind not in "buif":
+        return False
+    return isinstance(values, np.ndarray | torch.Tensor) and values.ndim > 2 and 0 not in values.shape
+
+
+def _as_declared(file: ImageFile, field: Field) -> ImageFile:
+    """Return a file that is read in the field's layout, and refuse one that cannot reach its `max_value`."""
+    if file.mode is not None and (field.max_value or 0) > 255:
+        raise ValueError(
+            f"max_value is {field.max_value:g}, but the source reduces '{file}' to 8 bits. Give the source "
+            "mode=None."
+        )
+    return file._with_layout(field.layout) if field.layout else file

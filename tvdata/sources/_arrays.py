@@ -1,0 +1,93 @@
+"""A dataset that lies in arrays."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+import torch
+
+from tvdata.arguments import flag, is_sequence
+from tvdata.io.images import Images
+from tvdata.samples.values import Rows, as_array
+from tvdata.sources._base import class_names
+from tvdata.sources._columnar import ColumnSource
+
+
+class Arrays(ColumnSource):
+    """Arrays, tensors or memory maps whose first axis counts the samples. They are not copied.
+
+    A row has the layout of a single sample, so images are (N, H, W, C) as an array and (N, C, H, W) as a
+    tensor.
+
+    Args:
+        arrays: One for each key of a sample, as in `{"image": x, "label": y}`. Labels and text may be lists.
+        classes: The names of ids 0, 1, 2 and so on.
+        on_device: Whether the pixels are copied to the training device once. Batches then carry only plans.
+
+    Raises:
+        ValueError: If the arrays differ in length, or a label has no name in `classes`.
+    """
+
+    def __init__(
+        self, arrays: Mapping[str, Any], *, classes: Iterable[str] | None = None, on_device: bool = False
+    ) -> None:
+        if not isinstance(arrays, Mapping) or not arrays:
+            raise TypeError(
+                f"Arrays takes a mapping of keys to arrays, as in {{'image': x, 'label': y}}, not "
+                f"{'an empty one' if isinstance(arrays, Mapping) else type(arrays).__name__}."
+            )
+        self._arrays = {key: _checked(key, values) for key, values in arrays.items()}
+        lengths = {key: len(values) for key, values in self._arrays.items()}
+        if len(set(lengths.values())) > 1:
+            raise ValueError(f"The arrays differ in length: {lengths}. Give each one row per sample.")
+        self._resident = uuid4() if flag("on_device", on_device) else None
+        self.fields = {}
+        self.classes = None if classes is None else class_names(classes)
+        if "label" in self._arrays and self._arrays["label"].ndim == 1:
+            self._arrays["label"] = label = as_array(self._arrays["label"])
+            self.labels = label.astype(np.int64, copy=False) if label.dtype.kind in "iu" else None
+        if (
+            self.labels is not None
+            and self.classes is not None
+            and self.labels.max(initial=0) >= len(self.classes)
+        ):
+            raise ValueError(
+                f"'label' holds {self.labels.max()}, but classes= names only {len(self.classes)} classes. "
+                "Name every id, counting from 0."
+            )
+
+    def __len__(self) -> int:
+        return len(next(iter(self._arrays.values())))
+
+    def _describe(self, indices: np.ndarray, files: dict[str, Images]) -> dict[str, Any]:
+        return {
+            key: Rows(values, indices, self._resident and (self._resident, key))
+            for key, values in self._arrays.items()
+        }
+
+    def _relabel(self, new_ids: np.ndarray) -> None:
+        if (new_ids == np.arange(len(new_ids))).all():
+            return
+        if self.labels is None or {"labels", "mask"} & self._arrays.keys():
+            raise ValueError(
+                f"Only class indices under 'label' can be renumbered in {self!r}. Give every split the "
+                "same classes=."
+            )
+        self.labels = np.where(self.labels < 0, self.labels, new_ids[self.labels.clip(0)])
+        self._arrays = self._arrays | {"label": self.labels}
+
+
+def _checked(key: str, values: Any) -> Any:
+    if isinstance(values, torch.Tensor) and values.ndim:
+        values = values.detach().as_subclass(torch.Tensor)
+        return values if values.ndim > 2 else values.cpu()  # Only pixels can be used where a device has them.
+    if not is_sequence(values):
+        raise TypeError(
+            f"{key!r} must be an array, a tensor, a memory map or a list with a row per sample, not "
+            f"{type(values).__name__}. Convert it with numpy.asarray, or write a Source that reads it."
+        )
+    if isinstance(values, np.ndarray):
+        return np.asarray(values)
+    numbers = all(isinstance(value, int | float | np.number) for value in values)
+    return np.array(values) if numbers else np.fromiter(values, object, len(values))
