@@ -2,11 +2,31 @@
 
 from typing import Any
 
+from numpy.lib.format import open_memmap
+
 from tvdata import sources
 from tvdata.errors import one_of
+from tvdata.sources._files import existing_file
 
 
 def source(name: str, needs: str, **arguments: Any) -> Any:
     """Return the source called `name`, or no split at all while its argument `needs` is not set."""
     build = getattr(sources, one_of("name", name, sources.__all__))
     return None if arguments[needs] is None else build(**arguments)
+
+
+def arrays(images: str | None, labels: str | None = None, **options: Any) -> sources.Arrays | None:
+    """Return the `Arrays` of memory-mapped `.npy` files, or `None` if `images` is not set."""
+    if images is None:
+        return None
+    files = {"image": ("images", images)} | ({} if labels is None else {"label": ("labels", labels)})
+    return sources.Arrays({key: _mapped(*given) for key, given in files.items()}, **options)
+
+
+def _mapped(argument: str, file: str) -> Any:
+    try:
+        return open_memmap(existing_file(argument, file), "r")
+    except ValueError as error:
+        raise ValueError(
+            f"{argument}='{file}' is not a .npy file of numbers ({error}). Save it with numpy.save."
+        ) from None
