@@ -6,6 +6,7 @@ PYTHON := .venv/bin/python
 ifeq ($(origin PYTHON),file)
 RUNTIME := .venv/runtime.stamp
 DEV := .venv/dev.stamp
+BENCH := .venv/bench.stamp
 endif
 
 .PHONY: demo test lint bench gpu-check
@@ -22,7 +23,7 @@ lint: $(DEV)
 	$(PYTHON) -m mypy
 	$(PYTHON) -c "from importlinter.cli import lint_imports_command as lint; lint()" --no-cache --no-logo
 
-bench: $(DEV)
+bench: $(BENCH)
 	$(PYTHON) -m benchmarks
 
 gpu-check: $(DEV)
@@ -41,3 +42,7 @@ gpu-check: $(DEV)
 .venv/dev.stamp: pyproject.toml | .venv/bin/pip
 	.venv/bin/python -m pip install -e '.[dev]'
 	touch $@ .venv/runtime.stamp
+
+.venv/bench.stamp: pyproject.toml | .venv/bin/pip
+	.venv/bin/python -m pip install -e '.[dev,bench]'
+	touch $@ .venv/dev.stamp .venv/runtime.stamp

@@ -14,9 +14,10 @@ _OURS, _OTHERS = "#1f6fb4", "#b4b8bd"
 
 def draw(results: Sequence[Result], file: Path) -> None:
     """Draw a panel for each result that has a target against a peer, or for all if none has."""
-    shown = [each for each in results if any(verdict.against for verdict in each.verdicts)] or results
-    rows = -(-len(shown) // _COLUMNS)
-    figure = Figure(figsize=(6 * _COLUMNS, 0.3 + 1.9 * rows), layout="constrained")
+    measured = [each for each in results if each.seconds]
+    shown = [each for each in measured if any(verdict.against for verdict in each.verdicts)] or measured
+    rows, bars = -(-len(shown) // _COLUMNS), max(len(each.seconds) for each in shown)
+    figure = Figure(figsize=(7 * _COLUMNS, 0.3 + (0.7 + 0.2 * bars) * rows), layout="constrained")
     figure.suptitle("Median time, with quartiles. Shorter is better; each panel has its own scale.", size=10)
     for number, result in enumerate(shown, 1):
         axes = figure.add_subplot(rows, _COLUMNS, number)

@@ -4,6 +4,7 @@ import argparse
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from benchmarks import report
@@ -27,7 +28,12 @@ def _parse() -> argparse.Namespace:
     add("--device", choices=SUITES, default="cpu")
     add("--only", nargs="+", metavar="NAME", help=f"run these suites, and keep the file's others ({names})")
     add("--quick", action="store_true", help="small batches and few rounds, as a trial")
-    add("--json", type=Path, metavar="FILE", help="for every timing (default: outputs/bench-DEVICE.json)")
+    add(
+        "--json",
+        type=Path,
+        metavar="FILE",
+        help="for every timing, with the tables beside it as .md (default: outputs/bench-DEVICE.json)",
+    )
     add("--publish", action="store_true", help="rewrite the figures and the chart of docs/performance.md")
     add("--from", dest="saved", nargs="+", type=Path, metavar="FILE", help="take saved runs, time nothing")
     options = parser.parse_args()
@@ -41,6 +47,8 @@ def _parse() -> argparse.Namespace:
         parser.error(f"There is no suite '{unknown[0]}' on {options.device}. The suites are, {names}.")
     if options.json and (options.json.is_dir() or not options.json.parent.is_dir()):
         parser.error(f"--json must name a file in a folder that exists, not '{options.json}'.")
+    if options.json and options.json.suffix == ".md":
+        parser.error(f"The tables would overwrite the timings in '{options.json}'. Name a .json file.")
     return options
 
 
@@ -50,6 +58,9 @@ def _run(options: argparse.Namespace) -> Record:
         import cv2
 
         cv2.setNumThreads(1)
+    # Once glibc has freed a block this large, it keeps smaller ones for reuse, as in any long-running
+    # process. A contender's page faults then do not depend on which suites ran before it.
+    np.empty(31 << 20, np.uint8)
     device, suites = torch.device(options.device), SUITES[options.device]
     count = 8 if options.quick else 256 if device.type == "cuda" else 64
     rounds, seconds = (3, 0.0) if options.quick else (_ROUNDS, _SECONDS_A_TURN)
@@ -59,6 +70,7 @@ def _run(options: argparse.Namespace) -> Record:
         raise SystemExit(str(error)) from None
     record = Record(report.environment(device) | {"Input": work.origin, "Batch size": count}, options.quick)
     file = options.json or Path("outputs", f"bench-{device}{'-quick' if options.quick else ''}.json")
+    tables = file.with_suffix(".md")
     file.parent.mkdir(exist_ok=True)
     if options.only and file.exists():
         record.take_over(file)
@@ -71,9 +83,8 @@ def _run(options: argparse.Namespace) -> Record:
         done = record.suites | {name: results}
         record.suites = {each: done[each] for each in suites if each in done}
         record.save(file)
-    print(report.targets(record.results), f"The timings are in '{file}'.", sep="\n\n")
-    if not options.json:
-        file.with_suffix(".md").write_text(figures(record) + "\n", encoding="utf-8")
+        tables.write_text(figures(record) + "\n", encoding="utf-8")
+    print(report.targets(record.results), f"The timings are in '{file}' and '{tables}'.", sep="\n\n")
     return record
 
 

@@ -12,7 +12,7 @@ from PIL import Image
 import tvdata
 from benchmarks.contenders import torchvision_ending, tvdata_name
 from benchmarks.harness import Case, Run, Section, wall_clock
-from benchmarks.loading import last
+from benchmarks.loaders import last
 from benchmarks.recipes import BILINEAR
 from benchmarks.workload import Workload
 from tvdata import transforms as T
@@ -21,9 +21,9 @@ SECTION = Section(
     "Single operations",
     "tvdata always puts out a stacked float32 batch. *Bare* is torchvision's operation alone, on one image "
     "after another, in the input's dtype and with nothing kept, so it does less. *Same work* also converts "
-    "to float32 and stacks. Tensors are given in the faster of the channels-last and contiguous layouts. The "
-    "ImageNet pipeline is crop, flip, TrivialAugmentWide, normalisation and erasing, and ends in float32 "
-    "even when bare.",
+    "to float32 and stacks, and *tuned* does that work into a batch that it uses again. Tensors are given in "
+    "the faster of the channels-last and contiguous layouts. The ImageNet pipeline is crop, flip, "
+    "TrivialAugmentWide, normalisation and erasing, and ends in float32 even when bare.",
 )
 
 
@@ -60,19 +60,28 @@ def _tvdata(operation: Operation, images: list[np.ndarray]) -> Run:
     return lambda: pipeline(samples)["image"]
 
 
-def _torchvision(operation: Operation, images: list[np.ndarray], *, pil: bool, bare: bool) -> Run:
+def _torchvision(operation: Operation, images: list[np.ndarray], *, pil: bool, form: str) -> Run:
     from torchvision.transforms import v2
 
     steps = operation.steps(v2, operation.size)
     if operation.erasing:
         steps += [*torchvision_ending(pil), v2.RandomErasing(p=operation.erasing)]
-    elif not bare:
+    elif form != "bare":
         steps += torchvision_ending(pil, normalize=False)
     transform = v2.Compose(steps) if len(steps) > 1 else steps[0]
 
+    shape = (len(images), 3, operation.size, operation.size)
+    reused = [torch.empty(shape), torch.empty(shape, memory_format=torch.channels_last)]
+
     def run(inputs: list[Any]) -> Any:
         done = map(transform, inputs)
-        return last(done) if bare else torch.stack(list(done))
+        if form != "tuned":
+            return last(done) if form == "bare" else torch.stack(list(done))
+        for index, image in enumerate(done):
+            if index == 0:
+                batch = reused[image.stride(0) == 1]  # The layout that the images come in.
+            batch[index].copy_(image)
+        return batch
 
     def trial(inputs: list[Any]) -> float:
         torch.manual_seed(0)  # Both layouts get the same draws.
@@ -90,9 +99,9 @@ def single(operation: Operation, work: Workload) -> Iterator[Case]:
     for dtype, paths in (("uint8", ("PIL", "tensor")), ("float32", ("tensor",))):
         images = squares if dtype == "uint8" else [square / np.float32(255) for square in squares]
         contenders = {tvdata_name(work.device): partial(_tvdata, operation, images)}
-        for form in ("same work", "bare"):
+        for form in ("same work", "tuned", "bare"):
             for path in paths:
-                peer = partial(_torchvision, operation, images, pil=path == "PIL", bare=form == "bare")
+                peer = partial(_torchvision, operation, images, pil=path == "PIL", form=form)
                 contenders[f"torchvision, {path}, {form}"] = peer
         yield Case(f"{operation.title}, {dtype}", contenders, len(images), section=SECTION)
 

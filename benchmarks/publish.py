@@ -11,8 +11,8 @@ PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 _START, _END = "<!-- figures -->", "<!-- /figures -->"
 _CHART = "images/performance.png"
 _KEY = (
-    "A cell gives the median, then ± half the distance between the quartiles. In brackets is its time as a "
-    "multiple of the first column's, in bold where it is the faster of the two."
+    "A cell gives the median, then ± half the distance between the quartiles if it had several rounds. In "
+    "brackets is its time as a multiple of the first column's, in bold where it is the faster of the two."
 )
 
 
@@ -20,9 +20,12 @@ def _cell(result: Result, name: str) -> str:
     if name not in result.seconds:
         return ""
     median, (low, high) = result.medians[name], result.quartiles(name)
-    first = next(iter(result.seconds))
-    value, relative = result.unit[0] * median, median / result.medians[first]
-    text = f"{report.rounded(value)} ±{(high - low) / 2 / median:.0%}"
+    first, text = next(iter(result.seconds)), report.rounded(result.unit[0] * median)
+    if result.counts:
+        return text
+    if len(result.seconds[name]) > 1:
+        text += f" ±{(high - low) / 2 / median:.0%}"
+    relative = median / result.medians[first]
     if name == first:
         return text
     return f"{text} (**{relative:.2f}x**)" if relative < 1 else f"{text} ({relative:.2f}x)"
@@ -56,5 +59,5 @@ def publish(records: Sequence[Record], page: Path = PAGE) -> None:
     if not end:
         raise SystemExit(f"'{page}' needs the lines {_START} and {_END}, in this order, around its figures.")
     draw([result for record in records for result in record.results], page.parent / _CHART)
-    parts = [start, f"![Time an image, for tvdata and its peers]({_CHART})", *map(figures, records), end]
+    parts = [start, f"![Time per image, for tvdata and its peers]({_CHART})", *map(figures, records), end]
     page.write_text(before + "\n\n".join(parts) + after, encoding="utf-8")

@@ -13,8 +13,9 @@ import torch
 from benchmarks.harness import Result
 
 _PACKAGES = (
-    "tvdata-lightning torch numpy numba triton pillow simplejpeg torchcodec torchvision kornia "
-    "albumentations opencv-python-headless opencv-python"
+    "tvdata-lightning torch lightning numpy numba triton pillow simplejpeg torchcodec torchvision kornia "
+    "albumentations opencv-python-headless opencv-python nvidia-dali-cuda130 nvidia-dali-cuda120 turboloader "
+    "py-spy"
 )
 
 
@@ -62,16 +63,21 @@ def notes(result: Result) -> list[str]:
 def targets(results: Iterable[Result]) -> str:
     """Return the table of the results' targets, or nothing if they have none."""
     rows = [
-        [result.title, each.against, each.wanted, each.measured, each.outcome.replace("missed", "**missed**")]
+        [
+            f"{result.title} ({each.of})" if each.of else result.title,
+            each.against,
+            each.wanted,
+            each.measured,
+            each.outcome.replace("missed", "**missed**"),
+        ]
         for result in results
         for each in result.verdicts
     ]
     return markdown(["Work", "Against", "Target", "Measured", "Outcome"], rows, words=2) if rows else ""
 
 
-def table(result: Result) -> str:
-    """Return a case's table: medians and quartiles over the rounds, and times as multiples of the first."""
-    rates = ["µs an image", "Images/s"] if result.images else []
+def _times(result: Result) -> str:
+    rates = ["µs per image", "Images/s"] if result.images else []
     header = ["", "Median, ms", "Quartiles, ms", *rates, "Relative time", "Rounds"]
     rows, medians = [], result.medians
     for name, median in medians.items():
@@ -79,5 +85,16 @@ def table(result: Result) -> str:
         rates = [f"{1e6 * median / result.images:,.1f}", f"{result.images / median:,.0f}"] if rates else []
         relative = median / next(iter(medians.values()))
         times = [f"{1000 * median:,.3f}", f"{low:,.3f} to {high:,.3f}"]
-        rows.append([name, *times, *rates, f"{relative:.2f}x", str(len(result.seconds[name]))])
-    return "\n\n".join([f"## {result.title}", markdown(header, rows), *notes(result)]) + "\n"
+        busy = [f"{result.busy[name]:.2f}"] if result.busy else []
+        rows.append([name, *times, *rates, f"{relative:.2f}x", str(len(result.seconds[name])), *busy])
+    return markdown([*header, "CPU / wall time"] if result.busy else header, rows)
+
+
+def _counts(result: Result) -> str:
+    return markdown(["", result.counts], [[name, rounded(count)] for name, count in result.medians.items()])
+
+
+def table(result: Result) -> str:
+    """Return a case's table: medians and quartiles over the rounds, and times as multiples of the first."""
+    figures = _counts(result) if result.counts else _times(result)
+    return "\n\n".join([f"## {result.title}", figures, *notes(result)]) + "\n"

@@ -6,22 +6,33 @@ from functools import partial
 from typing import Any
 
 from benchmarks import gpu, loading
+from benchmarks.calls import calls
 from benchmarks.contenders import everyone, tvdata_batch, tvdata_name, tvdata_rendering
 from benchmarks.frames import frames
-from benchmarks.harness import Case, Section, cuda_events, self_timed
+from benchmarks.gil import gil
+from benchmarks.harness import Case, Section, cuda_events
+from benchmarks.mosaic import mosaic
 from benchmarks.operations import operations
 from benchmarks.recipes import RECIPES, Recipe
-from benchmarks.startup import in_fresh_process
+from benchmarks.small import small
+from benchmarks.startup import startup
+from benchmarks.training import training
 from benchmarks.workload import Workload
 
 Suite = Callable[[Workload], Iterator[Case]]
 
 _PIPELINES = Section(
     "Decoded photos to a normalised batch",
-    "Masks and boxes are generated. A cell is empty where the library lacks a step. Kornia's RandAugment "
-    "has its own list of operations, and picks from it once a batch, not once a sample.",
+    "Masks and boxes are generated. A cell is empty where the library lacks a step. On the CPU, a *tuned* "
+    "peer runs its own transforms, normalisation included, into a batch that it uses again. Kornia's "
+    "RandAugment has its own list of operations, and picks from it once per batch, not once per sample. "
+    "Tuned, Kornia takes four images at a time, and picks that often.",
 )
-_RENDERING = Section("Rendering alone", "The packed batch is on the device already. Timed by CUDA events.")
+_RENDERING = Section(
+    "Rendering alone",
+    "The packed batch is on the device already. The kernels are queued while the device sleeps, and timed by "
+    "CUDA events, so Python's time is not counted.",
+)
 
 
 def pipeline(recipe: Recipe, work: Workload) -> Iterator[Case]:
@@ -29,7 +40,8 @@ def pipeline(recipe: Recipe, work: Workload) -> Iterator[Case]:
     work = replace(work, size=recipe.size, targets=recipe.targets)
     title, count = f"{recipe.title}, {work.size} px", len(work.photos)
     on_cpu = work.device.type == "cpu"
-    yield Case(title, everyone(recipe, work), count, section=_PIPELINES, goals=recipe.goals if on_cpu else ())
+    contenders = everyone(recipe, work, on_host=on_cpu)
+    yield Case(title, contenders, count, section=_PIPELINES, goals=recipe.goals if on_cpu else ())
     if not on_cpu:
         rendering = {tvdata_name(work.device): partial(tvdata_rendering, recipe.tvdata, work)}
         goals = recipe.rendering_goals
@@ -65,32 +77,34 @@ def layouts(work: Workload) -> Iterator[Case]:
     yield Case(title, contenders, len(work.photos), remark=_layout_spread, section=section)
 
 
-def startup(work: Workload) -> Iterator[Case]:
-    """Time a second start. The warm-up is the first, and leaves the compiled kernels on disk."""
-    contenders = {tvdata_name(work.device): lambda: partial(in_fresh_process, work.device)}
-    section = Section("Second start", "The compiled kernels are on disk already.")
-    yield Case("Extra time of a fresh process's first batch", contenders, clock=self_timed, section=section)
-
-
 _RECIPES = {name: partial(pipeline, recipe) for name, recipe in RECIPES.items()}
 
 SUITES: dict[str, dict[str, Suite]] = {
     "cpu": {
+        "files": loading.files,
+        "cores": loading.cores,
         **_RECIPES,
         "stacked": partial(stacked, RECIPES["basic"]),
+        "mosaic": mosaic,
+        "small": small,
         "operations": operations,
         "jpeg": loading.jpeg,
+        "gil": gil,
         "cache": loading.cache,
+        "calls": calls,
         "threads": loading.threads,
+        "first-batch": loading.first_batch,
         "frames": frames,
         "layouts": layouts,
         "startup": startup,
     },
+    # The suites with targets come first, so that a run that is cut short has saved them.
     "cuda": {
-        **_RECIPES,
+        "basic": _RECIPES["basic"],
+        "training": training,
         "on-device": gpu.on_device,
+        **_RECIPES,
         "decoding": gpu.decoding,
-        "training": gpu.training,
         "layouts": layouts,
         "startup": startup,
     },
