@@ -13,24 +13,24 @@ from pathlib import Path
 import torch
 
 from benchmarks.goals import Goal
-from benchmarks.harness import Case, Run, Section, Unavailable, self_timed, wall_clock
+from benchmarks.harness import Case, Run, Section, Unavailable, self_timed
 from benchmarks.loaders import bare_decoding, data_module, last
 from benchmarks.workload import Workload
 
 _SAMPLES_PER_SECOND = 500
-_LOADING_SECONDS, _HOLDING_SECONDS = 15, 2
+_LOADING_SECONDS, _HOLDING_SECONDS = 10, 2
 _SECTION = Section(
     "Time under the GIL",
     f"One loader thread packs batches from JPEG files for {_LOADING_SECONDS} s, in epochs after the first, "
     "while `py-spy --gil` samples the process. A loop that holds the GIL for a known time in the same "
-    "process gives the time that one sample stands for.",
+    "process gives the time that one sample stands for. Both columns are CPU time.",
 )
 
 
 def _hold_the_gil() -> None:
     end = time.thread_time() + _HOLDING_SECONDS / 2
     while time.thread_time() < end:
-        pass
+        sum(range(20_000))
 
 
 def _load_epochs(loader: Iterable[object]) -> int:
@@ -69,7 +69,8 @@ def _per_epoch(work: Workload, folder: Path) -> Run:
     if spy is None:
         raise Unavailable("py-spy is not installed")
     profile, epochs = folder.with_name("profile"), folder.with_name("epochs")
-    options = f"record --gil --idle --nolineno --format raw --rate {_SAMPLES_PER_SECOND} --output".split()
+    # Pausing the process for each sample would slow its Python, and so overstate the figure.
+    options = f"record --gil --idle --nonblocking --nolineno -f raw -r {_SAMPLES_PER_SECOND} -o".split()
     watched = [sys.executable, "-m", __name__, str(folder), str(len(work.photos))]
 
     def run() -> float:
@@ -83,11 +84,17 @@ def _per_epoch(work: Workload, folder: Path) -> Run:
     return run
 
 
+def _cpu_seconds(run: Run) -> float:
+    start = time.process_time()
+    run()
+    return time.process_time() - start
+
+
 def gil(work: Workload) -> Iterator[Case]:
     with work.on_disk(batches=16) as (folder, count):
         contenders: dict[str, Callable[[], Run]] = {
             "tvdata, holding the GIL": partial(_per_epoch, work, folder),
-            "simplejpeg, bare decode": lambda: partial(wall_clock, bare_decoding(folder)),
+            "simplejpeg, bare decode": lambda: partial(_cpu_seconds, bare_decoding(folder)),
         }
         yield Case(
             "Time that loading JPEG files holds the GIL",
