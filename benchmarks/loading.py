@@ -25,6 +25,7 @@ from benchmarks.loaders import (
     tvdata_packed,
 )
 from benchmarks.workload import Workload
+from tvdata.io import native
 
 _FINISHED = Section(
     "JPEG files to a finished batch",
@@ -87,18 +88,24 @@ def cores(work: Workload) -> Iterator[Case]:
         yield Case(title, ours | _peers(work, folder, workers), count, section=_FINISHED)
 
 
+def _first_epoch(work: Workload, folder: Path) -> Any:
+    if reader := native.jpeg_reader():
+        reader.forget()
+    return tvdata_packed(work, folder)()
+
+
 def jpeg(work: Workload) -> Iterator[Case]:
     section = Section(
         "Host cost from JPEG files",
         "The data module's loader, with `num_workers=0`, reads, plans, decodes and packs, and nothing is "
-        "rendered. Each *first epoch* is that of a new data module, and includes listing the folder. The "
+        "rendered. A *first epoch* lists the folder, and scans each file to its end to find damage. The "
         "bare decode is given the same files' bytes in memory, and decodes them whole. DALI reads the files "
         "and decodes only a random crop of each.",
     )
     with work.on_disk(batches=2) as (folder, count):
         contenders: dict[str, Callable[[], Run]] = {
             "tvdata, later epochs": partial(tvdata_packed, work, folder),
-            "tvdata, first epoch": lambda: lambda: tvdata_packed(work, folder)(),
+            "tvdata, first epoch": lambda: partial(_first_epoch, work, folder),
             "simplejpeg, bare decode": partial(bare_decoding, folder),
             "simplejpeg, read and decode": partial(bare_decoding, folder, reads=True),
             "DALI, crop decoder": partial(dali_crops, work, folder),

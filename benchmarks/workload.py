@@ -38,6 +38,12 @@ def generated_targets(seed: int, height: int, width: int) -> dict[str, np.ndarra
     return {"boxes": boxes.astype(np.float32), "labels": labels, "mask": mask}
 
 
+def _commented(jpeg: bytes, number: int) -> bytes:
+    """Return a JPEG with a number in a comment after its first segment, so that no copy equals another."""
+    end = 4 + int.from_bytes(jpeg[4:6])
+    return jpeg[:end] + b"\xff\xfe\x00\x0a" + b"%08d" % number + jpeg[end:]
+
+
 @dataclass(frozen=True)
 class Workload:
     """One batch of decoded photos, and where its result is wanted.
@@ -87,7 +93,7 @@ class Workload:
             for number, data in enumerate(jpegs * batches):
                 file = folder / f"class-{number % 2}" / f"{number}.jpg"
                 file.parent.mkdir(parents=True, exist_ok=True)
-                file.write_bytes(data)
+                file.write_bytes(_commented(data, number))
             yield folder, batches * len(jpegs)
 
     def of_one_size(self) -> "Workload":
