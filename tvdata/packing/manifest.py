@@ -8,6 +8,7 @@ from tvdata.errors import choices
 from tvdata.packing.batch import RenderJob
 from tvdata.packing.pixels import render_jobs
 from tvdata.packing.placement import Placement
+from tvdata.plan import matrices
 from tvdata.plan.program import MergedPlan
 from tvdata.plan.state import PlanState
 from tvdata.samples.batch import Samples
@@ -77,7 +78,7 @@ class ManifestBuilder:
             "filler": add(self._filler),
             "size": add(state.content_size),
             "original_size": add(samples.original_size),
-            "to_original": add(np.linalg.inv(state.forward).astype(np.float32)),
+            "to_original": add(matrices.inverse(state.forward).astype(np.float32)),
         }
         if pairs := next((c.field.flip_pairs for c in samples.columns if c.field.flip_pairs), None):
             batch["tvdata"]["flip_pairs"] = add(np.tile(np.array(pairs, np.int64), (state.count, 1, 1)))

@@ -19,6 +19,12 @@ _PER_PIXEL, _CONSTANT = np.array([[0, 0, 0, 1, 1] * 2, [0, 1, 0, 0, 0] * 2])
 _RADIUS = np.array([0.5, 1.0, 2.0, 2.0])
 
 
+def _untouched(size: np.ndarray) -> np.ndarray:
+    """Return the axes of images that no step has moved, with the samples along the fastest axis in memory."""
+    columns = np.multiply(size.T, _PER_PIXEL[:, None, None], order="C") + _CONSTANT[:, None, None]
+    return np.asarray(columns.T)
+
+
 @dataclass(frozen=True)
 class Clip:
     """A canvas beyond which a move shows `fill`. `forward` maps the pass's input to it."""
@@ -39,8 +45,8 @@ class Geometry:
     def __init__(self, size: np.ndarray, moves: list[Move]) -> None:
         count = len(size)
         self.source_size = self.size = size
-        untouched = size[..., None] * _PER_PIXEL + _CONSTANT
-        self.axes = untouched.copy()
+        untouched = _untouched(size)
+        self.axes = untouched.copy("K")
         self.moved, self.transposed, self.resized, self.warped, self.antialias = np.zeros((5, count), bool)
         self.kernel, self.border = np.zeros((2, count), np.int64)
         self.fills: list[tuple[np.ndarray, Fill]] = []
@@ -54,7 +60,7 @@ class Geometry:
             self.axes[self.warped], self.transposed[self.warped] = untouched[self.warped], False
             self.inverse = np.linalg.inv(self.forward)
         self.scale = self.axes[..., LENGTH] / self.axes[..., RESIZED]
-        self.shift = np.zeros((count, 2))
+        self.shift = np.zeros((count, 2), order="F")
         self.resamples = self.warped | (self.scale != 1).any(1)
         self.kernel *= self.resamples
 
@@ -64,17 +70,16 @@ class Geometry:
             offset = move.offset * rows[:, None]
             axes[..., START] += axes[..., DIRECTION] * offset
             shown = np.maximum(axes[..., SHOWN_LOW:RESIZED] - offset[..., None], 0)
-            np.minimum(
-                shown, move.size[..., None], out=axes[..., SHOWN_LOW:RESIZED], where=rows[:, None, None]
-            )
+            shown = np.minimum(shown, move.size[..., None])
+            axes[..., SHOWN_LOW:RESIZED] = np.where(rows[:, None, None], shown, axes[..., SHOWN_LOW:RESIZED])
             if move.fill is not None:
                 self.fills.append((rows, move.fill))
         elif isinstance(move, Flip):
-            axis, length = axes[rows, move.axis], self.size[rows, move.axis]
-            axis[:, START] += axis[:, DIRECTION] * length
-            axis[:, DIRECTION] *= -1
-            axis[:, SHOWN_LOW:RESIZED] = length[:, None] - axis[:, [SHOWN_HIGH, SHOWN_LOW]]
-            axes[rows, move.axis] = axis
+            axis, length = axes[:, move.axis], self.size[:, move.axis]
+            axis[:, START] += axis[:, DIRECTION] * length * rows
+            axis[:, DIRECTION] *= 1 - 2 * rows
+            shown = axis[:, SHOWN_LOW:RESIZED]
+            shown[...] = np.where(rows[:, None], length[:, None] - shown[:, ::-1], shown)
         elif isinstance(move, Transpose):
             axes[rows] = axes[rows, ::-1]
             self.transposed ^= rows
@@ -82,7 +87,7 @@ class Geometry:
             given = [
                 axes[..., START:RESIZED],
                 self.size[..., None],
-                move.size[..., None] * _PER_PIXEL[START:] + _CONSTANT[START:],
+                _untouched(move.size)[..., START:],
             ]
             np.copyto(axes, np.concatenate(given, axis=2), where=rows[:, None, None])
             self.border[rows] = move.border
@@ -164,7 +169,7 @@ class Geometry:
             whole[[sample for warp in self.warps for sample in warp.grids]] = True
         low[whole], high[whole] = -np.inf, np.inf
         high = np.where(axes[..., SHOWN_HIGH] > axes[..., SHOWN_LOW], high, low)
-        reach = np.maximum(np.stack([low, high], axis=2), axes[..., LOW, None])
+        reach = np.maximum(np.array([low.T, high.T]).T, axes[..., LOW, None])
         return np.asarray(np.minimum(reach, axes[..., HIGH, None]).astype(np.int64))
 
     def window(self) -> np.ndarray:

@@ -112,7 +112,7 @@ def _write_resize(launch: Launch, geometry: Geometry, form: FieldFormat) -> None
     floats[:, t.BORDER], floats[:, t.UNIT], floats[:, t.CLAMP] = geometry.border, 1, cubic & form.bounded
     floats[:, t.HEIGHT : t.WIDTH + 1] = geometry.size
     floats[:, t.SOURCE_HEIGHT : t.SOURCE_WIDTH + 1] = geometry.source_size
-    axes = np.empty((len(floats), 2, t.AXIS_COLUMNS), np.float32)
+    axes = np.empty((2, t.AXIS_COLUMNS, len(floats)), np.float32).transpose(2, 0, 1)
     axes[..., _COPIED_COLUMNS[0]] = geometry.axes[..., _COPIED_COLUMNS[1]]
     axes[..., t.SCALE], axes[..., t.SHIFT], axes[..., t.SPREAD] = (
         geometry.scale,

@@ -37,6 +37,18 @@ def affine(
     return matrix
 
 
+def inverse(matrix: np.ndarray) -> np.ndarray:
+    """Invert matrices. Affine ones take a formula, since LAPACK would take a call for each."""
+    if matrix[:, 2, :2].any():
+        return np.linalg.inv(matrix)
+    a, b, x, c, d, y, _, _, w = matrix.reshape(-1, 9).T
+    result, determinant = np.zeros((9, len(matrix))), a * d - b * c
+    result[:6] = d, -b, (b * y - d * x) / w, -c, a, (c * x - a * y) / w
+    result[:6] /= determinant
+    result[8] = 1 / w
+    return result.T.reshape(-1, 3, 3)
+
+
 def project(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
     """Map (n, k, xy) points by (n, 3, 3) matrices."""
     mapped = points @ matrix[:, :, :2].transpose(0, 2, 1) + matrix[:, None, :, 2]

@@ -116,7 +116,7 @@ class Plan:
     def flip(self, *, vertical: bool = False) -> None:
         """Mirror left and right, or top and bottom."""
         state, axis = self._state, 0 if vertical else 1
-        mirrors = state.mask[:, None] & (np.arange(2) == axis)
+        mirrors = ((np.arange(2) == axis)[:, None] & state.mask).T
         matrix = matrices.axis_aligned(len(self), 1 - 2 * mirrors, state.size * mirrors)
         state.move(Flip(state.mask, matrix, state.size, axis))
 
@@ -211,7 +211,7 @@ class Plan:
             )
 
     def _pairs(self, y: ArrayLike, x: ArrayLike, otherwise: ArrayLike) -> np.ndarray:
-        pairs = np.empty((len(self), 2), np.int64)
+        pairs = np.empty((len(self), 2), np.int64, order="F")
         try:
             pairs[:, 0], pairs[:, 1] = y, x
         except ValueError:

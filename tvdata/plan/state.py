@@ -71,7 +71,8 @@ class PlanState:
         self.count = len(size)
         self.indices = indices
         self.has_targets = has_targets
-        self.size = self.content_size = size
+        # With the samples along the fastest axis, numpy's loops run over them and not over a pair of sides.
+        self.size = self.content_size = size = np.asfortranarray(size)
         self.forward = matrices.identity(self.count)
         self.mask = np.ones(self.count, bool)
         self.conditional = False
