@@ -91,13 +91,19 @@ def _cpu_seconds(run: Run) -> float:
 
 
 def gil(work: Workload) -> Iterator[Case]:
+    """Measure at two sizes of batch, since most of the Python runs once per batch."""
+    yield from _case(work)
+    yield from _case(Workload.load(4 * len(work.photos), work.device))
+
+
+def _case(work: Workload) -> Iterator[Case]:
     with work.on_disk(batches=16) as (folder, count):
         contenders: dict[str, Callable[[], Run]] = {
             "tvdata, holding the GIL": partial(_per_epoch, work, folder),
             "simplejpeg, bare decode": lambda: partial(_cpu_seconds, bare_decoding(folder)),
         }
         yield Case(
-            "Time that loading JPEG files holds the GIL",
+            f"Time that loading JPEG files holds the GIL, batch {len(work.photos)}",
             contenders,
             count,
             self_timed,

@@ -14,7 +14,7 @@ from torch.utils.data import TensorDataset
 import tvdata
 from benchmarks.contenders import MEAN_255, STD_255
 from benchmarks.goals import Goal
-from benchmarks.harness import Case, Run, Section, Unavailable
+from benchmarks.harness import Case, Run, Section
 from benchmarks.loaders import last
 from benchmarks.workload import Workload
 from tvdata import sources
@@ -40,8 +40,6 @@ def dataset(work: Workload, length: int) -> tuple[Tensor, Tensor]:
 
 
 def arrays(images: Tensor, labels: Tensor) -> Any:
-    if not hasattr(sources, "Arrays"):
-        raise Unavailable("this version of tvdata has no sources.Arrays")
     return sources.Arrays({"image": images, "label": labels})
 
 
@@ -109,9 +107,9 @@ def small(work: Workload, batch_size: int = 1024) -> Iterator[Case]:
         "tvdata, TensorDataset": partial(_tvdata, TensorDataset, *given),
     }
     theirs = {
-        "torch by hand": partial(_by_hand, _usual, *given),
+        "torch by hand, usual": partial(_by_hand, _usual, *given),
         "torch by hand, tuned": partial(_by_hand, _tuned, *given),
     }
     title = f"Crop and flip {SIDE} px images from memory, batch {batch_size}"
-    goals = [Goal(1.5, "torch by hand", of=name) for name in ours]
+    goals = [Goal(1.5, peer, of=name) for peer in theirs for name in ours]
     yield Case(title, ours | theirs, len(images), section=_SECTION, goals=goals)
