@@ -19,7 +19,7 @@ from tvdata.io.device import decodes_on_device
 from tvdata.loading import datasets, state
 from tvdata.loading.factory import LoaderFactory, Run, missing
 from tvdata.loading.loader import Live, Loader
-from tvdata.loading.prefetching import DEFAULT_BYTES, Budget
+from tvdata.loading.prefetching import DEFAULT_BYTES
 from tvdata.loading.settings import Sampling, held_fractions
 from tvdata.loading.stream_loader import StreamLoader
 from tvdata.packing.batch import PackedBatch
@@ -125,7 +125,7 @@ class DataModule(LightningDataModule):
             encoded=decodes_on_device(decode),
             skip=one_of("on_error", on_error, ("raise", "skip")) == "skip",
             max_skipped=number("max_skipped", max_skipped, 0, 1),
-            budget=Budget(
+            prefetch_bytes=(
                 DEFAULT_BYTES if prefetch_bytes is None else integer("prefetch_bytes", prefetch_bytes, 0)
             ),
         )

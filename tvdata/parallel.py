@@ -3,7 +3,7 @@
 import threading
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Executor
+from concurrent.futures import Executor, Future
 from contextlib import suppress
 
 _PIECES_PER_THREAD = 2
@@ -25,28 +25,31 @@ def spread(work: Callable[[int, int], object], count: int, least: int = 1) -> No
     if threads == 1 or number <= 1:
         work(0, count)
         return
-    pieces = deque((count * n // number, count * (n + 1) // number) for n in range(number))
-    errors: dict[int, Exception] = {}
+    bounds = [count * n // number for n in range(number + 1)]
+    pieces: list[Future[None]] = [Future() for _ in range(number)]
+    left, errors = deque(zip(pieces, bounds, bounds[1:], strict=False)), dict[int, Exception]()
 
     def drain() -> None:
         with suppress(IndexError):  # Another thread took the last piece.
             while not errors:
-                start, stop = pieces.popleft()
-                try:
-                    work(start, stop)
-                except Exception as error:
-                    errors[start] = error
+                piece, start, stop = left.popleft()
+                if piece.set_running_or_notify_cancel():
+                    try:
+                        work(start, stop)
+                    except Exception as error:
+                        errors[start] = error
+                    finally:
+                        piece.set_result(None)
 
-    helpers = []
     try:
-        with suppress(RuntimeError):  # The pool is shutting down.
+        with suppress(RuntimeError):  # The pool is shutting down, or cannot start another thread.
             for _ in range(min(threads, number) - 1):
-                helpers.append(_team.pool.submit(drain))
+                _team.pool.submit(drain)
         drain()
     finally:
-        # A helper that has not started is not waited for, so a busy pool cannot deadlock.
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
+        # Only pieces are waited for, and not threads, so a busy pool cannot deadlock.
+        for piece in pieces:
+            if not piece.cancel():
+                piece.result()
     if errors:
         raise errors[min(errors)]

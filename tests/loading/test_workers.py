@@ -78,9 +78,7 @@ class Streamed(Noting, torch.utils.data.IterableDataset):
 
 
 def module(dataset, **options):
-    return tvdata.DataModule(
-        train=dataset, val=dataset, shuffle=False, batch_size=2, num_workers=3, **options
-    )
+    return tvdata.DataModule(train=dataset, shuffle=False, batch_size=2, num_workers=3, **options)
 
 
 def settled(folder, expected):
@@ -109,18 +107,39 @@ def test_workers_run_no_further_ahead_than_the_budget(tmp_path, kind, unbounded,
     assert sum(len(indices) for indices, _ in seen) == (51 if kind is Streamed else 60)
 
 
-def test_a_rank_s_loaders_share_the_budget(tmp_path):
-    train, val = (OnThreads(tmp_path / name) for name in ("train", "val"))
-    train.folder.mkdir(), val.folder.mkdir()
+def test_a_loader_that_is_left_halfway_keeps_no_more_than_its_share(tmp_path):
+    train, day, night = (OnThreads(tmp_path / name) for name in ("train", "day", "night"))
+    train.folder.mkdir(), day.folder.mkdir(), night.folder.mkdir()
+    val = {"day": day, "night": night}
     data = tvdata.DataModule(
-        train=train, val=val, batch_size=2, num_workers=3, prefetch_bytes=6 * BATCH_BYTES
+        train=train, val=val, batch_size=2, num_workers=8, prefetch_bytes=8 * BATCH_BYTES
     )
-    training, validating = data.batches("train"), data.batches("val")
-    next(training), next(validating)
-    assert (settled(train.folder, 10), settled(val.folder, 6)) == (10, 6)
-    training.close()
-    next(validating)
-    assert settled(val.folder, 12) == 12
+    passes = [data.batches(key) for key in ("val/day", "val/night", "train")]
+    list(map(next, passes))
+    assert (settled(day.folder, 6), settled(night.folder, 6), settled(train.folder, 10)) == (6, 6, 10)
+
+
+class Gathering(Noting):
+    """Gives a sample only once three workers have asked for one."""
+
+    def __getitem__(self, index):
+        (self.folder / str(os.getpid())).touch()
+        assert settled(self.folder, 3) == 3
+        return {"image": IMAGE}
+
+
+class GatheringStream(torch.utils.data.IterableDataset):
+    def __init__(self, folder):
+        self.samples = Gathering(folder)
+
+    def __iter__(self):
+        return iter([self.samples[0]] * 6)
+
+
+@pytest.mark.filterwarnings("ignore:This DataLoader will create")
+@pytest.mark.parametrize(("kind", "prefetch_bytes"), [(Gathering, None), (GatheringStream, 0)])
+def test_worker_processes_start_together(tmp_path, kind, prefetch_bytes):
+    assert len(next(module(kind(tmp_path), prefetch_bytes=prefetch_bytes).batches("train"))["image"]) == 2
 
 
 def test_all_threads_work_on_the_first_batch_and_on_no_other():
@@ -153,6 +172,26 @@ def test_spread_covers_each_row_once_and_raises_the_first_error():
         assert [job.result(30) for job in jobs] == [None] * 3
         assert pool.submit(parallel.spread, failing, 50).exception(30).args == (0,)
     assert sorted(rows) == sorted([*range(50)] * 3)
+
+
+def test_spread_waits_for_a_thread_that_it_was_told_had_not_started(monkeypatch):
+    class Pool:
+        def submit(self, work):
+            threading.Thread(target=work).start()
+            begun.wait(30)
+            raise RuntimeError("can't start new thread")
+
+    def work(start, stop):
+        if start == 0:
+            begun.set()
+            time.sleep(0.2)
+        rows.extend(range(start, stop))
+
+    begun, rows = threading.Event(), []
+    monkeypatch.setattr(parallel, "_team", threading.local())
+    parallel.join(Pool(), 2)
+    parallel.spread(work, 8)
+    assert sorted(rows) == list(range(8))
 
 
 def test_a_wrong_budget_is_refused():

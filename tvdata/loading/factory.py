@@ -11,11 +11,10 @@ from tvdata.engine import Engine, Target
 from tvdata.errors import choices
 from tvdata.io import device as device_decoder
 from tvdata.io.files import PixelLimit
-from tvdata.loading import datasets
+from tvdata.loading import datasets, prefetching
 from tvdata.loading.caching import cached
 from tvdata.loading.loader import Loader
 from tvdata.loading.order import Order
-from tvdata.loading.prefetching import Budget, Prefetch
 from tvdata.loading.reader import BatchReader
 from tvdata.loading.sampler import RankSampler, SequentialRankSampler
 from tvdata.loading.settings import Sampling
@@ -61,7 +60,7 @@ class LoaderFactory:
         new_engine: Makes an engine of some transforms, with the output settings that all splits share.
         encoded: Whether JPEG files are left for a GPU to decode.
         skip: Whether a sample that cannot be read gets a stand-in.
-        budget: What all the loaders together may hold ahead of the model.
+        prefetch_bytes: What all the loaders together may hold ahead of the model.
         skip_logs: The samples skipped so far, by key.
     """
 
@@ -78,7 +77,7 @@ class LoaderFactory:
     encoded: bool
     skip: bool
     max_skipped: float
-    budget: Budget
+    prefetch_bytes: int
     skip_logs: dict[str, SkipLog] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -173,7 +172,8 @@ class LoaderFactory:
         engine = self.engine(key, seed)
         target = self._target(engine, run.device, at_once=not workers and not isinstance(part.whole, Stream))
         batch_reader = BatchReader(read, engine, (key, seed), target, self.skip)
-        prefetch = Prefetch(self.budget, key, target.pinned, run.device if target.pinned else None)
+        limit = prefetching.share(self.prefetch_bytes, key, self.build().parts)
+        prefetch = prefetching.Prefetch(limit, target.pinned, run.device if target.pinned else None)
         skip_log = self.skip_logs.setdefault(key, SkipLog(key, self.max_skipped))
         if isinstance(part.whole, Stream):
             return StreamLoader(

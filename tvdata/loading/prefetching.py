@@ -1,7 +1,7 @@
 """How far loaders run ahead of the model, and the batch that is kept on its way to a GPU."""
 
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Collection, Generator, Iterator
 
 import torch
 
@@ -9,26 +9,30 @@ from tvdata.loading.skipping import BatchResult
 from tvdata.packing.batch import PackedBatch
 
 DEFAULT_BYTES = 1 << 32
+_ASSUMED_BYTES = 1 << 27  # Of a batch, until one has been seen.
 
 
-class Budget:
-    """The bytes of packed batches that all of a rank's loaders together may hold ahead of the model."""
+def share(limit: int, key: str, keys: Collection[str]) -> int:
+    """Return the part of a rank's `limit` that the loader of `key`, one of `keys`, may fill.
 
-    def __init__(self, limit: int) -> None:
-        self.limit = limit
-        self.largest: dict[str, int] = {}
-        self.claimed: dict[int, int] = {}
+    The parts are fixed, because a loader that Lightning leaves halfway keeps what it has fetched. Training
+    and validation take turns, so each gets half.
+    """
+    split, splits = key.partition("/")[0], [each.partition("/")[0] for each in keys]
+    in_turns = split in ("train", "val") and {"train", "val"} <= set(splits)
+    return limit // (1 + in_turns) // splits.count(split)
 
 
 class Prefetch:
-    """One loader's part in a budget. It takes every batch to be as large as its split's largest so far.
+    """How far one loader runs ahead. It takes every batch to be as large as its largest so far.
 
     Args:
+        limit: The bytes of packed batches that it may hold ahead of the model.
         device: The GPU to which each batch is copied one step early, if that is known.
     """
 
-    def __init__(self, budget: Budget, split: str, pinned: bool, device: torch.device | None) -> None:
-        self._budget, self._split, self._pinned, self._device = budget, split, pinned, device
+    def __init__(self, limit: int, pinned: bool, device: torch.device | None) -> None:
+        self._limit, self._pinned, self._device, self._largest = limit, pinned, device, 0
 
     def note(self, packed: PackedBatch) -> None:
         """Take in the size of a batch."""
@@ -36,23 +40,18 @@ class Prefetch:
         if self._pinned:  # torch rounds pinned blocks up to a power of two.
             size = 1 << (size - 1).bit_length()
         size += sum(sum(map(len, each.data)) for each in packed.manifest.jpegs)
-        self._budget.largest[self._split] = max(size, self._budget.largest.get(self._split, 0))
+        self._largest = max(size, self._largest)
 
     def _fitting(self) -> int:
-        """Return how many batches fit beside those of other loaders. One always does."""
-        budget = self._budget
-        others = sum(size for owner, size in budget.claimed.copy().items() if owner != id(self))
-        return max((budget.limit - others) // budget.largest.get(self._split, budget.limit + 1), 1)
+        """Return how many batches fit. One always does."""
+        return max(self._limit // (self._largest or _ASSUMED_BYTES), 1)
 
     def _uploads(self) -> bool:
         return self._device is not None and self._fitting() > 1
 
     def window(self, most: int) -> int:
         """Return how many batches, up to `most`, the workers may have under way or waiting."""
-        uploaded = self._uploads()
-        count = min(self._fitting() - uploaded, most)
-        self._budget.claimed[id(self)] = (count + uploaded) * self._budget.largest.get(self._split, 0)
-        return count
+        return min(self._fitting() - self._uploads(), most)
 
     def ahead(self, results: Iterator[BatchResult]) -> Generator[BatchResult, None, None]:
         """Yield each result once the next one's copy to the GPU has begun. An error keeps its own place."""
@@ -69,6 +68,4 @@ class Prefetch:
         except Exception:
             yield from held
             raise
-        finally:
-            self._budget.claimed.pop(id(self), None)
         yield from held

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, IterableDataset
 from torch.utils.data.dataloader import _MultiProcessingDataLoaderIter
 
 from tvdata.io import native
@@ -31,9 +31,14 @@ class _BoundedIterator(_MultiProcessingDataLoaderIter):
 
     def _try_put_index(self) -> None:
         most = self._prefetch_factor * self._num_workers
+        checksums = self._num_workers if isinstance(self._dataset, IterableDataset) else 0  # They come first.
         # A worker whose stream has ended never answers what it was asked since.
-        pending = sum(len(task) == 2 or self._workers_status[task[0]] for task in self._task_info.values())
-        for _ in range(min(self._prefetch.window(most) - pending, most - self._tasks_outstanding)):
+        pending = sum(
+            number >= checksums and (len(task) == 2 or self._workers_status[task[0]])
+            for number, task in self._task_info.items()
+        )
+        room = self._prefetch.window(most) - pending + max(checksums - self._send_idx, 0)
+        for _ in range(min(room, most - self._tasks_outstanding)):
             super()._try_put_index()
 
 
