@@ -28,7 +28,7 @@ from tvdata.render.finishing import Finisher
 from tvdata.samples import columns
 from tvdata.samples.batch import Samples
 from tvdata.samples.kinds.base import Output
-from tvdata.samples.values import as_array
+from tvdata.samples.values import Columns, as_array, has_device_values, to_host
 
 _DTYPES = ("float32", "float16", "bfloat16", "float64")
 _HOST = torch.device("cpu")
@@ -102,14 +102,16 @@ class Engine:
         self._functions = {path: each.fn for path, each in everything.items() if hasattr(each, "fn")}
         mixers = [each.num_classes or 0 for each in everything.values() if each._mixes]
         self._classes = (max(mixers) or num_classes or 0) if mixers else None
+        self._checked = False
         self._warned: set[str] = set()
         self._held: dict[Any, torch.Tensor] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_held": {}}
 
-    def _plan(self, samples: Any, indices: Any, epoch: int, occurrences: Any) -> tuple[Samples, PlanState]:
-        values, count = columns.gather(samples, self.fields)
+    def _plan(
+        self, values: Columns, count: int, indices: Any, epoch: int, occurrences: Any
+    ) -> tuple[Samples, PlanState]:
         indices = _per_sample("indices", indices(count) if callable(indices) else indices, count, np.int64)
         read = Samples(values, self.fields, indices)
         state = read.start_plan()
@@ -122,7 +124,8 @@ class Engine:
     def trim(self, samples: list[Any], *, indices: Any, epoch: int, occurrences: Any = None) -> list[Any]:
         """Return samples with no more of their decoded images than `pack` will read of them."""
         try:
-            return trimming.trimmed(samples, self.fields, *self._plan(samples, indices, epoch, occurrences))
+            planned = self._plan(*columns.gather(samples, self.fields), indices, epoch, occurrences)
+            return trimming.trimmed(samples, self.fields, *planned)
         except Exception:  # It happens again in `pack`, where the whole batch is there to judge it.
             return samples
 
@@ -142,16 +145,25 @@ class Engine:
             indices: One per sample, or a function that returns them given the number of samples.
             occurrences: How often each index came earlier in the epoch.
         """
-        read, state = self._plan(samples, indices, epoch, occurrences)
-        buffer, plain = BufferBuilder(), state.plain
-        borrows = target.at_once and target.on_host and self.backend_name(_HOST, plain) == "numba"
+        values, count = columns.gather(samples, self.fields)
+        keys = count, indices, epoch, occurrences
+        # To see values that are on a device the host must wait, so it checks only the first batch of them.
+        if not self._checked and any(map(has_device_values, values.values())):
+            on_host = Columns((key, to_host(each)) for key, each in values.items())
+            self._pack(*self._plan(on_host, *keys), filler, _ANYWHERE)
+        self._checked = True
+        return self._pack(*self._plan(values, *keys), filler, target)
+
+    def _pack(self, read: Samples, state: PlanState, filler: Any, target: Target) -> PackedBatch:
+        buffer = BufferBuilder()
+        borrows = target.at_once and target.on_host and self.backend_name(_HOST, state.plain) == "numba"
         placement = Placement(buffer, borrows, target.decodes)
         output = Output(buffer.add, self.normalize, self.planar, self._classes)
         tree = ManifestBuilder(
             read, placement, output, _per_sample("filler", filler, state.count, bool)
         ).tree(state)
         manifest = Manifest(
-            tree, state.count, plain, target.on_host, borrows, placement.jpegs, read.warnings()
+            tree, state.count, state.plain, target.on_host, borrows, placement.jpegs, read.warnings()
         )
         return PackedBatch(manifest, buffer.seal(target.pinned))
 

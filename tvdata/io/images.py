@@ -15,6 +15,7 @@ from tvdata.parallel import spread
 
 T = TypeVar("T")
 Pixels = np.ndarray | LazyPixels
+READABLE = (np.dtype(np.uint8), np.dtype(np.uint16), np.dtype(np.float32))  # By the kernels.
 
 
 @cache

@@ -22,13 +22,7 @@ from tvdata.render import inputs
 from tvdata.render.backend import Backend
 from tvdata.samples.kinds import PIXEL_COLUMNS
 from tvdata.samples.kinds.label import SoftLabel
-
-
-def _sent(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
-    """Return `tensor` on `device`. The host does not wait for a copy to a GPU."""
-    if tensor.is_cpu and device.type == "cuda":
-        return tensor.pin_memory().to(device, non_blocking=True)
-    return tensor.to(device)
+from tvdata.samples.values import sent
 
 
 @dataclass
@@ -57,11 +51,11 @@ class Finisher:
     def finish(self, node: Any) -> Any:
         """Return a node of the manifest's tree with tensors for leaves, none of which shares the buffer."""
         if isinstance(node, Slot):
-            return _sent(node.view(self.buffer).clone(), self.packed.device)
+            return sent(node.view(self.buffer).clone(), self.packed.device)
         if isinstance(node, RenderJob):
             return self._rendered(node)
         if isinstance(node, SoftLabel):
-            return _sent(node.finish(self._read), self.packed.device)
+            return sent(node.finish(self._read), self.packed.device)
         if isinstance(node, torch.Tensor):
             return node.to(self.packed.device)
         if type(node) is dict:
@@ -104,7 +98,7 @@ class Finisher:
         if kind.planes:  # Nothing is rendered into the padding.
             target.zero_()
         self._render(job, target)
-        return kind.finish(_sent(target, device), shape, job.field, self.planar)
+        return kind.finish(sent(target, device), shape, job.field, self.planar)
 
     def _render(self, job: RenderJob, target: torch.Tensor) -> None:
         stages, grids = job.program.stages, self._read(job.program.grids)
@@ -127,7 +121,7 @@ class Finisher:
     def _call(self, stage: Stage, source: torch.Tensor) -> torch.Tensor:
         assert stage.call is not None
         call, device = stage.call, self.packed.device  # A user's function runs there, whatever renders.
-        images = _sent(source, device).view(stage.call_shape).permute(0, 3, 1, 2)
+        images = sent(source, device).view(stage.call_shape).permute(0, 3, 1, 2)
         function = self.functions[call.path]
         if isinstance(function, torch.nn.Module):
             function.to(device)
@@ -150,6 +144,6 @@ class Finisher:
                 "return a tensor of the same shape; change sizes with tvdata's own transforms."
             )
         chosen = torch.where(
-            _sent(self._read(stage.called), device)[:, None, None, None], result.float(), images
+            sent(self._read(stage.called), device)[:, None, None, None], result.float(), images
         )
         return chosen.permute(0, 2, 3, 1).reshape(-1).to(source.device)

@@ -67,7 +67,7 @@ def _unstack(batch: Mapping[str, Any]) -> dict[str, Any]:
     columns: dict[str, Any] = {}
     for key, value in batch.items():
         if isinstance(value, torch.Tensor | np.ndarray) and value.ndim:
-            columns[key] = value
+            columns[key] = list(value) if value.dtype == np.object_ else value
         elif arguments.is_sequence(value):
             columns[key] = list(value)
         elif isinstance(value, Mapping):

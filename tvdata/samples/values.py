@@ -24,15 +24,34 @@ def as_array(value: Any) -> np.ndarray:
     if not isinstance(value, torch.Tensor):
         return np.asarray(value)
     tensor = value if type(value) is torch.Tensor else value.as_subclass(torch.Tensor)
-    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
+    return (tensor if numpy_knows(tensor.dtype) else tensor.float()).numpy(force=True)
+
+
+def numpy_knows(dtype: torch.dtype) -> bool:
+    return not dtype.is_floating_point or dtype in (torch.float16, torch.float32, torch.float64)
+
+
+def sent(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Return `tensor` on `device`. The host does not wait for a copy to a GPU."""
+    if tensor.is_cpu and device.type == "cuda":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
 
 
 def is_on_device(value: Any) -> bool:
     return isinstance(value, torch.Tensor) and not value.is_cpu
 
 
+def has_device_values(values: Any) -> bool:
+    if isinstance(values, list):
+        return any(map(is_on_device, values))
+    return is_on_device(values.array if isinstance(values, Rows) else values)
+
+
 def to_host(values: Any) -> Any:
-    """Return a stack or a list with its tensors on the host. That takes one copy per device and dtype."""
+    """Return a key's values with their tensors on the host. That takes one copy per device and dtype."""
+    if isinstance(values, Rows) and is_on_device(values.array):
+        values = values.stacked()
     if not isinstance(values, list):
         return values.detach().cpu() if is_on_device(values) else values
     groups: dict[Hashable, list[int]] = {}
@@ -71,7 +90,7 @@ class Rows:
     def stacked(self) -> Any:
         """Return the rows as an array or tensor of their own, or as a list if they are objects or text."""
         if isinstance(self.array, torch.Tensor):
-            return self.array[torch.from_numpy(self.indices)]
+            return self.array[sent(torch.from_numpy(self.indices), self.array.device)]
         rows = np.asarray(self.array[self.indices])
         return rows.tolist() if rows.dtype.kind in "OUS" else rows
 

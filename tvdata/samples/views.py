@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from tvdata.io.images import Block, ImageViews, numpy_dtype
-from tvdata.samples.values import Rows, as_array, is_on_device
+from tvdata.io.images import READABLE, Block, ImageViews, numpy_dtype, torch_dtype
+from tvdata.samples.values import Rows, as_array, is_on_device, numpy_knows
 
-_READABLE = (torch.uint8, torch.uint16, torch.float32)  # By the kernels.
+_READABLE = tuple(map(torch_dtype, READABLE))
 
 
 def _is_addressable(stack: Any) -> bool:
     """Tell whether an array or tensor can serve as a block of host memory."""
     if isinstance(stack, torch.Tensor):
-        return stack.is_cpu and stack.dtype != torch.bfloat16
+        return stack.is_cpu and numpy_knows(stack.dtype)
     return bool(min(stack.strides) >= 0 and stack.flags.aligned)
 
 
@@ -36,7 +36,7 @@ def of_stack(values: Any, arrange: Callable[[Any], Any], stays: bool) -> ImageVi
     stays = stays and is_on_device(stack)
     rows, key = np.arange(len(values)), None
     if isinstance(values, Rows):
-        if stack.dtype in _READABLE if stays else _is_addressable(stack):
+        if _is_addressable(stack):
             rows, key = values.indices, values.resident
         else:
             stack = values.stacked()

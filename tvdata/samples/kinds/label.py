@@ -24,7 +24,9 @@ class SoftLabel:
     def finish(self, read: Callable[[Any], torch.Tensor]) -> torch.Tensor:
         parts, shares = read(self.labels)[read(self.partners)], read(self.shares)
         if parts.ndim == 2:
-            parts = parts[..., None] == torch.arange(self.classes, device=parts.device)
+            # Labels on a device were not checked, and indexing fails on one that is out of range.
+            hot = parts.new_zeros((*parts.shape, self.classes))
+            parts = hot.scatter_(2, parts[..., None], 1)
         return (parts * shares[..., None]).sum(1)
 
 
@@ -61,11 +63,10 @@ class LabelColumn(Column):
         if isinstance(values, list) and set(map(type, values)) == {int}:
             values = np.array(values, np.int64)
         elif isinstance(values, list) and all(map(is_on_device, values)):
-            whole = {(value.shape, value.device) for value in values}
-            # Fractions in place of class indices can be refused only on the host.
-            if len(whole) == 1 and not any(value.ndim == 0 and value.is_floating_point() for value in values):
-                values = torch.stack(values)
-        if is_on_device(values) and values.ndim <= 2:
+            alike = len({(value.shape, value.device) for value in values}) == 1
+            values = torch.stack(values) if alike else values
+        # Fractions in place of class indices can be refused only on the host.
+        if is_on_device(values) and values.ndim in ((2,) if values.is_floating_point() else (1, 2)):
             self.values = values.detach().to(torch.int64 if values.ndim == 1 else torch.float32)
             return
         values = to_host(values)

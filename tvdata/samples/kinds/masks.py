@@ -8,14 +8,14 @@ from PIL import Image
 
 from tvdata.fields import LARGEST_ID, Field, Normalization
 from tvdata.io.files import File, MaskFile
-from tvdata.io.images import ImageList, ImageViews, Pixels, map_rows
+from tvdata.io.images import READABLE, ImageList, ImageViews, Pixels, map_rows
 from tvdata.io.lazy import LazyPixels, Region
 from tvdata.io.pil import pil_ids
 from tvdata.plan.lowering import FieldFormat
 from tvdata.plan.state import PlanState
 from tvdata.plan.steps import Kernel
 from tvdata.samples.kinds.base import WayBack
-from tvdata.samples.kinds.pixels import READABLE, PixelColumn, numeric
+from tvdata.samples.kinds.pixels import PixelColumn, numeric
 
 
 class MaskColumn(PixelColumn):

@@ -11,7 +11,7 @@ from PIL import Image
 from tvdata.fields import Field, Normalization, is_other_layout
 from tvdata.io.file_list import FileList
 from tvdata.io.files import ENCODED, File, ImageFile
-from tvdata.io.images import ImageList, Images, ImageViews, Pixels, StoredPixels
+from tvdata.io.images import READABLE, ImageList, Images, ImageViews, Pixels, StoredPixels
 from tvdata.io.lazy import LazyPixels
 from tvdata.io.pil import pil_pixels
 from tvdata.plan.lowering import FieldFormat
@@ -20,8 +20,6 @@ from tvdata.plan.steps import Kernel
 from tvdata.samples import views
 from tvdata.samples.kinds.base import Column
 from tvdata.samples.values import Rows, as_array, is_on_device, plain, to_host
-
-READABLE = (np.dtype(np.uint8), np.dtype(np.uint16), np.dtype(np.float32))  # By the kernels.
 
 
 def numeric(value: Any, expected: str) -> np.ndarray:
