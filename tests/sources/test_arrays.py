@@ -1,9 +1,16 @@
+import pickle
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
+from PIL import Image
+from torch.utils.data import ConcatDataset, TensorDataset
+from torchvision import tv_tensors
 
 import tvdata
 from tests.helpers import noise
+from tvdata import transforms as T
 from tvdata.sources import Arrays
 
 PIXELS = np.stack([noise(6, 8, seed=seed) for seed in range(5)])
@@ -110,3 +117,26 @@ def test_the_other_layout_is_refused_until_it_is_declared():
     with pytest.raises(ValueError, match=r"Sample 0, key 'image'.*'layout': 'chw'"):
         batch(planar)
     assert batch(planar, fields={"image": {"layout": "chw"}})["image"].shape == (5, 3, 32, 32)
+
+
+@pytest.mark.parametrize("form", [str, Path.read_bytes])
+def test_paths_and_bytes_are_cached(tmp_path, form, monkeypatch):
+    paths = [tmp_path / f"{number}.png" for number in range(5)]
+    for path, pixels in zip(paths, PIXELS, strict=True):
+        Image.fromarray(pixels).save(path)
+    source = Arrays({"image": list(map(form, paths))})
+    batch(source, cache=tmp_path / "cache")
+    monkeypatch.setattr(tvdata.io.files.File, "load", None)
+    torch.testing.assert_close(batch(source, cache=tmp_path / "cache")["image"], EXPECTED)
+
+
+def test_a_tv_tensor_declares_its_kind():
+    masks = tv_tensors.Mask(PIXELS[..., 0])
+    found = batch(Arrays({"image": PIXELS, "ids": masks}), eval_transforms=[T.RandomHorizontalFlip(1)])
+    np.testing.assert_array_equal(found["ids"], PIXELS[:, :, ::-1, 0])
+
+
+def test_a_worker_process_sends_only_a_batch_of_what_is_meant_for_the_device():
+    source = Arrays({"image": np.zeros((5000, 6, 8, 3), np.uint8)}, on_device=True)
+    data = tvdata.DataModule(val=ConcatDataset([source, TensorDataset(EXPECTED)]), num_workers=1)
+    assert len(pickle.dumps(next(iter(data.val_dataloader())).manifest)) < 50_000

@@ -150,3 +150,56 @@ def test_mistakes_are_named():
         next(module(Empty()).batches("val"))
     with pytest.raises(TypeError, match="ImageFile takes a path or a file's bytes, not ndarray"):
         ImageFile(noise(2, 2))
+
+
+class Labelled(Source):
+    def __init__(self, classes, sample):
+        self.classes, self.sample, self.labels = classes, sample, np.array([0, 1])
+
+    def __len__(self):
+        return 2
+
+    def record(self, index):
+        return {"image": noise(12, 12), **self.sample(self, index)}
+
+
+@pytest.mark.parametrize("cached", [False, True])
+@pytest.mark.parametrize(
+    ("sample", "key", "expected"),
+    [
+        (lambda self, index: {"label": index}, "label", [1, 2]),
+        (lambda self, index: {"label": self.labels[index]}, "label", [1, 2]),
+        (lambda self, index: {"label": [0.25, 0.75]}, "label", [[0, 0.25, 0.75]] * 2),
+        (
+            lambda self, index: {"boxes": [[2, 2, 9, 9]] * 2, "labels": [index, -1]},
+            "labels",
+            [[1, -1], [2, -1]],
+        ),
+    ],
+)
+def test_its_labels_follow_the_data_module_s_classes(tmp_path, sample, key, expected, cached):
+    train, val = Labelled(["a", "b", "c"], sample), Labelled(["b", "c"], sample)
+    data = module(val, train=train, cache=tmp_path if cached else None)
+    assert next(data.batches("val"))[key].tolist() == expected
+    assert val.with_classes(data.classes).labels.tolist() == [1, 2]
+    assert val.labels.tolist() == [0, 1]
+
+
+def test_ids_that_cannot_be_renumbered_are_refused():
+    source = Labelled(["b", "c"], lambda self, index: {"mask": np.ones((12, 12), np.uint8)})
+    assert source.with_classes(["b", "c", "d"])[0]["mask"].max() == 1
+    with pytest.raises(ValueError, match="Give every split the same classes"):
+        source.with_classes(["a", "b", "c"])[0]
+
+
+def test_the_cache_tells_a_subclass_of_a_file_from_the_file(root, tmp_path):
+    class Inverted(ImageFile):
+        def load(self, reduction=1):
+            return 255 - super().load(reduction)
+
+    class Negatives(Pairs):
+        def record(self, index):
+            return {"image": Inverted(super().record(index)["image"].source)}
+
+    data = module(Pairs(root), test=Negatives(root), cache=tmp_path / "cache")
+    torch.testing.assert_close(next(data.batches("test"))["image"], 1 - next(data.batches("val"))["image"])

@@ -51,6 +51,8 @@ def of_file(file: File, field: Field) -> bytes:
         if isinstance(source, str)
         else (hashlib.blake2b(source).digest(),)
     )
+    if not type(file).__module__.startswith("tvdata."):  # A subclass may load other pixels.
+        settings.append(type(file).__qualname__)
     return digest(*which, field.kind, field.layout, field.max_value, settings)
 
 

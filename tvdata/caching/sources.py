@@ -21,6 +21,7 @@ from tvdata.samples.kinds import PIXEL_COLUMNS
 from tvdata.samples.values import Columns
 
 _CHUNK = 1024
+_FILES = (str, os.PathLike, File, *ENCODED)
 
 
 def _checksum(file: File) -> int:
@@ -32,10 +33,17 @@ def _checksum(file: File) -> int:
 class CachedSource(Cached):
     """A source whose files are stored one by one. Its annotations are read from the source itself."""
 
+    def __init__(self, dataset: Any, *others: Any) -> None:
+        super().__init__(dataset, *others)
+        probes = self._probes.values()
+        files = {key for key in self._kinds if any(isinstance(each.get(key), _FILES) for each in probes)}
+        # `Arrays` can hold paths and bytes, without knowing that they are files.
+        self._lists_its_files = dataset._gives_columns() and files <= set(dataset._list_files(np.arange(0)))
+
     def _read(self, index: int) -> dict[str, Any]:
         sample = dict(self._dataset.record(index))
         for key, field in self._kinds.items():
-            if isinstance(sample.get(key), (str, os.PathLike, *ENCODED)) and field.kind != "instance_masks":
+            if isinstance(sample.get(key), _FILES) and field.kind != "instance_masks":
                 sample[key] = PIXEL_COLUMNS[field.kind].pixels(sample[key], field)
         return sample
 
@@ -109,7 +117,7 @@ class CachedSource(Cached):
         return sample
 
     def _gives_columns(self) -> bool:
-        return self._dataset._gives_columns()  # type: ignore[no-any-return]
+        return bool(self._lists_its_files)
 
     def _batch(self, indices: np.ndarray) -> Columns:
         files: dict[str, Images] = self._dataset._list_files(indices)

@@ -6,9 +6,11 @@ from uuid import uuid4
 
 import numpy as np
 import torch
+from torch.utils.data import get_worker_info
 
 from tvdata.arguments import flag, is_sequence
 from tvdata.io.images import Images
+from tvdata.samples import tv
 from tvdata.samples.values import Rows, as_array
 from tvdata.sources._base import class_names
 from tvdata.sources._columnar import ColumnSource
@@ -42,7 +44,8 @@ class Arrays(ColumnSource):
         if len(set(lengths.values())) > 1:
             raise ValueError(f"The arrays differ in length: {lengths}. Give each one row per sample.")
         self._resident = uuid4() if flag("on_device", on_device) else None
-        self.fields = {}
+        kinds = {key: tv.kind_of(values) for key, values in arrays.items()}
+        self.fields = {key: kind for key, kind in kinds.items() if kind in ("image", "mask")}
         self.classes = None if classes is None else class_names(classes)
         if "label" in self._arrays and self._arrays["label"].ndim == 1:
             self._arrays["label"] = label = as_array(self._arrays["label"])
@@ -61,10 +64,8 @@ class Arrays(ColumnSource):
         return len(next(iter(self._arrays.values())))
 
     def _describe(self, indices: np.ndarray, files: dict[str, Images]) -> dict[str, Any]:
-        return {
-            key: Rows(values, indices, self._resident and (self._resident, key))
-            for key, values in self._arrays.items()
-        }
+        resident = None if get_worker_info() else self._resident  # Or it would send all with every batch.
+        return {key: Rows(each, indices, resident and (resident, key)) for key, each in self._arrays.items()}
 
     def _relabel(self, new_ids: np.ndarray) -> None:
         if (new_ids == np.arange(len(new_ids))).all():

@@ -5,13 +5,15 @@ import operator
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable
+from functools import partial
 from typing import Any, Self, SupportsIndex
 
 import numpy as np
 from torch.utils.data import Dataset
 
+from tvdata.fields import DEFAULT_KINDS, parse_fields
 from tvdata.io.lazy import LazyPixels
-from tvdata.samples.values import Columns
+from tvdata.samples.values import Columns, as_array
 
 
 class Source(Dataset[dict[str, Any]], ABC):
@@ -78,7 +80,33 @@ class Source(Dataset[dict[str, Any]], ABC):
         """
         other = copy.copy(self)
         other._adopt(classes)
+        own, names = self.classes or [], other.classes or []
+        # A `record` of the user's may take its labels from anywhere.
+        if type(self)._relabel is Source._relabel and not self._gives_columns() and names[: len(own)] != own:
+            ids = {name: label for label, name in enumerate(names)}
+            new_ids = np.array([ids[name] for name in own], np.int64)
+            vars(other)["record"] = partial(self._renumbered, new_ids, len(names))
         return other
+
+    def _renumbered(self, new_ids: np.ndarray, count: int, index: SupportsIndex) -> dict[str, Any]:
+        """Return a record in which class `i` is `new_ids[i]` of `count`. Negative ids stay."""
+        sample, fields = dict(self.record(index)), parse_fields(getattr(self, "fields", None))
+        kinds = {key: fields[key].kind if key in fields else DEFAULT_KINDS.get(key) for key in sample}
+        keys = [key for key, kind in kinds.items() if kind == "label" or key == "labels"]
+        if not keys and {"mask", "per_instance"} & set(kinds.values()):
+            raise ValueError(
+                f"{self!r} numbers its classes differently from the other splits, and only 'label' and "
+                "'labels' can be renumbered. Give every split the same classes."
+            )
+        for key in (key for key in keys if sample[key] is not None):
+            old = as_array(sample[key])
+            if kinds[key] == "label" and old.ndim:
+                sample[key] = np.zeros(count, old.dtype)
+                sample[key][new_ids] = old
+            else:
+                new = np.where(old < 0, old, new_ids[old.astype(np.int64).clip(0)]).astype(np.int64)
+                sample[key] = new if new.ndim else int(new)
+        return sample
 
     def _adopt(self, classes: Iterable[str]) -> None:
         """Make this source's labels index `classes`."""
