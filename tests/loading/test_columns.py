@@ -173,3 +173,26 @@ def test_a_further_sample_takes_no_further_call(datasets, tmp_path, name, cached
 def test_an_index_beyond_the_dataset_is_an_error(datasets):
     with pytest.raises(IndexError, match="Index 64 is out of range for 64 samples"):
         list(module(Subset(datasets["boxes"], [0, 64])).batches("train"))
+
+
+def test_a_subset_s_own_way_of_reading_batches_is_used():
+    class Nines(Subset):
+        def __getitems__(self, indices):
+            return [(self[index][0], 9) for index in indices]
+
+    dataset = Nines(TensorDataset(torch.zeros(4, 3, 2, 2), torch.arange(4)), range(4))
+    assert next(tvdata.DataModule(val=dataset, num_workers=0).batches("val"))["label"].tolist() == [9] * 4
+
+
+def test_a_stack_may_hold_objects_or_a_type_that_numpy_lacks():
+    boxes = np.fromiter((np.float32([[1, 2, 5, 6]] * count) for count in (1, 2)), object, 2)
+    images = torch.full((2, 3, 8, 8), 0.5).to(torch.float8_e4m3fn)
+    found = tvdata.Pipeline([])({"image": images, "boxes": boxes})
+    assert found["instance_valid"].tolist() == [[True, False], [True, True]]
+    assert found["image"].unique().tolist() == [0.5]
+
+
+def test_a_cache_keeps_integers_beyond_int64(tmp_path):
+    samples = [{"image": PIXELS[0], "id": 2**63 + index} for index in range(3)]
+    found = next(tvdata.DataModule(val=samples, cache=tmp_path, num_workers=0).batches("val"))["id"]
+    assert [(type(each), each) for each in found] == [(int, 2**63 + index) for index in range(3)]

@@ -1,5 +1,6 @@
 """A loader holds a few whole images, whatever the batch size, and its batches are none the worse."""
 
+import io
 import os
 import tracemalloc
 
@@ -25,6 +26,7 @@ CHAINS = {
     "choice": [T.RandomChoice([T.RandomCrop(9), T.CenterCrop(9)]), T.MixUp(num_classes=3)],
     "mosaic": [T.RandomCrop(14), T.Mosaic(20, num_classes=3)],
     "views": [T.RandomCrop(20), T.Views({"a": [T.RandomCrop(8)], "b": [T.Resize(6)]})],
+    "own name": [type("Own", (T.Compose,), {"__module__": __name__})([T.RandomCrop(12)])],
     "own step later": [T.RandomCrop(12), Steps(lambda plan: plan.scale_values(0.5))],
 }
 
@@ -138,3 +140,39 @@ def test_building_a_shrunk_cache_holds_few_whole_photos(tmp_path, kind, most):
         tvdata.DataModule(train=kind(tmp_path / "photos"), cache=cache, num_workers=0).train_dataloader()
 
     assert photos_held(tmp_path / "photos", run) < most
+
+
+class Damaged(torch.utils.data.Dataset):
+    """Images that are only opened. Pillow raises for the second one's first `load()`, and never again."""
+
+    def __init__(self, side):
+        file = io.BytesIO()
+        Image.fromarray(np.tile(noise(50, 50) // 2 + 100, (side // 50, side // 50, 1))).save(file, "PNG")
+        self.sound, self.damaged = file.getvalue(), bytearray(file.getvalue())
+        self.damaged[200:240] = b"\xff" * 40
+
+    def __len__(self):
+        return 6
+
+    def __getitem__(self, index):
+        return Image.open(io.BytesIO(self.damaged if index == 1 else self.sound)), index
+
+
+class DamagedStream(torch.utils.data.IterableDataset):
+    def __init__(self, side):
+        self.samples = Damaged(side)
+
+    def __iter__(self):
+        return map(self.samples.__getitem__, range(6))
+
+
+@pytest.mark.filterwarnings("ignore:.*[Ss]kipp")
+@pytest.mark.parametrize("side", [100, 2000])
+@pytest.mark.parametrize("kind", [Damaged, DamagedStream])
+def test_a_damaged_image_is_never_taken_for_black(kind, side):
+    options = {"val": kind(side), "eval_transforms": [T.CenterCrop(8)], "num_workers": 0}
+    with pytest.raises(tvdata.SampleError, match="sample 1"):
+        next(tvdata.DataModule(**options).batches("val"))
+    found = next(tvdata.DataModule(**options, on_error="skip", max_skipped=0.5).batches("val"))
+    assert found["tvdata"]["filler"].nonzero().tolist() == [[1]]
+    assert found["image"].min() >= 100 / 255 - 1e-6

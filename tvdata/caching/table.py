@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from tvdata.caching.store import ENTRY
-from tvdata.samples.values import Ragged, as_array
+from tvdata.samples.values import Ragged, as_array, numpy_knows
 
 # By key, the name of a form and its arrays. It is stored as a pickle, so it holds nothing of tvdata's own.
 Table = dict[str, tuple[Any, ...]]
@@ -15,14 +15,17 @@ _INSTANCE_AXES = {"boxes": (2,), "keypoints": (3,), "per_instance": range(1, 65)
 _PLAIN = (int, float, bool, np.ndarray, torch.Tensor)
 
 
+def _is_beyond_numpy(value: Any) -> bool:
+    if isinstance(value, torch.Tensor):
+        return not numpy_knows(value.dtype) or value.layout != torch.strided
+    return type(value) is int and value.bit_length() > 63
+
+
 def _arrays(values: list[Any], also: tuple[type, ...]) -> list[np.ndarray] | None:
     """Return the values as arrays of numbers, if that loses nothing."""
     if not all(kind in _PLAIN + also or issubclass(kind, np.number) for kind in set(map(type, values))):
         return None
-    if any(
-        isinstance(v, torch.Tensor) and (v.dtype == torch.bfloat16 or v.layout != torch.strided)
-        for v in values
-    ):
+    if any(map(_is_beyond_numpy, values)):
         return None
     try:
         arrays = list(map(as_array, values))

@@ -14,12 +14,27 @@ _BITS_PER_SAMPLE, _PLANAR_CONFIGURATION = 258, 284
 _OTHER_BYTE = {";16B": ";16L", ";16L": ";16B", ";16N": ";16B" if sys.byteorder == "little" else ";16L"}
 
 
+def loaded(image: Image.Image) -> Image.Image:
+    """Decode an image that was only opened. A damaged one raises every time.
+
+    Pillow raises once, and from then on returns what it got, with black for the rest.
+    """
+    if (message := vars(image).get("_tvdata_error")) is not None:
+        raise OSError(message)
+    try:
+        image.load()
+    except Exception as error:
+        vars(image)["_tvdata_error"] = str(error)
+        raise
+    return image
+
+
 def pil_pixels(image: Image.Image) -> np.ndarray:
     """Return an image as HWC, with its own channels and depth. Palettes and colour spaces become RGB.
 
     Integers of more than 8 bits come as uint16, or as float32 if a value does not fit.
     """
-    if image.mode.startswith("I"):
+    if loaded(image).mode.startswith("I"):
         pixels = np.asarray(image)
         fits = pixels.dtype.kind == "u" or (pixels.min(initial=0) >= 0 and pixels.max(initial=0) <= 65535)
         pixels = pixels.astype(np.uint16 if fits else np.float32, copy=False)
@@ -36,7 +51,7 @@ def pil_ids(image: Image.Image) -> np.ndarray:
     Raises:
         ValueError: If the mask holds colours or fractions.
     """
-    return class_ids(np.asarray(image), alpha=True)
+    return class_ids(np.asarray(loaded(image)), alpha=True)
 
 
 def class_ids(values: np.ndarray, *, alpha: bool = False) -> np.ndarray:

@@ -8,7 +8,7 @@ import torch
 from torch.utils.data import ConcatDataset, Subset, TensorDataset
 
 from tvdata.fields import Field
-from tvdata.loading.wrappers import leaves, reads_like
+from tvdata.loading.wrappers import leaves, read_in_batches, reads_like
 from tvdata.samples.columns import as_dict
 from tvdata.samples.values import Columns, Rows, as_array, join
 from tvdata.sources._base import Source
@@ -16,13 +16,13 @@ from tvdata.sources._base import Source
 
 def _is_tensors(leaf: Any) -> bool:
     """Tell whether a dataset's samples are just the rows of its tensors."""
-    plain = reads_like(leaf, TensorDataset) and not hasattr(leaf, "__getitems__")
+    plain = reads_like(leaf, TensorDataset)
     return plain and all(isinstance(each, torch.Tensor | np.ndarray) for each in leaf.tensors)
 
 
 def gives_columns(dataset: Any) -> bool:
     """Tell whether `read_columns` can read `dataset`."""
-    return all(
+    return not list(read_in_batches(dataset)) and all(
         _is_tensors(leaf) or (isinstance(leaf, Source) and leaf._gives_columns()) for leaf in leaves(dataset)
     )
 

@@ -18,9 +18,9 @@ from tvdata.loading.order import generator
 from tvdata.loading.sampler import BatchRequest
 from tvdata.loading.skipping import BatchResult, culprit, unreadable
 from tvdata.loading.splits import Part
-from tvdata.loading.wrappers import is_threaded, leaves, reads_like, undecoded
+from tvdata.loading.wrappers import is_threaded, read_in_batches, reads_like, undecoded
 from tvdata.packing.batch import PackedBatch
-from tvdata.packing.trimming import HELD_BYTES, take_some
+from tvdata.packing.trimming import UNTRIMMED_BYTES, take_some
 from tvdata.parallel import spread
 from tvdata.samples.values import Columns
 
@@ -59,7 +59,7 @@ class BatchReader(Dataset[BatchResult]):
         self.part, self.engine, self.origin, self.target, self.skip = part, engine, origin, target, skip
         self.threaded, self._in_columns = is_threaded(part.whole), gives_columns(part.whole)
         self._dataset, self._pixel_limit = undecoded(part.whole), PixelLimit()
-        batched = [leaf for leaf in leaves(part.whole) if hasattr(leaf, "__getitems__")]
+        batched = list(read_in_batches(part.whole))
         # A user's own `__getitems__` gets the whole batch, since it may be written for that.
         self._at_once = (
             1 if not batched else _ROWS_AT_ONCE if all(map(huggingface.is_plain, batched)) else None
@@ -145,7 +145,7 @@ class BatchReader(Dataset[BatchResult]):
                 yield from self._read_many(request.indices[rows].tolist()) or map(read, rows)
 
         def fill(start: int, stop: int) -> None:
-            rest, limit = each(start, stop), HELD_BYTES * (stop - start) // len(samples)
+            rest, limit = each(start, stop), UNTRIMMED_BYTES * (stop - start) // len(samples)
             while start < stop:
                 some, full = take_some(rest, limit)
                 rows = slice(start, start := start + len(some))

@@ -16,6 +16,7 @@ from torch.utils.data import IterableDataset, get_worker_info
 from torch.utils.data._utils import worker as torch_worker
 
 from tvdata.errors import SampleError
+from tvdata.io.pil import loaded
 from tvdata.loading.order import generator
 from tvdata.loading.reader import BatchReader
 from tvdata.loading.sampler import BatchRequest
@@ -34,7 +35,7 @@ def _checksum(value: Any, start: int = 0) -> int:
         return start
     if isinstance(value, Image.Image):  # A file that was only opened is not decoded for this.
         try:
-            value = getattr(value, "filename", "") or value.tobytes()
+            value = getattr(value, "filename", "") or loaded(value).tobytes()
         except OSError:  # Packing will name it, or skip it.
             value = b""
     if isinstance(value, torch.Tensor | np.ndarray | np.generic):

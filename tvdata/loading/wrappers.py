@@ -25,6 +25,17 @@ def leaves(dataset: Any) -> Iterator[Any]:
         yield dataset
 
 
+def read_in_batches(dataset: Any) -> Iterator[Any]:
+    """Yield the datasets and wrappers inside `dataset` that have a `__getitems__` of their own."""
+    if reads_like(dataset, Subset) and type(dataset).__getitems__ is Subset.__getitems__:
+        yield from read_in_batches(dataset.dataset)
+    elif hasattr(dataset, "__getitems__"):
+        yield dataset
+    elif reads_like(dataset, ConcatDataset):
+        for part in dataset.datasets:
+            yield from read_in_batches(part)
+
+
 def map_leaves(dataset: Any, change: Callable[[Any], Any]) -> Any:
     """Return `dataset` with `change` applied to each of its `leaves`. The original stays as it is."""
     if reads_like(dataset, Subset):

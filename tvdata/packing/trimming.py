@@ -22,7 +22,8 @@ from tvdata.samples.columns import as_dict
 from tvdata.samples.kinds.pixels import PixelColumn
 
 T = TypeVar("T")
-HELD_BYTES = 1 << 25  # Of samples that are not trimmed yet.
+UNTRIMMED_BYTES = 1 << 25
+_SMALL_BYTES = 1 << 21  # Trimming such samples would cost time and save little.
 
 
 def weight(sample: Any) -> int:
@@ -36,12 +37,12 @@ def weight(sample: Any) -> int:
     return weight(dict(sample)) if isinstance(sample, Mapping) else 0
 
 
-def take_some(samples: Iterator[T], limit: int = HELD_BYTES) -> tuple[list[T], bool]:
-    """Return the next samples, up to the first that takes them past `limit` bytes, and whether one did."""
+def take_some(samples: Iterator[T], limit: int = UNTRIMMED_BYTES) -> tuple[list[T], bool]:
+    """Return the next samples, up to the one that takes the large ones past `limit` bytes, and if one did."""
     taken, held = [], 0
     for sample in samples:
         taken.append(sample)
-        if (held := held + weight(sample)) > limit:
+        if (size := weight(sample)) > _SMALL_BYTES and (held := held + size) > limit:
             return taken, True
     return taken, False
 
