@@ -8,6 +8,8 @@ from types import ModuleType
 from typing import Any, TypeVar
 
 import numba
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -24,17 +26,41 @@ def _digest(function: Callable[..., Any], modules: tuple[ModuleType, ...]) -> st
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
 
 
+class _Library(JITCodeLibrary):  # type: ignore[misc]
+    """A part's LLVM IR. The entry point that links it in optimises it and makes machine code, once."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _Compiler(Compiler):  # type: ignore[misc]
+    """Stops at a `_Library`. By default a function is built by itself, and again in each of its callers."""
+
+    def compile_extra(self, func: Any) -> Any:
+        context, key = self.state.targetctx, object()
+        self.state.library, self.state.flags.no_compile = _Library(context.codegen(), func.__name__), True
+        result = super().compile_extra(func)
+        context.insert_user_function(key, result.fndesc, [result.library])
+        return result._replace(entry_point=key)
+
+
 class _Part(CPUDispatcher):  # type: ignore[misc]
     """A compiled function that is not compiled again for each constant that it is called with."""
 
     def get_call_template(self, args: Any, kws: Any) -> Any:
         return super().get_call_template(tuple(map(numba.types.unliteral, args)), kws)
 
+    def add_overload(self, cres: Any) -> None:
+        self.overloads[tuple(cres.signature.args)] = cres
+
 
 def part(function: F, forceinline: bool = False) -> F:
     """Compile a function that only kernels call."""
     options = _OPTIONS | {"nopython": True, "no_cpython_wrapper": True, "forceinline": forceinline}
-    return _Part(function, targetoptions=options)
+    return _Part(function, targetoptions=options, pipeline_class=_Compiler)
 
 
 def inline(function: F) -> F:
