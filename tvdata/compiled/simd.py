@@ -1,11 +1,11 @@
-"""Vectors of float32 for numba, as portable LLVM IR: AVX2 on x86, NEON on Arm.
+"""Vectors of float32 for numba, as portable LLVM IR: AVX2 or AVX-512 on x86, NEON on Arm.
 
 Arithmetic operators and the functions here take vectors and numbers alike. Nothing checks bounds or needs
 alignment, except `stream`.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from llvmlite import ir
@@ -161,6 +161,9 @@ ints_at = _pointer_to(types.int32, _INT)
 longs_at = _pointer_to(types.int64, ir.IntType(64))
 ahead = _instruction(lambda pointer, count: (pointer, lambda b, p, n: b.gep(p, [n])))
 address_of = _instruction(lambda pointer: (types.int64, lambda b, p: b.ptrtoint(p, ir.IntType(64))))
+itemsize = _instruction(
+    lambda pointer: (types.int64, lambda b, p: ir.IntType(64)(pointer.dtype.bitwidth // 8))
+)
 counting = _instruction(
     lambda first: (_WIDE, lambda b, n: b.fadd(_splat(b, b.sitofp(n, _FLOAT), 8), _FLOATS([*range(8)])))
 )
@@ -170,22 +173,26 @@ def _place(builder: Any, pointer: Any, index: Any, kind: Any) -> Any:
     return builder.bitcast(builder.gep(pointer, [index]), kind.as_pointer())
 
 
-def _loader(vector: Vector) -> Any:
-    def typing(pointer: Any, index: Any) -> Any:
-        whole = isinstance(pointer.dtype, types.Integer)
-        stored = ir.VectorType(ir.IntType(pointer.dtype.bitwidth) if whole else _FLOAT, vector.lanes)
-
-        def emit(builder: Any, p: Any, i: Any) -> Any:
-            values = builder.load(_place(builder, p, i, stored), align=1)
-            return builder.sitofp(builder.zext(values, _INTS), _FLOATS) if whole else values
-
-        return vector, emit
-
-    return _instruction(typing)
+def _stored(builder: Any, pointer: Any, index: Any, lanes: int = 8) -> Any:
+    """Load a vector of the pointer's own type."""
+    return builder.load(_place(builder, pointer, index, ir.VectorType(pointer.type.pointee, lanes)), align=1)
 
 
-load = _loader(_WIDE)  # Eight values of uint8, uint16 or float32.
-load_pixel = _loader(_NARROW)  # Four of float32.
+def _widened(builder: Any, values: Any) -> Any:
+    if values.type.element == _FLOAT:
+        return values
+    lanes = values.type.count
+    return builder.sitofp(builder.zext(values, ir.VectorType(_INT, lanes)), ir.VectorType(_FLOAT, lanes))
+
+
+def _loader(lanes: int) -> Any:
+    return _instruction(
+        lambda pointer, index: (Vector(lanes), lambda b, p, i: _widened(b, _stored(b, p, i, lanes)))
+    )
+
+
+# Four, eight or sixteen values of uint8, uint16 or float32.
+load_pixel, load, load_16 = _loader(4), _loader(8), _loader(16)
 
 
 def _to_bfloat16(builder: Any, values: Any) -> Any:
@@ -309,14 +316,100 @@ def store_rgb(pointer: Any, index: Any, red: Any, green: Any, blue: Any) -> Any:
     return types.void, emit
 
 
-@_instruction
-def store_interleaved(pointer: Any, index: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
-    """Write the first lanes of four vectors, then their second lanes, and so on."""
+def _spaced(builder: Any, index: Any, pitch: Any, count: int) -> list[Any]:
+    return [builder.add(index, builder.mul(pitch, pitch.type(n))) for n in range(count)]
 
-    def emit(builder: Any, p: Any, i: Any, *vectors: Any) -> None:
-        lanes = a.lanes
-        front, back = (_shuffle(builder, vectors[n], vectors[n + 1], range(2 * lanes)) for n in (0, 2))
-        mixed = _shuffle(builder, front, back, [n % 4 * lanes + n // 4 for n in range(4 * lanes)])
-        builder.store(mixed, _place(builder, p, i, mixed.type), align=1)
+
+def _pixel_loader(planar: bool, mirrored: bool) -> Any:
+    pixels = range(7, -1, -1) if mirrored else range(8)
+    order = [8 * c + x if planar else 3 * x + c for x in pixels for c in range(3)]
+
+    def emit(builder: Any, p: Any, i: Any, pitch: Any) -> Any:
+        a, b, c = (_stored(builder, p, start) for start in _spaced(builder, i, pitch, 3))
+        front, back = _shuffle(builder, a, b, range(16)), _shuffle(builder, c, c, range(16))
+        parts = [_shuffle(builder, front, back, order[n : n + 8]) for n in (0, 8, 16)]
+        return cgutils.pack_array(builder, [_widened(builder, part) for part in parts])
+
+    return _instruction(lambda pointer, index, pitch: (types.UniTuple(_WIDE, 3), emit))
+
+
+# These read three vectors that lie a pitch apart, and return their eight RGB pixels interleaved.
+load_mirrored_rgb = _pixel_loader(planar=False, mirrored=True)
+load_planes = _pixel_loader(planar=True, mirrored=False)
+load_mirrored_planes = _pixel_loader(planar=True, mirrored=True)
+reverse = _instruction(lambda vector: (_WIDE, lambda b, v: _shuffle(b, v, v, range(7, -1, -1))))
+
+_TILE = types.UniTuple(_WIDE, 8)
+
+
+@_instruction
+def load_tile(pointer: Any, index: Any, pitch: Any) -> Any:
+    """Read a tile, which is eight vectors, from places that lie `pitch` apart."""
+
+    def emit(builder: Any, p: Any, i: Any, step: Any) -> Any:
+        return cgutils.pack_array(builder, [_stored(builder, p, at) for at in _spaced(builder, i, step, 8)])
+
+    return _TILE, emit
+
+
+@_instruction
+def store_transposed(pointer: Any, index: Any, pitch: Any, tile: Any) -> Any:
+    """Write the first lanes of a tile's vectors, then `pitch` further on their second lanes, and so on."""
+    # Each round pairs vectors whose numbers differ in one bit. It is one instruction per vector on x86.
+    rounds = [
+        (1, [0, 8, 1, 9, 4, 12, 5, 13], 2),
+        (2, [0, 1, 8, 9, 4, 5, 12, 13], 2),
+        (4, [0, 1, 2, 3, 8, 9, 10, 11], 4),
+    ]
+
+    def emit(builder: Any, p: Any, i: Any, step: Any, packed: Any) -> None:
+        vectors = cgutils.unpack_tuple(builder, packed)
+        for bit, low, shift in rounds:
+            high = [lane + shift for lane in low]
+            vectors = [
+                _opaque(
+                    builder, _shuffle(builder, vectors[n & ~bit], vectors[n | bit], high if n & bit else low)
+                )
+                for n in range(8)
+            ]
+        for n, at in zip([0, 2, 1, 3, 4, 6, 5, 7], _spaced(builder, i, step, 8), strict=True):
+            builder.store(vectors[n], _place(builder, p, at, _FLOATS), align=1)
 
     return types.void, emit
+
+
+def _keep_rolled(module: Any, branch: Any) -> None:
+    """Keep LLVM from unrolling the loop that `branch` closes."""
+    hint = module.add_metadata(["llvm.loop.unroll.disable"])
+    loop = ir.MDValue(module, [], name=str(len(module.metadata)))
+    loop.operands = (loop, hint)
+    branch.set_metadata("llvm.loop", loop)
+
+
+def tile_filter(channels: int, number: int) -> Any:
+    """Return an instruction that filters eight pixels of `channels` vectors, and returns their tile `number`.
+
+    It takes `source, places, step, weights, pitch, taps`. A pixel is the sum, over at least one tap, of the
+    vectors from `source[places[pixel] + tap * step]` on, each times `weights[pixel + tap * pitch]`.
+    """
+    pixels, offsets = zip(*(divmod(8 * number + n, channels) for n in range(8)), strict=True)
+
+    def emit(builder: Any, source: Any, places: Any, step: Any, weights: Any, pitch: Any, taps: Any) -> Any:
+        starts = [builder.load(builder.gep(places, [_INT(pixel)])) for pixel in pixels]
+
+        def terms(tap: Any) -> Iterator[tuple[Any, Any]]:
+            values = builder.gep(source, [builder.mul(tap, step)])
+            factors = builder.gep(weights, [builder.mul(tap, pitch)])
+            for start, pixel, offset in zip(starts, pixels, offsets, strict=True):
+                factor = _splat(builder, builder.load(builder.gep(factors, [_INT(pixel)])), 8)
+                yield _stored(builder, builder.gep(values, [start]), _INT(8 * offset)), factor
+
+        totals = [cgutils.alloca_once_value(builder, builder.fmul(*term)) for term in terms(taps.type(0))]
+        with cgutils.for_range(builder, taps, start=taps.type(1)) as loop:
+            for total, term in zip(totals, terms(loop.index), strict=True):
+                builder.store(_llvm("fmuladd")(builder, *term, builder.load(total)), total)
+            body = builder.block
+        _keep_rolled(builder.module, body.terminator)  # It is short, and would run out of registers.
+        return cgutils.pack_array(builder, [builder.load(total) for total in totals])
+
+    return _instruction(lambda *kinds: (_TILE, emit))

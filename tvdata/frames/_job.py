@@ -9,7 +9,7 @@ import torch
 from tvdata.plan import table as t
 from tvdata.plan.table import Launch
 from tvdata.render import numba as backend
-from tvdata.render.numba.workspace import Workspace, scratch_sizes
+from tvdata.render.numba.workspace import Workspace
 
 WRITTEN = (torch.float32, torch.bfloat16)
 
@@ -29,10 +29,10 @@ class Job:
             space, ints = self._idle.pop()
         except IndexError:
             own = replace(launch, ints=launch.ints.copy())
-            space, ints = Workspace([own], scratch_sizes([own])), own.ints[0]
+            space, ints = Workspace([own], (0, 1)), own.ints[0]
         width, depth = launch.width, launch.channels
         written = (width, 1, launch.height * width) if planar else (width * depth, depth, 1)
         ints[t.STRIDE_Y : t.STRIDE_C + 1] = [stride // size for stride in image.strides]
         ints[t.TARGET_Y : t.TARGET_C + 1] = written
-        space.render((0, 1), (image.ctypes.data, size), (target, itemsize))
+        space.render((image.ctypes.data, size), (target, itemsize))
         self._idle.append((space, ints))

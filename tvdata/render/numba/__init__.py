@@ -9,7 +9,7 @@ import torch
 from tvdata import memory
 from tvdata.packing.batch import BorrowedPixels
 from tvdata.plan.table import Launch
-from tvdata.render.numba.workspace import Workspace, scratch_sizes
+from tvdata.render.numba.workspace import Workspace
 
 _WRITTEN = (torch.float32, torch.bfloat16, torch.int64, torch.uint8)
 _WORTH_A_THREAD = 1 << 19  # Output values.
@@ -35,13 +35,12 @@ def run(
         run(launches, source, backdrop, grids, wide)
         target.copy_(wide)
         return
-    sizes = scratch_sizes(launches)
     read = 0 if isinstance(source, BorrowedPixels) else source.data_ptr(), source.dtype.itemsize
     written, streams = (target.data_ptr(), target.dtype.itemsize), target.nbytes > _WORTH_CACHING
 
     def render(first: int, end: int) -> None:
-        Workspace(launches, sizes).render(
-            (first, end), read, written, backdrop.data_ptr(), grids.data_ptr(), streams
+        Workspace(launches, (first, end)).render(
+            read, written, backdrop.data_ptr(), grids.data_ptr(), streams
         )
 
     rows = len(launches[0].floats)

@@ -1,7 +1,7 @@
 """The separable filter."""
 
 from tvdata.compiled.jit import part
-from tvdata.compiled.simd import ahead, floats_at, longs_at
+from tvdata.compiled.simd import address_of, ahead, floats_at, longs_at
 from tvdata.plan import table as t
 from tvdata.render.numba import layout as at
 from tvdata.render.numba.layout import Pointer
@@ -22,7 +22,7 @@ def read_line(out: Pointer, y: int, image: Pointer, row: Pointer, launch: Pointe
             reflect(y + tap - radius_y, height, 0) * count,
             row[middle + tap - radius_y],
         )
-    combine(column, image, 1, count, job, 2 * radius_y + 1)
+    combine(column, address_of(image), at.FLOAT32, 1, count, job, 2 * radius_y + 1, 0)
     for n in range(radius_x):
         for x in (-1 - n, width + n):
             mirror = reflect(x, width, 0)
@@ -33,7 +33,7 @@ def read_line(out: Pointer, y: int, image: Pointer, row: Pointer, launch: Pointe
             (tap - radius_x) * channels,
             row[middle + launch[at.TAPS] + tap - radius_x],
         )
-    combine(out, column, 1, count, job, 2 * radius_x + 1)
+    combine(out, address_of(column), at.FLOAT32, 1, count, job, 2 * radius_x + 1, 0)
 
     centre = row[t.CENTRE]
     for i in range(count if centre else 0):

@@ -2,14 +2,50 @@
 
 from collections.abc import Callable
 
-from tvdata.compiled.jit import kernel
+from tvdata.compiled.jit import kernel, part
 from tvdata.compiled.simd import ahead, fence, floats_at, longs_at
 from tvdata.plan import random, steps
 from tvdata.plan import table as t
-from tvdata.render.numba import convolve, ops, resize, statistics, warp
+from tvdata.render.numba import convolve, direct, ops, resize, statistics, warp
 from tvdata.render.numba import layout as at
-from tvdata.render.numba.lines import emit, gather, set_gains, set_single_tap
+from tvdata.render.numba.layout import Area, Pointer
+from tvdata.render.numba.lines import emit, fill, set_patterns
 from tvdata.render.numba.statistics import CONTRAST, EQUALIZE
+
+# Short lines go together, to share the cost of the calls. Long ones go alone, to stay in the nearest cache.
+_BLOCK_VALUES = 1024
+
+
+@part
+def _read_block(
+    y: int,
+    count: int,
+    area: Area,
+    address: int,
+    kind: int,
+    row: Pointer,
+    ints: Pointer,
+    channels: int,
+    job: Pointer,
+) -> None:
+    """Read `count` lines of a `COPY` or `RESIZE` row from `y` on: input within `area`, and fill around it."""
+    top, bottom, left, right = area
+    lines, pitch, width = floats_at(job[at.LINES]), job[at.PITCH], int(row[t.WIDTH])
+    above, end = max(top - y, 0), min(bottom - y, count)
+    if (above >= end) | (left >= right):
+        fill(lines, count, width * channels, job)
+        return
+    # Each of these may write a little into the next one's part.
+    fill(lines, above, width * channels, job)
+    first, shown = ahead(lines, above * pitch), end - above
+    fill(first, shown, left * channels, job)
+    out = ahead(first, left * channels)
+    if direct.applies(row):
+        direct.read_lines(out, y + above, shown, area, address, kind, row, ints, channels, job)
+    else:
+        resize.read_lines(out, y + above, shown, area, address, kind, row, ints, channels, job, False)
+    fill(ahead(first, right * channels), shown, (width - right) * channels, job)
+    fill(ahead(lines, end * pitch), count - end, width * channels, job)
 
 
 def _entry(everything: bool) -> Callable[[int, int, int], None]:
@@ -42,22 +78,28 @@ def _entry(everything: bool) -> Callable[[int, int, int], None]:
                         origin, origin_pitch = warp.stage(origin, kind, row, ints, channels, job)
                 if idle and number and not last:
                     continue
-                if mode == t.COPY and ints[t.STRIDE_X] < 0:
-                    mode = t.RESIZE
-                taps = resize.prepare(row, job) if mode == t.RESIZE else (0, 0, False)
                 target_kind = job[at.TARGET_TYPE] if last else at.FLOAT32
                 target = job[at.TARGET] + ints[t.TARGET] * target_kind if last else job[at.IMAGES + side]
-                set_gains(row, ints, launch, job)
+                set_patterns(row, ints, launch, job)
+                streams, fused, area = last & (job[at.STREAMS] != 0), False, (0, 0, 0, 0)
+                block = max(min(_BLOCK_VALUES // (width * channels), at.BLOCK), 1)
+                if mode <= t.RESIZE and direct.applies(row):
+                    area = direct.shown(ahead(row, t.AXIS_Y)) + direct.shown(ahead(row, t.AXIS_X))
+                elif mode <= t.RESIZE:
+                    area, block = resize.prepare(row, ints, channels, job), at.BLOCK
+                    fused = streams & resize.can_stream(target, area, row, ints, launch, job)
 
-                for top in range(0, height, at.BLOCK):
-                    count = min(at.BLOCK, height - top)
-                    if mode == t.RESIZE:
-                        resize.read_block(top, count, taps, origin, kind, row, ints, channels, job)
+                for top in range(0, height, block):
+                    count = min(block, height - top)
+                    place = target + top * ints[t.TARGET_Y] * target_kind
+                    if fused & (area[0] <= top) & (top + count <= area[1]):
+                        out = floats_at(place)
+                        resize.read_lines(out, top, count, area, origin, kind, row, ints, 3, job, True)
+                        continue
+                    if mode <= t.RESIZE:
+                        _read_block(top, count, area, origin, kind, row, ints, channels, job)
                     for y in range(top, top + count):
                         line = ahead(lines, (y - top) * pitch)
-                        if mode == t.COPY:
-                            set_single_tap(job, y * ints[t.STRIDE_Y], row[t.UNIT])
-                            gather(line, origin, kind, ints, width, channels, job, 1)
                         if everything:
                             if mode == t.WARP:
                                 warp.read_line(line, y, origin, origin_pitch, row, ints, launch, job)
@@ -68,10 +110,7 @@ def _entry(everything: bool) -> Callable[[int, int, int], None]:
                         if everything:
                             for slot in range(launch[at.SLOTS]):
                                 ops.apply(line, y, slot, row, ints, launch, job)
-                        place = target + y * ints[t.TARGET_Y] * target_kind
-                        emit(
-                            place, target_kind, line, width, ints, launch, job, last and job[at.STREAMS] != 0
-                        )
+                    emit(place, target_kind, count, width, ints, launch, job, streams)
                 source, kind, side = target, at.FLOAT32, 1 - side
         fence(0)
 
@@ -79,5 +118,5 @@ def _entry(everything: bool) -> Callable[[int, int, int], None]:
     return kernel(render, random, steps, t)
 
 
-# Most pipelines need only the first, which compiles in a fraction of the time.
+# Most pipelines need only the first, which compiles in half the time.
 render_resizes, render_everything = _entry(False), _entry(True)

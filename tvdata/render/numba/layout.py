@@ -6,6 +6,9 @@ from typing import Any
 Pointer = Any
 Vector = Any
 
+Area = tuple[int, int, int, int]  # Top, bottom, left and right.
+Strides = tuple[int, int, int]  # In elements, along y, x and channels.
+
 # A launch's record: its tables' addresses and widths, and the `Launch` attributes of these names.
 FLOATS, FLOAT_COLUMNS, INTS, INT_COLUMNS = range(4)
 COPIED = (
@@ -25,22 +28,27 @@ RECORD = 14
 
 # The job's record. Addresses are in bytes.
 LAUNCHES, SOURCE, SOURCE_TYPE, TARGET, TARGET_TYPE, BACKDROP, GRIDS, QUANTILES = range(8)
-PITCH = 8  # Floats from one line to the next, in LINES, COLUMNS, GAINS and PLANES.
-AXIS_PITCH = 9  # Floats from one tap to the next, in DOWN and ACROSS.
+PITCH = 8  # Floats from one line to the next, in LINES, COLUMNS, PLANES and GAINS.
+AXIS_PITCH = 9  # Floats from a warp's line of x positions to its y positions, in COLUMNS.
 STREAMS = 10  # Whether the target is too large to be worth caching.
+TAPS_Y, TAPS_X = 11, 12  # How many taps the image that is being resized has on each axis.
+BLENDS = 13  # Whether any of its pixels is part input and part fill.
 # Then the addresses of the scratch parts.
-LINES = 11  # BLOCK output lines, interleaved.
-COLUMNS = 12  # BLOCK input lines, filtered vertically.
-PLANES = 13  # One line, a channel after another; or BLOCK lines of one channel, interleaved.
-GAINS = 14  # A line of gains and a line of biases.
-DOWN, ACROSS = 15, 16  # For each output pixel of an axis: its first tap, its share of fill, its weights.
-OFFSETS, WEIGHTS = 17, 18  # The taps of one line.
-STATISTICS = 19
-IMAGES = 20  # Three addresses: two images between passes, and a warp's input.
-JOB = 23
+LINES = 14  # BLOCK output lines, interleaved.
+COLUMNS = 15  # BLOCK input lines, filtered vertically.
+PLANES = 16  # Those lines transposed; or BLOCK output lines, each a channel after another.
+GAINS = 17  # A line of gains and a line of biases.
+FILL = 18  # A line of fill.
+DOWN, ACROSS = 19, 20  # For each shown pixel of an axis: its first tap, its share of fill, its weights.
+PLACES = 21  # Where the first tap of each pixel of a line is in PLANES. Unless it is RGB, of each value.
+SPREAD = 22  # The weights of ACROSS for each value, unless the image is RGB.
+OFFSETS, WEIGHTS = 23, 24  # The taps of one line.
+STATISTICS = 25
+IMAGES = 26  # Three addresses: two images between passes, and a warp's input.
+JOB = 29
 
 # Values of SOURCE_TYPE and TARGET_TYPE: an element's size in bytes. Two bytes are uint16 in a source and
 # bfloat16 in a target.
 UINT8, HALF_WIDTH, FLOAT32, INT64 = 1, 2, 4, 8
 
-BLOCK = 4  # Lines that are resized together, so that they share their loads of weights.
+BLOCK = 8  # Lines that are read together. A resize gives each a lane of its vectors.

@@ -6,17 +6,19 @@ from tvdata.compiled.simd import (
     bytes_at,
     floats_at,
     fma,
+    itemsize,
     load,
+    load_16,
     load_rgb,
     longs_at,
+    prefetch,
     store,
-    store_rgb,
     stream,
     words_at,
 )
 from tvdata.plan import table as t
 from tvdata.render.numba import layout as at
-from tvdata.render.numba.layout import Pointer
+from tvdata.render.numba.layout import Pointer, Strides, Vector
 
 
 @inline
@@ -28,173 +30,197 @@ def reflect(index: int, count: int, repeats_edge: int) -> int:
 
 
 @inline
-def _combine_few(out: Pointer, source: Pointer, count: int, job: Pointer, taps: int) -> None:
-    """Do as `combine` does for a constant number of up to four taps, which then stay in registers."""
+def _read(line: Pointer, later: int) -> tuple[Vector, Vector]:
+    """Read 32 values, and ask for those that lie `later` elements further on."""
+    if later:
+        prefetch(line, later)
+        if itemsize(line) > 2:
+            prefetch(line, later + 16)
+    return load_16(line, 0), load_16(line, 16)
+
+
+@inline
+def _combine_few(out: Pointer, source: Pointer, count: int, job: Pointer, taps: int, later: int) -> None:
+    """Sum a constant two or three taps, which then stay in registers."""
     offsets, weights = longs_at(job[at.OFFSETS]), floats_at(job[at.WEIGHTS])
-    a, b, c, d = (
-        ahead(source, offsets[0]),
-        ahead(source, offsets[1]),
-        ahead(source, offsets[2]),
-        ahead(source, offsets[3]),
-    )
-    wa, wb, wc, wd = weights[0], weights[1], weights[2], weights[3]
+    a, b, c = ahead(source, offsets[0]), ahead(source, offsets[1]), ahead(source, offsets[2])
+    wa, wb, wc = weights[0], weights[1], weights[2]
     for block in range(0, count, 32):
-        start = min(block, count - 32)
-        for part_of_block in range(4):
-            i = start + 8 * part_of_block
-            total = load(a, i) * wa
-            if taps > 1:
-                total = fma(load(b, i), wb, total)
-            if taps > 2:
-                total = fma(load(c, i), wc, total)
-            if taps > 3:
-                total = fma(load(d, i), wd, total)
-            store(out, i, total)
+        i = min(block, count - 32)
+        (p, q), (r, s) = _read(ahead(a, i), later), _read(ahead(b, i), later)
+        front, back = fma(r, wb, p * wa), fma(s, wb, q * wa)
+        if taps > 2:
+            p, q = _read(ahead(c, i), later)
+            front, back = fma(p, wc, front), fma(q, wc, back)
+        store(out, i, front)
+        store(out, i + 16, back)
 
 
 @part
-def combine(out: Pointer, source: Pointer, step: int, count: int, job: Pointer, taps: int) -> None:
-    """Set `out[i]` to the sum of `source[offset + i * step] * weight` over the job's taps."""
+def _combine(
+    out: Pointer, source: Pointer, step: int, count: int, job: Pointer, taps: int, later: int
+) -> None:
     offsets, weights = longs_at(job[at.OFFSETS]), floats_at(job[at.WEIGHTS])
-    if step != 1 or count < 32:
+    if (step != 1) | (count < 32):
         for i in range(count):
             total = fma(source[offsets[0] + i * step], weights[0], -0.0)
             for tap in range(1, taps):
                 total = fma(source[offsets[tap] + i * step], weights[tap], total)
             out[i] = total
-    elif taps == 1:
-        _combine_few(out, source, count, job, 1)
     elif taps == 2:
-        _combine_few(out, source, count, job, 2)
+        _combine_few(out, source, count, job, 2, later)
     elif taps == 3:
-        _combine_few(out, source, count, job, 3)
-    elif taps == 4:
-        _combine_few(out, source, count, job, 4)
+        _combine_few(out, source, count, job, 3, later)
     else:
         for block in range(0, count, 32):
             i = min(block, count - 32)
-            line, w = ahead(source, offsets[0] + i), weights[0]
-            a, b, c, d = load(line, 0) * w, load(line, 8) * w, load(line, 16) * w, load(line, 24) * w
+            p, q = _read(ahead(source, offsets[0] + i), later)
+            front, back = p * weights[0], q * weights[0]
             for tap in range(1, taps):
-                line, w = ahead(source, offsets[tap] + i), weights[tap]
-                a, b = fma(load(line, 0), w, a), fma(load(line, 8), w, b)
-                c, d = fma(load(line, 16), w, c), fma(load(line, 24), w, d)
-            store(out, i, a)
-            store(out, i + 8, b)
-            store(out, i + 16, c)
-            store(out, i + 24, d)
+                p, q = _read(ahead(source, offsets[tap] + i), later)
+                front, back = fma(p, weights[tap], front), fma(q, weights[tap], back)
+            store(out, i, front)
+            store(out, i + 16, back)
 
 
 @part
-def _combine_any(
-    out: Pointer, address: int, kind: int, step: int, count: int, job: Pointer, taps: int
+def combine(
+    out: Pointer, address: int, kind: int, step: int, count: int, job: Pointer, taps: int, later: int
 ) -> None:
+    """Set `out[i]` to the sum of `source[offset + i * step] * weight` over the job's taps.
+
+    What lies `later` elements after each value is fetched into the cache meanwhile.
+    """
     if kind == at.UINT8:
-        combine(out, bytes_at(address), step, count, job, taps)
+        _combine(out, bytes_at(address), step, count, job, taps, later)
     elif kind == at.FLOAT32:
-        combine(out, floats_at(address), step, count, job, taps)
+        _combine(out, floats_at(address), step, count, job, taps, later)
     else:
-        combine(out, words_at(address), step, count, job, taps)
+        _combine(out, words_at(address), step, count, job, taps, later)
 
 
 @part
-def gather(
-    out: Pointer, address: int, kind: int, ints: Pointer, width: int, channels: int, job: Pointer, taps: int
-) -> None:
-    """Sum the job's taps of `width` pixels from `address` upwards in memory, into an interleaved line."""
-    step, stride_c = abs(ints[t.STRIDE_X]), ints[t.STRIDE_C]
-    if channels == 1 or (step == channels and stride_c == 1):
-        _combine_any(out, address, kind, step // channels, width * channels, job, taps)
-        return
-    planes = floats_at(job[at.PLANES])
-    for c in range(channels):
-        _combine_any(ahead(planes, c * width), address + c * stride_c * kind, kind, step, width, job, taps)
-    if channels == 3:
-        for x in range(0, width, 8):
-            store_rgb(out, 3 * x, load(planes, x), load(planes, width + x), load(planes, 2 * width + x))
-    else:
+def prefetch_lines(address: int, kind: int, strides: Strides, lines: int, width: int, channels: int) -> None:
+    """Ask for input lines early. Those of a crop are too short for the processor to learn where they are."""
+    along_y, along_x, along_c = strides
+    step = abs(along_x)
+    if step <= channels:
+        address += min(along_x, 0) * (width - 1) * kind
+        for line in range(lines):
+            for c in range(1 if step > 1 else channels):
+                for i in range(0, width * step * kind + 63, 64):
+                    prefetch(bytes_at(address), (line * along_y + c * along_c) * kind + i)
+
+
+@part
+def _repeat(out: Pointer, values: Pointer, channels: int, width: int) -> None:
+    """Write a line of `width` pixels that all have these values."""
+    for x in range(8):
         for c in range(channels):
-            for x in range(width):
-                out[x * channels + c] = planes[c * width + x]
+            out[x * channels + c] = values[c]
+    for first in range(0, 8 * channels, 8):
+        vector = load(out, first)
+        for i in range(first, width * channels + 8, 8 * channels):
+            store(out, i, vector)
 
 
 @part
-def set_single_tap(job: Pointer, offset: int, weight: float) -> None:
-    longs_at(job[at.OFFSETS])[0], floats_at(job[at.WEIGHTS])[0] = offset, weight
+def set_patterns(row: Pointer, ints: Pointer, launch: Pointer, job: Pointer) -> None:
+    """Write the line of fill, and each element's gain and bias in the order in which `emit` writes a line."""
+    channels, kept, width = launch[at.CHANNELS], launch[at.KEPT], int(row[t.WIDTH])
+    _repeat(floats_at(job[at.FILL]), ahead(row, t.FILL), channels, width)
+    for number in range(2):
+        out = floats_at(job[at.GAINS] + 4 * number * job[at.PITCH])
+        values = ahead(row, t.FILL + (1 + number) * channels)
+        if ints[t.TARGET_X] == channels:
+            _repeat(out, values, channels, width)
+        else:
+            for c in range(kept):
+                _repeat(ahead(out, c * width), ahead(values, c), 1, width)
 
 
 @part
-def set_gains(row: Pointer, ints: Pointer, launch: Pointer, job: Pointer) -> None:
-    """Lay out each element's gain and bias as `emit` writes a line."""
-    gains, channels, kept, width = (
-        floats_at(job[at.GAINS]),
-        launch[at.CHANNELS],
-        launch[at.KEPT],
-        int(row[t.WIDTH]),
-    )
-    along_x, along_c = (kept, 1) if ints[t.TARGET_X] == kept else (1, width)
-    for c in range(kept):
-        gain, bias = row[t.FILL + channels + c], row[t.FILL + 2 * channels + c]
-        for x in range(width):
-            i = x * along_x + c * along_c
-            gains[i], gains[job[at.PITCH] + i] = gain, bias
+def fill(out: Pointer, lines: int, count: int, job: Pointer) -> None:
+    """Write `count` values of fill, or up to seven more, to each of `lines` lines."""
+    pitch, values = job[at.PITCH], floats_at(job[at.FILL])
+    for i in range(0, count if lines else 0, 8):
+        vector = load(values, i)
+        for n in range(lines):
+            store(out, n * pitch + i, vector)
 
 
 @inline
 def _put(out: Pointer, values: Pointer, gains: Pointer, pitch: int, count: int) -> None:
-    for block in range(0, count, 8):
-        i = max(min(block, count - 8), 0)
+    last = max(count - 8, 0)
+    for i in range(0, last, 8):
         store(out, i, fma(load(values, i), load(gains, i), load(gains, pitch + i)))
+    store(out, last, fma(load(values, last), load(gains, last), load(gains, pitch + last)))
 
 
 @part
 def _write(
-    address: int, kind: int, values: Pointer, gains: Pointer, count: int, job: Pointer, streams: bool
+    address: int,
+    stride: int,
+    kind: int,
+    values: Pointer,
+    gains: Pointer,
+    lines: int,
+    count: int,
+    job: Pointer,
+    streams: bool,
 ) -> None:
-    pitch, place = job[at.PITCH], address if count >= 8 else job[at.OFFSETS]
-    if streams and kind == at.FLOAT32 and (address | 4 * count) % 32 == 0:
-        for i in range(0, count, 8):
-            stream(floats_at(place), i, fma(load(values, i), load(gains, i), load(gains, pitch + i)))
-    elif kind == at.FLOAT32:
-        _put(floats_at(place), values, gains, pitch, count)
-    elif kind == at.HALF_WIDTH:
-        _put(words_at(place), values, gains, pitch, count)
-    elif kind == at.INT64:
-        _put(longs_at(place), values, gains, pitch, count)
-    else:
-        _put(bytes_at(place), values, gains, pitch, count)
-    if count < 8:
-        for i in range(count * kind):
-            bytes_at(address)[i] = bytes_at(place)[i]
+    pitch = job[at.PITCH]
+    if streams and kind == at.FLOAT32 and (address | stride | 4 * count) % 32 == 0:
+        for n in range(lines):
+            out, line = floats_at(address + n * stride), ahead(values, n * pitch)
+            for i in range(0, count, 8):
+                stream(out, i, fma(load(line, i), load(gains, i), load(gains, pitch + i)))
+        return
+    for n in range(lines):
+        place, line = address + n * stride if count >= 8 else job[at.OFFSETS], ahead(values, n * pitch)
+        if kind == at.FLOAT32:
+            _put(floats_at(place), line, gains, pitch, count)
+        elif kind == at.HALF_WIDTH:
+            _put(words_at(place), line, gains, pitch, count)
+        elif kind == at.INT64:
+            _put(longs_at(place), line, gains, pitch, count)
+        else:
+            _put(bytes_at(place), line, gains, pitch, count)
+        if count < 8:
+            for i in range(count * kind):
+                bytes_at(address)[n * stride + i] = bytes_at(place)[i]
 
 
 @part
 def emit(
     address: int,
     kind: int,
-    line: Pointer,
+    lines: int,
     width: int,
     ints: Pointer,
     launch: Pointer,
     job: Pointer,
     streams: bool,
 ) -> None:
-    """Write one interleaved line to `address`, normalised and in the target's layout."""
+    """Write the job's first `lines` lines from `address` on, normalised and in the target's layout."""
     gains, channels, kept = floats_at(job[at.GAINS]), launch[at.CHANNELS], launch[at.KEPT]
+    block, stride = floats_at(job[at.LINES]), ints[t.TARGET_Y] * kind
     if ints[t.TARGET_X] == channels:
-        _write(address, kind, line, gains, width * channels, job, streams)
+        _write(address, stride, kind, block, gains, lines, width * channels, job, streams)
         return
-    planes, pitch = floats_at(job[at.PLANES]), width + 8
-    if channels == 3:
-        for x in range(0, width, 8):
-            red, green, blue = load_rgb(line, 3 * x)
-            store(planes, x, red)
-            store(planes, pitch + x, green)
-            store(planes, 2 * pitch + x, blue)
-    else:
-        for c in range(kept):
-            for x in range(width):
-                planes[c * pitch + x] = line[x * channels + c]
+    apart = width + 8
+    for n in range(lines):
+        line, planes = ahead(block, n * job[at.PITCH]), floats_at(job[at.PLANES] + 4 * n * job[at.PITCH])
+        if channels == 3:
+            for x in range(0, width, 8):
+                red, green, blue = load_rgb(line, 3 * x)
+                store(planes, x, red)
+                store(planes, apart + x, green)
+                store(planes, 2 * apart + x, blue)
+        else:
+            for c in range(kept):
+                for x in range(width):
+                    planes[c * apart + x] = line[x * channels + c]
     for c in range(kept):
-        place = address + c * ints[t.TARGET_C] * kind
-        _write(place, kind, ahead(planes, c * pitch), ahead(gains, c * width), width, job, streams)
+        place, plane = address + c * ints[t.TARGET_C] * kind, floats_at(job[at.PLANES] + 4 * c * apart)
+        _write(place, stride, kind, plane, ahead(gains, c * width), lines, width, job, streams)

@@ -1,104 +1,76 @@
-"""The separable resize: vertically over whole lines of the source, then horizontally, pixel by pixel."""
+"""The separable resize, of BLOCK lines at a time.
 
-import math
+They are filtered vertically in the order of memory, and then transposed. A vector then holds the same value
+of all the lines, so the horizontal filter fills its lanes whatever the scale and the number of channels.
+"""
 
 from tvdata.compiled.jit import inline, part
 from tvdata.compiled.simd import (
-    absolute,
     ahead,
-    bytes_at,
     clamp,
-    counting,
     floats_at,
-    floor,
     fma,
-    if_equal,
-    if_less,
     ints_at,
     load,
-    load_pixel,
+    load_tile,
     longs_at,
-    most,
-    prefetch,
-    store,
-    store_interleaved,
+    store_transposed,
+    stream,
+    tile_filter,
 )
 from tvdata.plan import table as t
-from tvdata.plan.steps import Border, Kernel
 from tvdata.render.numba import layout as at
-from tvdata.render.numba.layout import Pointer, Vector
-from tvdata.render.numba.lines import gather, reflect
+from tvdata.render.numba.layout import Area, Pointer
+from tvdata.render.numba.lines import combine, prefetch_lines
+from tvdata.render.numba.taps import set_taps, tables
 
-NEAREST, LINEAR, CUBIC, SHARP_CUBIC = map(int, Kernel)
-_CONSTANT, _EDGE, _REFLECT, _SYMMETRIC = map(int, Border)
-
-
-@inline
-def weight(distance: Vector, kernel: int) -> Vector:
-    d = absolute(distance)
-    if kernel == LINEAR:
-        return most(1 - d, 0)
-    a = -0.5 if kernel == CUBIC else -0.75
-    far = if_less(d, 2, (((d - 5) * d + 8) * d - 4) * a, 0)
-    return if_less(d, 1, (d * (a + 2) - (a + 3)) * d * d + 1, far)
-
-
-@inline
-def _nearest(row: Pointer, axis: Pointer, centre: Vector, o: int, first: Pointer, shares: Pointer) -> None:
-    low, high, border = int(axis[t.LOW]), int(axis[t.HIGH]), int(row[t.BORDER])
-    store(first, o, clamp(floor(centre), 0, axis[t.LENGTH] - 1) - low)
-    for i in range(o, o + 8):
-        if border >= _REFLECT:
-            first[i] = reflect(first[i], high - low, border - _REFLECT)
-        inside = min(max(first[i], 0), high - low - 1)
-        first[i], shares[i] = inside, border == _CONSTANT and inside != first[i]
+_filter_values = tile_filter(1, 0)
+_filter_first, _filter_second, _filter_third = (tile_filter(3, number) for number in range(3))
+_SPAN = 16  # Pixels that are filtered horizontally in one go. As float32 they are whole cache lines.
 
 
 @part
-def set_taps(row: Pointer, axis: Pointer, count: int, address: int, pitch: int) -> int:
-    """Write an axis's first taps, counted from LOW, its shares of fill and its weights. Return the taps."""
-    first, shares, weights = ints_at(address), floats_at(address + 4 * pitch), floats_at(address + 8 * pitch)
-    kernel, low, high, length = int(row[t.KERNEL]), axis[t.LOW], axis[t.HIGH], axis[t.LENGTH]
-    radius, slope = axis[t.SPREAD] * (1 if kernel == LINEAR else 2), 1 / axis[t.SPREAD]
-    reach = 1 if kernel == NEAREST else math.ceil(2 * radius)
-    taps = min(reach, int(high - low))
-    for o in range(0, count if taps else 0, 8):
-        centre = (axis[t.START] + axis[t.DIRECTION] * (counting(o) + 0.5)) * axis[t.SCALE] + axis[t.SHIFT]
-        if kernel == NEAREST:
-            _nearest(row, axis, centre, o, first, shares)
-            store(weights, o, 1 - load(shares, o))
-            continue
-        start = floor(centre - radius + 0.5)
-        before = after = padding = total = centre * 0
-        for tap in range(reach):
-            index = start + tap
-            w = weight((index + 0.5 - centre) * slope, kernel)
-            before, after = before + if_less(index, 0, w, 0), after + if_less(index, length, 0, w)
-            w = if_equal(index, clamp(index, 0, length - 1), w, 0)
-            total, padding = total + w, padding + if_equal(index, clamp(index, low, high - 1), 0, w)
-        if kernel == SHARP_CUBIC:
-            total += before + after
-            padding += if_less(0, low, before, 0) + if_less(high, length, after, 0)
-        start = clamp(start, low, high - taps)
-        store(first, o, start - low)
-        store(shares, o, padding / total)
+def prepare(row: Pointer, ints: Pointer, channels: int, job: Pointer) -> Area:
+    """Work out both axes' taps. Return the output pixels that are not all fill."""
+    axis = ahead(row, t.AXIS_X)
+    job[at.TAPS_Y], top, bottom, blends_y = set_taps(row, ahead(row, t.AXIS_Y), job[at.DOWN])
+    taps, left, right, blends_x = set_taps(row, axis, job[at.ACROSS])
+    job[at.TAPS_X], job[at.BLENDS] = taps, blends_y | blends_x
+    if left == right:
+        return 0, 0, 0, 0
+    first, _, weights, pitch = tables(axis, job[at.ACROSS])
+    # Whole tiles reach up to seven pixels further.
+    for x in range(right, right + 7):
+        first[x] = 0
         for tap in range(taps):
-            index = start + tap
-            w = weight((index + 0.5 - centre) * slope, kernel)
-            if kernel == SHARP_CUBIC:
-                w += if_equal(index, 0, before, 0) + if_equal(index, length - 1, after, 0)
-            store(weights, tap * pitch + o, w / total)
-    for o in range(count):
-        if not (taps and axis[t.SHOWN_LOW] <= o < axis[t.SHOWN_HIGH]):
-            shares[o] = 1
-    return taps
+            weights[tap * pitch + x] = 0
+    places, spread, each = (
+        ints_at(job[at.PLACES]),
+        floats_at(job[at.SPREAD]),
+        1 if channels == 3 else channels,
+    )
+    step = _step(ints, channels)
+    start = 0 if step > 0 else int(axis[t.LOW] + 1 - axis[t.HIGH]) * step
+    for c in range(each):
+        for x in range(right + 7 - left):
+            places[x * each + c] = start + first[left + x] * step + 8 * c
+        for tap in range(0 if channels == 3 else taps):
+            for x in range(right + 7 - left):
+                spread[(tap * pitch + x) * each + c] = weights[tap * pitch + left + x]
+    return top, bottom, left, right
+
+
+@inline
+def _step(ints: Pointer, channels: int) -> int:
+    """Return the floats from one transposed pixel to the next. A mirrored line is walked backwards."""
+    return -8 * channels if ints[t.STRIDE_X] < 0 else 8 * channels
 
 
 @part
 def _down(
-    out: Pointer,
     y: int,
-    taps: int,
+    lines: int,
+    bottom: int,
     address: int,
     kind: int,
     row: Pointer,
@@ -106,149 +78,135 @@ def _down(
     channels: int,
     job: Pointer,
 ) -> None:
-    """Filter the input lines of output line `y` into one."""
-    pitch, offsets, weights = job[at.AXIS_PITCH], longs_at(job[at.OFFSETS]), floats_at(job[at.WEIGHTS])
-    table, first, used = floats_at(job[at.DOWN]), ints_at(job[at.DOWN]), 0
-    for tap in range(taps):
-        w = table[(2 + tap) * pitch + y]
-        offsets[used], weights[used] = (first[y] + tap) * ints[t.STRIDE_Y], w * row[t.UNIT]
-        used += w != 0
-    width = int(row[t.AXIS_X + t.HIGH] - row[t.AXIS_X + t.LOW])
-    later, step = y + at.BLOCK, abs(ints[t.STRIDE_X])
-    if later + 1 < row[t.HEIGHT] and step <= channels:
-        # The lines of a crop are too short for the processor to learn where the next one is.
-        for line in range(min(first[later], first[later + 1]), max(first[later], first[later + 1])):
-            for c in range(channels // max(step, 1)):
-                start = ((line + taps) * ints[t.STRIDE_Y] + c * ints[t.STRIDE_C]) * kind
-                for i in range(0, width * step * kind + 63, 64):
-                    prefetch(bytes_at(address), start + i)
-    gather(out, address, kind, ints, width, channels, job, max(used, 1))
+    """Filter the window at `address` vertically into `lines` lines from `y` on, and transpose them."""
+    first, _, table, table_pitch = tables(ahead(row, t.AXIS_Y), job[at.DOWN])
+    offsets, weights, pitch = longs_at(job[at.OFFSETS]), floats_at(job[at.WEIGHTS]), job[at.PITCH]
+    low, high = int(row[t.AXIS_X + t.LOW]), int(row[t.AXIS_X + t.HIGH])
+    along_y, along_x, along_c = ints[t.STRIDE_Y], ints[t.STRIDE_X], ints[t.STRIDE_C]
+    address += min(along_x, 0) * (high - 1 - low) * kind
+    planes, step, count = channels, abs(along_x), high - low
+    if (step == channels) & (along_c == 1):
+        planes, step, count = 1, 1, count * channels
+    columns = floats_at(job[at.COLUMNS])
+    for o in range(y, y + lines):
+        used = 0
+        for tap in range(job[at.TAPS_Y]):
+            w = table[tap * table_pitch + o]
+            offsets[used], weights[used] = (first[o] + tap) * along_y, w * row[t.UNIT]
+            used += w != 0
+        later = (first[min(o + at.BLOCK, bottom - 1)] - first[o]) * along_y
+        for c in range(planes):
+            out = ahead(columns, (o - y) * pitch + c * count)
+            combine(out, address + c * along_c * kind, kind, step, count, job, max(used, 1), later)
+    for c in range(planes):
+        out = floats_at(job[at.PLANES] + 32 * c)
+        for i in range(c * count, (c + 1) * count, 8):
+            store_transposed(out, 0, 8 * planes, load_tile(columns, i, pitch))
+            out = ahead(out, 64 * planes)
 
 
 @inline
-def _across(
-    out: Pointer, columns: Pointer, step: int, taps: int, width: int, channels: int, job: Pointer
+def _across_rgb(
+    out: Pointer,
+    pitch: int,
+    width: int,
+    places: Pointer,
+    step: int,
+    weights: Pointer,
+    tap_pitch: int,
+    job: Pointer,
 ) -> None:
-    """Filter BLOCK lines horizontally, up to four channels of them."""
-    pitch, axis_pitch = job[at.PITCH], job[at.AXIS_PITCH]
-    first, weights = ints_at(job[at.ACROSS]), floats_at(job[at.ACROSS] + 8 * axis_pitch)
-    second, third, fourth = ahead(columns, pitch), ahead(columns, 2 * pitch), ahead(columns, 3 * pitch)
-    for x in range(width):
-        i, w = first[x] * step, weights[x]
-        a, b = load_pixel(columns, i) * w, load_pixel(second, i) * w
-        c, d = load_pixel(third, i) * w, load_pixel(fourth, i) * w
-        for tap in range(1, taps):
-            i, w = i + step, weights[tap * axis_pitch + x]
-            a, b = fma(load_pixel(columns, i), w, a), fma(load_pixel(second, i), w, b)
-            c, d = fma(load_pixel(third, i), w, c), fma(load_pixel(fourth, i), w, d)
-        p = ahead(out, x * channels)
-        store(p, 0, a)
-        store(p, pitch, b)
-        store(p, 2 * pitch, c)
-        store(p, 3 * pitch, d)
+    lanes, taps = floats_at(job[at.PLANES]), job[at.TAPS_X]
+    for _ in range(0, width, 8):
+        store_transposed(out, 0, pitch, _filter_first(lanes, places, step, weights, tap_pitch, taps))
+        store_transposed(out, 8, pitch, _filter_second(lanes, places, step, weights, tap_pitch, taps))
+        store_transposed(out, 16, pitch, _filter_third(lanes, places, step, weights, tap_pitch, taps))
+        out, places, weights = ahead(out, 24), ahead(places, 8), ahead(weights, 8)
 
 
 @part
-def _across_any(
-    out: Pointer, columns: Pointer, step: int, taps: int, width: int, channels: int, job: Pointer
+def _blend_fill(
+    out: Pointer, y: int, lines: int, left: int, right: int, row: Pointer, channels: int, job: Pointer
 ) -> None:
-    # A constant number of taps unrolls, and constant steps between them cost no register.
-    rgb = step == channels == 3
-    if taps == 1:
-        _across(out, columns, step, 1, width, channels, job)
-    elif rgb and taps == 2:
-        _across(out, columns, 3, 2, width, 3, job)
-    elif rgb and taps == 3:
-        _across(out, columns, 3, 3, width, 3, job)
-    elif rgb and taps == 4:
-        _across(out, columns, 3, 4, width, 3, job)
-    else:
-        _across(out, columns, step, taps, width, channels, job)
+    down = tables(ahead(row, t.AXIS_Y), job[at.DOWN])[1]
+    across = tables(ahead(row, t.AXIS_X), job[at.ACROSS])[1]
+    for n in range(lines):
+        for x in range(left, right):
+            a, b = down[y + n], across[x]
+            if (a != 0) | (b != 0):
+                pixel = ahead(out, n * job[at.PITCH] + (x - left) * channels)
+                for c in range(channels):
+                    pixel[c] += (a + b - a * b) * row[t.FILL + c]
+
+
+@inline
+def can_stream(target: int, area: Area, row: Pointer, ints: Pointer, launch: Pointer, job: Pointer) -> bool:
+    """Tell whether the lines of `area` take no fill and no op, and are whole cache lines of float32 RGB."""
+    width = int(row[t.WIDTH])
+    rgb = (launch[at.CHANNELS] == 3) & (ints[t.TARGET_X] == 3) & (job[at.TARGET_TYPE] == at.FLOAT32)
+    final = (area[3] - area[2] == width) & (job[at.BLENDS] == 0) & (launch[at.SLOTS] == 0)
+    return bool(rgb & final & ((width | ints[t.TARGET_Y]) % _SPAN == 0) & (target % 64 == 0))
+
+
+@inline
+def _stream(target: Pointer, pitch: int, pixels: Pointer, lines: int, clamps: bool, job: Pointer) -> None:
+    gains, biases = floats_at(job[at.GAINS]), floats_at(job[at.GAINS] + 4 * job[at.PITCH])
+    for n in range(lines):
+        for i in range(0, 3 * _SPAN, 8):
+            values = load(pixels, 3 * _SPAN * n + i)
+            values = clamp(values, 0, 1) if clamps else values
+            stream(target, n * pitch + i, fma(values, load(gains, i), load(biases, i)))
 
 
 @part
-def _across_one_channel(
-    out: Pointer, columns: Pointer, count: int, step: int, taps: int, width: int, job: Pointer
-) -> None:
-    """Do as `_across` does for lines of `count` values. The lanes hold the BLOCK lines, not channels."""
-    pitch, axis_pitch, lanes = job[at.PITCH], job[at.AXIS_PITCH], floats_at(job[at.PLANES])
-    first, weights = ints_at(job[at.ACROSS]), floats_at(job[at.ACROSS] + 8 * axis_pitch)
-    for i in range(0, count, 8):
-        a, b = load(columns, i), load(columns, pitch + i)
-        store_interleaved(lanes, 4 * i, a, b, load(columns, 2 * pitch + i), load(columns, 3 * pitch + i))
-    start, step, last = ahead(lanes, 0 if step > 0 else 4 * (count - 1)), 4 * step, width - 1
-    for x in range(0, width, 4):
-        p, q = ahead(start, first[x] * step), ahead(start, first[min(x + 1, last)] * step)
-        r, s = ahead(start, first[min(x + 2, last)] * step), ahead(start, first[min(x + 3, last)] * step)
-        w = ahead(weights, x)
-        a, b = load_pixel(p, 0) * w[0], load_pixel(q, 0) * w[1]
-        c, d = load_pixel(r, 0) * w[2], load_pixel(s, 0) * w[3]
-        for tap in range(1, taps):
-            i, w = tap * step, ahead(w, axis_pitch)
-            a, b = fma(load_pixel(p, i), w[0], a), fma(load_pixel(q, i), w[1], b)
-            c, d = fma(load_pixel(r, i), w[2], c), fma(load_pixel(s, i), w[3], d)
-        store_interleaved(columns, 0, a, b, c, d)
-        for n in range(at.BLOCK):
-            store(out, n * pitch + x, load_pixel(columns, 4 * n))
-
-
-@part
-def _add_fill(line: Pointer, down: float, row: Pointer, channels: int, job: Pointer) -> None:
-    shares = floats_at(job[at.ACROSS] + 4 * job[at.AXIS_PITCH])
-    for x in range(int(row[t.WIDTH])):
-        if down == 1 or shares[x] == 1:
-            for c in range(channels):
-                line[x * channels + c] = row[t.FILL + c]
-        elif down != 0 or shares[x] != 0:
-            for c in range(channels):
-                line[x * channels + c] += (down + shares[x] - down * shares[x]) * row[t.FILL + c]
-
-
-@part
-def prepare(row: Pointer, job: Pointer) -> tuple[int, int, bool]:
-    """Set both axes' taps. Return how many each has, and whether any column shows fill."""
-    pitch, width = job[at.AXIS_PITCH], int(row[t.WIDTH])
-    taps_y = set_taps(row, ahead(row, t.AXIS_Y), int(row[t.HEIGHT]), job[at.DOWN], pitch)
-    taps_x = set_taps(row, ahead(row, t.AXIS_X), width, job[at.ACROSS], pitch)
-    padded = False
-    for x in range(width):
-        padded |= floats_at(job[at.ACROSS])[pitch + x] != 0
-    return taps_y, taps_x, padded
-
-
-@part
-def read_block(
-    top: int,
+def read_lines(
+    out: Pointer,
+    y: int,
     lines: int,
-    taps: tuple[int, int, bool],
+    area: Area,
     address: int,
     kind: int,
     row: Pointer,
     ints: Pointer,
     channels: int,
     job: Pointer,
+    streams: bool,
 ) -> None:
-    """Resize `lines` lines from `top` on, given what `prepare` returned."""
-    out, columns, pitch = floats_at(job[at.LINES]), floats_at(job[at.COLUMNS]), job[at.PITCH]
-    shares, (taps_y, taps_x, padded) = floats_at(job[at.DOWN] + 4 * job[at.AXIS_PITCH]), taps
-    low, last = int(row[t.AXIS_X + t.LOW]), int(row[t.AXIS_X + t.HIGH]) - 1
-    # Input lines are filtered in the order of memory, so a mirrored one is walked backwards afterwards.
-    step, begin = (channels, 0) if ints[t.STRIDE_X] >= 0 else (-channels, (last - low) * channels)
-    address += (
-        int(row[t.AXIS_Y + t.LOW]) * ints[t.STRIDE_Y] + (last if step < 0 else low) * ints[t.STRIDE_X]
-    ) * kind
-    shown = False
-    for n in range(lines):
-        if taps_x and shares[top + n] != 1:
-            _down(ahead(columns, n * pitch), top + n, taps_y, address, kind, row, ints, channels, job)
-            shown = True
-    width = int(row[t.WIDTH])
-    if shown and channels == 1:
-        _across_one_channel(out, columns, last + 1 - low, step, taps_x, width, job)
-    elif shown:
-        # A short group of channels spills into the next pixel, so it goes first.
-        for c in range((channels - 1) // 4 * 4, -1, -4):
-            _across_any(ahead(out, c), ahead(columns, begin + c), step, taps_x, width, channels, job)
-    for n in range(lines):
-        if padded or shares[top + n] != 0:
-            _add_fill(ahead(out, n * pitch), shares[top + n], row, channels, job)
+    """Resize the part of `lines` lines from `y` on that lies in `area`, which `prepare` returned.
+
+    With `streams`, which `can_stream` must allow, `out` is in the target, and the lines are clamped and
+    normalised too. Their pixels then stay in the nearest cache, and are written while the filter runs.
+    """
+    (_, bottom, left, right), axis = area, ahead(row, t.AXIS_X)
+    strides, window = (ints[t.STRIDE_Y], ints[t.STRIDE_X], ints[t.STRIDE_C]), int(axis[t.HIGH] - axis[t.LOW])
+    address += (int(row[t.AXIS_Y + t.LOW]) * strides[0] + int(axis[t.LOW]) * strides[1]) * kind
+    _down(y, lines, bottom, address, kind, row, ints, channels, job)
+    # That has asked for the next block's input lines. Those of the block after it are asked for one by one.
+    first = tables(ahead(row, t.AXIS_Y), job[at.DOWN])[0]
+    line = first[min(y + 2 * at.BLOCK, bottom) - 1] + job[at.TAPS_Y]
+    end = first[min(y + 3 * at.BLOCK, bottom) - 1] + job[at.TAPS_Y]
+
+    _, _, weights, tap_pitch = tables(axis, job[at.ACROSS])
+    places, step, pitch = ints_at(job[at.PLACES]), _step(ints, channels), job[at.PITCH]
+    width, weights, pixels = right - left, ahead(weights, left), floats_at(job[at.LINES])
+    for x in range(0, width, _SPAN):
+        if line < end:
+            prefetch_lines(address + line * strides[0] * kind, kind, strides, 1, window, channels)
+            line += 1
+        span = min(_SPAN, width - x)
+        if streams:
+            _across_rgb(pixels, 3 * _SPAN, _SPAN, ahead(places, x), step, ahead(weights, x), tap_pitch, job)
+            _stream(ahead(out, 3 * x), ints[t.TARGET_Y], pixels, lines, row[t.CLAMP] != 0, job)
+        elif channels == 3:
+            _across_rgb(
+                ahead(out, 3 * x), pitch, span, ahead(places, x), step, ahead(weights, x), tap_pitch, job
+            )
+        else:
+            lanes, spread, taps = floats_at(job[at.PLANES]), floats_at(job[at.SPREAD]), job[at.TAPS_X]
+            for i in range(x * channels, (x + span) * channels, 8):
+                tile = _filter_values(
+                    lanes, ahead(places, i), step, ahead(spread, i), tap_pitch * channels, taps
+                )
+                store_transposed(out, i, pitch, tile)
+    if job[at.BLENDS]:
+        _blend_fill(out, y, lines, left, right, row, channels, job)

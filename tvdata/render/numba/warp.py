@@ -26,9 +26,9 @@ from tvdata.compiled.simd import (
 )
 from tvdata.plan import table as t
 from tvdata.render.numba import layout as at
+from tvdata.render.numba.direct import convert
 from tvdata.render.numba.layout import Pointer, Vector
-from tvdata.render.numba.lines import gather, set_single_tap
-from tvdata.render.numba.resize import LINEAR, NEAREST, weight
+from tvdata.render.numba.taps import LINEAR, NEAREST, weight
 
 
 @part
@@ -38,16 +38,10 @@ def stage(
     """Copy the input window to float32, which can be read by whole vectors. Return its origin and pitch."""
     top, left = int(row[t.AXIS_Y + t.LOW]), int(row[t.AXIS_X + t.LOW])
     width, image = int(row[t.AXIS_X + t.HIGH]) - left, job[at.IMAGES + 2]
-    pitch, mirrored = width * channels, ints[t.STRIDE_X] < 0
-    address += (left + width - 1 if mirrored else left) * ints[t.STRIDE_X] * kind
-    for y in range(top, int(row[t.AXIS_Y + t.HIGH])):
-        line = floats_at(image + 4 * (y - top) * pitch)
-        set_single_tap(job, y * ints[t.STRIDE_Y], row[t.UNIT])
-        gather(line, address, kind, ints, width, channels, job, 1)
-        for x in range(width // 2 if mirrored else 0):
-            for c in range(channels):
-                i, j = x * channels + c, (width - 1 - x) * channels + c
-                line[i], line[j] = line[j], line[i]
+    pitch, height = width * channels, int(row[t.AXIS_Y + t.HIGH]) - top
+    strides = ints[t.STRIDE_Y], ints[t.STRIDE_X], ints[t.STRIDE_C]
+    address += (top * strides[0] + left * strides[1]) * kind
+    convert(floats_at(image), pitch, address, kind, strides, height, width, channels, row[t.UNIT])
     return image - 4 * (top * pitch + left * channels), pitch
 
 
@@ -243,6 +237,11 @@ def _show_fill(out: Pointer, x: int, clip: Pointer, channels: int, job: Pointer)
     return True
 
 
+@inline
+def _square(x: float) -> float:
+    return x * x
+
+
 @part
 def read_line(
     out: Pointer, y: int, address: int, pitch: int, row: Pointer, ints: Pointer, launch: Pointer, job: Pointer
@@ -251,8 +250,8 @@ def read_line(
     channels, width, matrix = launch[at.CHANNELS], int(row[t.WIDTH]), ahead(row, t.MATRIX)
     xs = floats_at(job[at.COLUMNS])
     _set_positions(xs, ahead(xs, job[at.AXIS_PITCH]), y, row, ints, job)
-    stretch = max(matrix[0] ** 2 + matrix[1] ** 2, matrix[3] ** 2 + matrix[4] ** 2)
-    widens = row[t.WIDEN] and (matrix[6] or matrix[7] or stretch > (t.WIDEN_ABOVE * matrix[8]) ** 2)
+    stretch = max(_square(matrix[0]) + _square(matrix[1]), _square(matrix[3]) + _square(matrix[4]))
+    widens = row[t.WIDEN] and (matrix[6] or matrix[7] or stretch > _square(t.WIDEN_ABOVE * matrix[8]))
     if widens or row[t.KERNEL] > LINEAR:
         _read_wide(out, floats_at(address), pitch, row, launch, job)
     else:

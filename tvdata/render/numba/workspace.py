@@ -7,6 +7,8 @@ import numpy as np
 import torch
 
 from tvdata import memory
+from tvdata.compiled.jit import kernel
+from tvdata.compiled.simd import ahead, floats_at, longs_at
 from tvdata.plan import table as t
 from tvdata.plan.random import noise_quantiles
 from tvdata.plan.table import Launch
@@ -16,46 +18,68 @@ from tvdata.render.numba import layout as at
 _SLACK = 64  # Floats by which whole vectors may overrun a part of the scratch memory.
 
 
-def scratch_sizes(launches: Sequence[Launch]) -> tuple[int, int, list[int]]:
-    """Return the two pitches, and how many floats each part of a thread's scratch memory needs."""
-    floats = np.concatenate([launch.floats[:, : t.MATRIX] for launch in launches]).astype(np.float64)
-    window_y, window_x = (floats[:, axis + t.HIGH] - floats[:, axis + t.LOW] for axis in (t.AXIS_Y, t.AXIS_X))
-    channels, rows = launches[0].channels, len(launches[0].floats)
-    side, window = (
-        max(max(each.height, each.width) for each in launches),
-        int(max(window_y.max(), window_x.max())),
-    )
-    filter_taps = max(each.taps for each in launches)
-    resize_taps = math.ceil(4 * floats[:, [t.AXIS_Y + t.SPREAD, t.AXIS_X + t.SPREAD]].max())
+def _lay_out(address: int, first_row: int, end_row: int) -> int:
+    """Write the job's pitches and the byte at which each scratch part starts. Return the bytes of them all.
+
+    Sizes are multiplied within one row only, since a batch may hold both a tall image and a wide one.
+    """
+    job = longs_at(address)
+    width = line = taps = table = image = staged = 0
+    for number in range(job[at.LAUNCHES]):
+        launch = ahead(job, at.JOB + number * at.RECORD)
+        for index in range(first_row, end_row):
+            row = floats_at(launch[at.FLOATS] + 4 * index * launch[at.FLOAT_COLUMNS])
+            width, window, area = max(width, int(row[t.WIDTH])), 0, 1
+            for column in range(t.AXIS_Y, t.MATRIX, t.AXIS_COLUMNS):
+                axis = ahead(row, column)
+                window = max(int(axis[t.HIGH] - axis[t.LOW]), 0)
+                own = min(math.ceil(4 * axis[t.SPREAD]), window)
+                taps, area = max(taps, max(own, launch[at.TAPS])), area * window
+                size = (2 + own) * (int(axis[t.SHOWN_HIGH] - axis[t.SHOWN_LOW]) + 8)
+                table = max(table, 8 * window + int(row[t.WIDTH]) if row[t.MODE] == t.WARP else size)
+            line = max(line, max(width, window) + launch[at.TAPS])
+            if number + 1 < job[at.LAUNCHES]:
+                image = max(image, int(row[t.HEIGHT]) * int(row[t.WIDTH]))
+            if (number == 0) & (row[t.MODE] == t.WARP):
+                staged = max(staged, area)
+    channels = job[at.JOB + at.CHANNELS]
     # An odd multiple of a cache line, so that lines do not compete for the same sets.
-    pitch, axis_pitch = (
-        (((max(side, window) + filter_taps + 16) * channels + 31) // 32 * 32 + 16),
-        side // 8 * 8 + 16,
+    job[at.PITCH] = pitch = ((line + 16) * channels + 31) // 32 * 32 + 16
+    job[at.AXIS_PITCH] = width // 8 * 8 + 16
+    # A resize writes a whole block, even where it starts below some lines of fill.
+    job[at.LINES], job[at.COLUMNS], job[at.PLANES] = 2 * at.BLOCK * pitch, at.BLOCK * pitch, at.BLOCK * pitch
+    job[at.GAINS], job[at.FILL], job[at.PLACES] = 2 * pitch, pitch, pitch
+    job[at.DOWN], job[at.ACROSS], job[at.SPREAD] = table, table, 0 if channels == 3 else table * channels
+    job[at.OFFSETS], job[at.WEIGHTS], job[at.STATISTICS] = 2 * taps, taps, 256 * channels
+    job[at.IMAGES], job[at.IMAGES + 1], job[at.IMAGES + 2] = (
+        image * channels,
+        image * channels,
+        staged * channels,
     )
-    axis = max((2 + resize_taps) * axis_pitch, 16 + 8 * window)
-    taps = max(resize_taps, filter_taps)
-    image = max((each.height * each.width * channels for each in launches[:-1]), default=0)
-    staged = int((window_y * window_x)[:rows].max()) * channels if launches[0].warps else 0
-    columns = max(at.BLOCK * pitch, 2 * axis_pitch)
-    planes = at.BLOCK * pitch if channels == 1 else pitch
-    parts = [at.BLOCK * pitch, columns, planes, 2 * pitch, axis, axis, 2 * taps, taps, 256 * channels]
-    return pitch, axis_pitch, [*parts, image, image, staged]
+    start = 0
+    for each in range(at.LINES, at.JOB):
+        job[each], start = start, start + (job[each] + _SLACK + 15) // 16 * 64
+    return start
+
+
+lay_out = kernel(_lay_out, t)
+
+
+def compile() -> None:
+    """Compile the entry points, or load them from numba's cache, by running each on no rows."""
+    job = np.zeros(at.JOB + at.RECORD, np.int64)
+    for entry in (lay_out, kernels.render_resizes, kernels.render_everything):
+        entry(job.ctypes.data, 0, 0)
 
 
 class Workspace:
-    """Runs `launches`, for one thread at a time. Their addresses and strides may change between calls."""
+    """Renders a range of rows, for one thread at a time. Addresses and strides may change between calls."""
 
-    def __init__(self, launches: Sequence[Launch], sizes: tuple[int, int, list[int]]) -> None:
-        pitch, axis_pitch, parts = sizes
+    def __init__(self, launches: Sequence[Launch], rows: tuple[int, int]) -> None:
         plain = not any(launch.warps or launch.taps or launch.slots for launch in launches)
         self._kernel = kernels.render_resizes if plain else kernels.render_everything
-        starts = np.cumsum([0] + [(size + _SLACK) // 16 * 64 for size in parts])
-        self._launches, self._scratch = launches, memory.empty((int(starts[-1]),), torch.uint8)
-        # Idle lanes compute on whatever lies in the lines, and are slow if that is denormal.
-        self._scratch.numpy()[: starts[at.IMAGES - at.LINES]] = 0
-        job = [0] * at.LINES + (starts[:-1] + self._scratch.data_ptr()).tolist()
-        job[at.LAUNCHES], job[at.PITCH], job[at.AXIS_PITCH] = len(launches), pitch, axis_pitch
-        job[at.QUANTILES] = 0 if plain else noise_quantiles().ctypes.data
+        job = [0] * at.JOB
+        job[at.LAUNCHES], job[at.QUANTILES] = len(launches), 0 if plain else noise_quantiles().ctypes.data
         for launch in launches:
             job += [
                 launch.floats.ctypes.data,
@@ -64,21 +88,24 @@ class Workspace:
                 launch.ints.shape[1],
             ]
             job += [getattr(launch, name) for name in at.COPIED]
-        self._job = np.array(job, np.int64)
-        self._address = self._job.ctypes.data
+        self._launches, self._job = launches, np.array(job, np.int64)
+        self._arguments = self._job.ctypes.data, *rows
+        self._scratch = memory.empty((lay_out(*self._arguments),), torch.uint8)
+        # Idle lanes compute on whatever lies in the lines, and are slow if that is denormal.
+        self._scratch.numpy()[: self._job[at.IMAGES]] = 0
+        self._job[at.LINES : at.JOB] += self._scratch.data_ptr()
 
     def render(
         self,
-        rows: tuple[int, int],
         source: tuple[int, int],
         target: tuple[int, int],
         backdrop: int = 0,
         grids: int = 0,
         streams: bool = False,
     ) -> None:
-        """Render a range of rows. `source` and `target` are an address and an element's size."""
+        """Render the rows. `source` and `target` are an address and an element's size."""
         self._job[at.SOURCE : at.GRIDS + 1], self._job[at.STREAMS] = (
             (*source, *target, backdrop, grids),
             streams,
         )
-        self._kernel(self._address, *rows)
+        self._kernel(*self._arguments)
