@@ -5,13 +5,14 @@ from collections.abc import Sequence
 
 from tvdata.errors import choices
 
-# A command is the function `run(cfg)` in the module of its name.
+# A command is the function `run(cfg)` in the module of its name. `compile` alone has no config.
 COMMANDS = {
     "fit": "train a classifier; with no arguments, on generated shapes",
     "preview": "draw samples beside their augmentations, into a PNG",
     "check": "read all data; report faults, class counts, sizes, mean and std",
     "bench": "time fetch, transfer, render and the model; name the bottleneck",
     "cache": "decode the data once, into the folder data.cache",
+    "compile": "compile the CPU kernels ahead, as for a container image",
 }
 
 _USAGE = """\
@@ -38,6 +39,10 @@ def main(argv: Sequence[str] | None = None) -> None:
         from importlib.metadata import version
 
         print(version("tvdata-lightning"))
+    elif command == "compile":
+        from tvdata.cli.compile import run
+
+        run(arguments)
     elif command in COMMANDS:
         from tvdata.cli.launch import launch
 

@@ -1,7 +1,9 @@
 """How kernels are compiled and cached."""
 
+import gc
 import hashlib
 import inspect
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
@@ -11,12 +13,22 @@ import numba
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher
+from numba.core.typed_passes import NopythonRewrites
+from numba.core.untyped_passes import InlineClosureLikes
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Kernels see raw pointers only, so they need no reference counting. Without `fastmath`, sums keep their
 # order, and an image gives the same bits whatever its layout.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_NEEDLESS = (InlineClosureLikes, NopythonRewrites)
+_NOTICE = (
+    "tvdata: compiling kernels for this CPU, which can take half a minute. "
+    "Run `tvdata compile` to do this ahead of time, for example in a container image."
+)
+
+announces = True  # Whether the next compilation is announced on stderr.
+entry_points: list[Any] = []
 
 
 def _digest(function: Callable[..., Any], modules: tuple[ModuleType, ...]) -> str:
@@ -37,6 +49,16 @@ class _Library(JITCodeLibrary):  # type: ignore[misc]
 
 
 class _Compiler(Compiler):  # type: ignore[misc]
+    """Leaves out the slow passes for closures and array expressions, which kernels do not have."""
+
+    def define_pipelines(self) -> Any:
+        [pipeline] = super().define_pipelines()
+        pipeline.passes = [each for each in pipeline.passes if each[0] not in _NEEDLESS]
+        pipeline.finalize()
+        return [pipeline]
+
+
+class _PartCompiler(_Compiler):
     """Stops at a `_Library`. By default a function is built by itself, and again in each of its callers."""
 
     def compile_extra(self, func: Any) -> Any:
@@ -45,6 +67,24 @@ class _Compiler(Compiler):  # type: ignore[misc]
         result = super().compile_extra(func)
         context.insert_user_function(key, result.fndesc, [result.library])
         return result._replace(entry_point=key)
+
+
+class _KernelCompiler(_Compiler):
+    """Runs only for an entry point that is not in the cache."""
+
+    def compile_extra(self, func: Any) -> Any:
+        global announces
+        if announces:
+            announces = False
+            print(_NOTICE, file=sys.stderr, flush=True)
+        # Compiling makes millions of objects, and each full collection would walk all of torch's too.
+        collects = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile_extra(func)
+        finally:
+            if collects:
+                gc.enable()
 
 
 class _Part(CPUDispatcher):  # type: ignore[misc]
@@ -60,7 +100,7 @@ class _Part(CPUDispatcher):  # type: ignore[misc]
 def part(function: F, forceinline: bool = False) -> F:
     """Compile a function that only kernels call."""
     options = _OPTIONS | {"nopython": True, "no_cpython_wrapper": True, "forceinline": forceinline}
-    return _Part(function, targetoptions=options, pipeline_class=_Compiler)
+    return _Part(function, targetoptions=options, pipeline_class=_PartCompiler)
 
 
 def inline(function: F) -> F:
@@ -75,7 +115,11 @@ def kernel(function: F, *modules: ModuleType) -> F:
     """
     # numba would notice a change to the entry point's own file only.
     function.__qualname__ = f"{function.__name__}_{_digest(function, modules)}"
+    options = _OPTIONS | {"pipeline_class": _KernelCompiler}
+    compiled: F
     try:
-        return numba.njit(**_OPTIONS, cache=True)(function)  # type: ignore[no-any-return]
+        compiled = numba.njit(**options, cache=True)(function)
     except RuntimeError:
-        return numba.njit(**_OPTIONS)(function)  # type: ignore[no-any-return]
+        compiled = numba.njit(**options)(function)
+    entry_points.append(compiled)
+    return compiled
