@@ -54,13 +54,14 @@ def test_crops_pads_and_flips_equal_numpy_in_every_layout(channels, dtype):
         [3, 10, 11, 32, 403], moves, ["channels_last", "contiguous"]
     ):
         image, values = noise((21, width, channels), dtype)
-        padded = np.tile(fill, (21 + 9 + 3, width + 5 + 1, 1))
-        padded[9:-3, 5:-1] = values
-        steps = [T.Pad([5, 9, 1, 3], fill.tolist()), T.CenterCrop((31, width)), *flips]
+        padded = np.tile(fill, (21 + 9 + 3, width + 2, 1))
+        padded[9:-3, 2:] = values
+        # A negative pad crops. A crop with a fill of its own would leave the flips to a second pass.
+        steps = [T.Pad([2, 9, -2, 3], fill.tolist()), *flips]
         batch = render(
             steps, [lay(image) for lay in LAYOUTS.values()], normalize=normalize, memory_format=form
         )
-        np.testing.assert_allclose(batch[0], (padded[1:-1, 3:-3][flipped] - mean) / std, atol=1e-6)
+        np.testing.assert_allclose(batch[0], (padded[:, :-2][flipped] - mean) / std, atol=1e-6)
         assert (batch == batch[0]).all()
 
 
