@@ -1,3 +1,4 @@
+import json
 import random
 import re
 
@@ -6,7 +7,7 @@ import pytest
 from hydra import compose, initialize_config_module
 from hydra.utils import instantiate
 
-from tests.sources.annotated import coco_file, instance, voc_file, write, yolo_file
+from tests.sources.annotated import coco_file, instance, voc_file, voc_object, write, yolo_file
 from tvdata.sources import Coco, Voc, Yolo
 
 JUNK = [
@@ -90,3 +91,59 @@ def test_the_config_gives_batches(tmp_path, name):
     with initialize_config_module("tvdata.conf", version_base="1.3"):
         module = instantiate(compose("config", [f"data={name}", *settings]).data)
     np.testing.assert_allclose(next(iter(module.batches("val")))["boxes"][0], [[4, 2, 14, 10]])
+
+
+@pytest.mark.parametrize(
+    "declared, encoding, name",
+    [
+        ("GBK", "gbk", "猫"),  # These bytes are valid UTF-8 too.
+        ("windows-1251", "cp1251", "кот"),
+        ("UTF-16", "utf-8", "кот"),
+        ("GBK", "utf-8-sig", "猫"),
+        ("UTF-16", "utf-16-le", "猫"),
+        ("UTF-32", "utf-32", "猫"),
+    ],
+)
+def test_xml_in_a_declared_encoding(tmp_path, declared, encoding, name):
+    file = voc_file(tmp_path, voc_object(name), prolog=f'<?xml version="1.0" encoding="{declared}"?>')
+    file.write_bytes(file.read_text("utf-8").encode(encoding))
+    assert Voc(tmp_path).classes == [name]
+
+
+def nested_json(root, depth):
+    return coco_file(root, info=json.loads("[" * (depth - 1) + "]" * (depth - 1)))
+
+
+def nested_polygon(root, depth):
+    return coco_file(root, instance(segmentation=json.loads("[" * (depth - 3) + "1" + "]" * (depth - 3))))
+
+
+NESTED = {
+    "json": lambda root, depth, **options: Coco(root, nested_json(root, depth), **options),
+    "unused polygon": lambda root, depth, **options: Coco(root, nested_polygon(root, depth), **options),
+    "xml": lambda root, depth, **options: Voc(
+        voc_file(root, "<x:a>" * (depth - 1) + "</x:a>" * (depth - 1)).parents[1], **options
+    ),
+    "yaml": lambda root, depth, **options: Yolo(
+        yolo_file(root, config="a: " + "[" * (depth - 1) + "]" * (depth - 1)).parents[2], **options
+    ),
+}
+
+
+@pytest.mark.parametrize("name", NESTED)
+def test_max_depth_is_the_deepest_that_reads(tmp_path, name):
+    assert len(NESTED[name](tmp_path, 64)) > 0
+    with pytest.raises(ValueError, match=r"more than 64 levels deep. Raise max_depth="):
+        NESTED[name](tmp_path, 65)
+    assert len(NESTED[name](tmp_path, 65, max_depth=65)) > 0
+
+
+@pytest.mark.parametrize("name", ["coco", "voc", "yolo yaml"])
+def test_empty_and_endlessly_nested_files_are_called_that(tmp_path, name):
+    file, read = FILES[name](tmp_path)
+    write(file, "")
+    with pytest.raises(ValueError, match=f"{file.name}' is empty"):
+        read()
+    write(file, ("<a>" if name == "voc" else "[") * 100_000)
+    with pytest.raises(ValueError, match="Raise max_depth="):
+        read()

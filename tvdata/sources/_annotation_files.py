@@ -1,5 +1,6 @@
 """Reading annotation files as people save them."""
 
+import json
 import math
 import os
 import re
@@ -9,11 +10,11 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from tvdata.sources._files import marked_encoding
 from tvdata.sources._warnings import WarningLog
 
 MAX_DEPTH = 64
-_XML_ENCODING = re.compile(rb"""\s*<\?xml[^>]{1,80}encoding\s*=\s*["']([\w.-]+)""")
+# A declaration that can be read as ASCII is in no wide form, although .NET declares UTF-16 and writes UTF-8.
+_XML_ENCODING = re.compile(rb"""\s*<\?xml[^>]{1,80}encoding\s*=\s*["'](?!(?i:utf))([\w.-]+)""")
 _LARGEST = 1e9
 
 brief = reprlib.repr
@@ -25,17 +26,12 @@ def read_text(path: str, log: WarningLog) -> str:
         raise FileNotFoundError(f"'{path}' {'is not a file' if os.path.exists(path) else 'does not exist'}.")
     with open(path, "rb") as file:
         data = file.read()
-    marked = marked_encoding(data)
     declared = _XML_ENCODING.match(data)
-    encoding = marked or (declared[1].decode() if declared else "utf-8")
-    if not marked and b"\0" in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
-    elif not marked and encoding.lower().startswith("utf"):  # .NET declares UTF-16 and writes UTF-8
-        encoding = "utf-8"
+    encoding = declared[1].decode() if declared else json.detect_encoding(data)
     try:
         text = data.decode(encoding)
     except (LookupError, UnicodeError) as error:
-        if marked or encoding != "utf-8":
+        if encoding != "utf-8":
             raise ValueError(f"'{path}' is not {encoding} text ({error}). Save it as UTF-8.") from None
         log.note("files that are not UTF-8 are read as Windows-1252. Check their names.", f"'{path}'")
         text = data.decode("cp1252", "replace")

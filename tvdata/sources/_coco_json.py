@@ -1,30 +1,26 @@
 """Parsing a COCO file, and the values in its records."""
 
 import json
+import sys
 from array import array
+from contextlib import suppress
 from typing import Any
-
-import numpy as np
 
 from tvdata.sources._annotation_files import brief, coordinate, read_text, too_deep
 from tvdata.sources._warnings import WarningLog
 
-_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
-_CHUNK = 1 << 20
+_CONTAINERS = frozenset({dict, list, array})
+_RECORD_DEPTH = 3
 
 
-def _depth(text: str) -> int:
-    """Return how deeply JSON text is nested, without parsing it."""
-    data = text.encode("utf-8", "replace").replace(b"\\\\", b"").replace(b'\\"', b"")
-    marks = np.frombuffer(data.translate(None, _NOT_STRUCTURE), np.uint8)
-    deepest = depth = quotes = 0
-    for start in range(0, len(marks), _CHUNK):
-        chunk = marks[start : start + _CHUNK]
-        seen = quotes + np.cumsum(chunk == ord('"'))
-        steps = np.isin(chunk, list(b"[{")).astype(np.int8) - np.isin(chunk, list(b"]}"))
-        depths = depth + np.cumsum(steps * (seen % 2 == 0))
-        deepest, depth, quotes = max(deepest, int(depths.max())), int(depths[-1]), int(seen[-1])
-    return deepest
+def _deeper(document: Any, depth: int) -> bool:
+    """Tell whether a parsed document is nested more than `depth` levels deep."""
+    level: list[Any] = [document] if type(document) in _CONTAINERS else []
+    while level and depth > 0:
+        inside = (each.values() if type(each) is dict else each for each in level if type(each) is not array)
+        level = [value for values in inside for value in values if type(value) in _CONTAINERS]
+        depth -= 1
+    return bool(level)
 
 
 def load(path: str, *, masks: bool, max_depth: int, log: WarningLog) -> dict[str, list[Any]]:
@@ -33,18 +29,15 @@ def load(path: str, *, masks: bool, max_depth: int, log: WarningLog) -> dict[str
     def compact(record: dict[str, Any]) -> dict[str, Any]:
         """Shed the polygons' Python floats at once: they would be most of the memory."""
         shape = record.get("segmentation")
-        if shape and not masks and record.get("bbox"):
-            del record["segmentation"]
+        if shape and not masks and record.get("bbox") and not _deeper(shape, max_depth - _RECORD_DEPTH):
+            record["segmentation"] = True
         elif shape and isinstance(shape, list):
-            try:
+            with suppress(TypeError, OverflowError):  # another spelling, or a fault that its record reports
                 record["segmentation"] = [array("d", polygon) for polygon in shape]
-            except (TypeError, OverflowError):
-                return record  # another spelling, or a fault that is reported with its record
         return record
 
-    text = read_text(path, log)
-    if _depth(text) > max_depth:
-        raise too_deep(f"'{path}'", max_depth)
+    if not (text := read_text(path, log)):
+        raise ValueError(f"'{path}' is empty. Export the annotations again.")
     try:
         document = json.loads(text, object_hook=compact)
     except json.JSONDecodeError as error:
@@ -53,7 +46,11 @@ def load(path: str, *, masks: bool, max_depth: int, log: WarningLog) -> dict[str
             "it is one complete object, without comments, single quotes or trailing commas."
         ) from None
     except (ValueError, RecursionError) as error:
+        if isinstance(error, RecursionError) and max_depth < sys.getrecursionlimit():
+            raise too_deep(f"'{path}'", max_depth) from None
         raise ValueError(f"'{path}' cannot be parsed as JSON: {error}.") from None
+    if _deeper(document, max_depth):
+        raise too_deep(f"'{path}'", max_depth)
     if not isinstance(document, dict) or not document.get("images"):
         found = f"its keys are {brief(list(document))}" if isinstance(document, dict) else "it is no object"
         raise ValueError(f"'{path}' lists no 'images' ({found}). Give a COCO annotation file, not results.")

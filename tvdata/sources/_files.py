@@ -1,6 +1,5 @@
 """Finding files and folders, and the images in them."""
 
-import codecs
 import os
 import unicodedata
 from collections.abc import Iterator
@@ -14,13 +13,6 @@ IMAGE_SUFFIXES = (
     *(".bmp", ".gif", ".tif", ".tiff", ".tga", ".ppm", ".pgm", ".pbm", ".pnm", ".pfm"),
 )
 _SYSTEM_FOLDERS = frozenset({"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "lost+found"})
-_MARKS = {
-    codecs.BOM_UTF8: "utf-8-sig",
-    codecs.BOM_UTF32_LE: "utf-32",  # starts like UTF-16's, so it comes first
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 
 
 def image_suffixes(mode: str | None) -> tuple[str, ...]:
@@ -61,11 +53,6 @@ def existing_file(argument: str, given: str | os.PathLike[str]) -> str:
     close = get_close_matches(path.name, os.listdir(path.parent), n=1) if path.parent.is_dir() else []
     hint = f"Did you mean '{path.with_name(close[0])}'?" if close else f"There is no file at '{path}'."
     raise FileNotFoundError(f"{named} does not exist. {hint}")
-
-
-def marked_encoding(start: bytes) -> str | None:
-    """Return the encoding that a file's byte-order mark names, if it starts with one."""
-    return next((name for mark, name in _MARKS.items() if start.startswith(mark)), None)
 
 
 def located(root: str, path: str) -> str:

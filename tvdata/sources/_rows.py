@@ -2,6 +2,7 @@
 
 import codecs
 import csv
+import json
 import re
 import unicodedata
 from collections.abc import Generator, Iterator, Sequence
@@ -10,11 +11,12 @@ from itertools import islice
 
 from tvdata.errors import choices
 from tvdata.sources._base import some
-from tvdata.sources._files import IMAGE_SUFFIXES, marked_encoding
+from tvdata.sources._files import IMAGE_SUFFIXES
 from tvdata.sources._warnings import WarningLog
 
 _DELIMITERS = ",;\t|"
 _HEADER_LINES = 100
+_WITH_MARK = ("utf-8-sig", "utf-16", "utf-32")
 _NOT_TEXT = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"PAR1")
 _IGNORED_IN_NAMES = re.compile(r"[\s_\u200b\ufeff]|^#")
 _RAISE_LIMIT = "call csv.field_size_limit() with a higher value"
@@ -41,7 +43,8 @@ class Rows:
             start = file.read(4)
         if start.startswith(_NOT_TEXT):
             raise ValueError(f"'{path}' is a workbook or another binary file. Save or unpack it as CSV.")
-        self._encoding = marked_encoding(start) or encoding or "utf-8"
+        found = json.detect_encoding(start)
+        self._encoding = found if found in _WITH_MARK else encoding or "utf-8"
         try:
             codecs.lookup(self._encoding)
         except LookupError:

@@ -4,6 +4,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
+from xml.etree.ElementTree import Element
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from tvdata.errors import choices, one_of
 from tvdata.sources._annotated import MAX_INSTANCES, Annotated, Objects
 from tvdata.sources._annotation_files import MAX_DEPTH, brief, class_name, coordinate, read_lines
 from tvdata.sources._files import existing_folder, image_suffixes, listing, walk
-from tvdata.sources._voc_xml import Element, parse
+from tvdata.sources._voc_xml import parse, text_at
 from tvdata.sources._warnings import WarningLog
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
@@ -68,20 +69,22 @@ class Voc(Annotated):
             try:
                 if document.tag != "annotation":
                     raise ValueError(f"the root is <{document.tag}>, but a VOC file has <annotation>.")
-                size = (_number(side, document.text("size", side) or "0") for side in ("height", "width"))
+                size = (_number(side, text_at(document, "size", side) or "0") for side in ("height", "width"))
                 image = objects.add_image(layout.image(stem, file, document, objects.log), *size)
                 found = []
-                for element in document.descendants("object"):
+                for element in document.iter("object"):
                     found.append((element, *_read_object(element)))
                 whole = all(value >= 1 and value.is_integer() for *_, box in found for value in box)
                 shift = whole if one_based is None else one_based
                 for element, name, hard, (left, top, right, bottom) in found:
                     label = names.setdefault(name, len(names))
                     box = (left - shift, top - shift, right, bottom)
-                    if not (hard and difficult == "drop") and objects.add(image, label, box, element.where):
+                    if not (hard and difficult == "drop") and objects.add(
+                        image, label, box, element.attrib["where"]
+                    ):
                         flags.append(hard)
             except ValueError as error:
-                raise ValueError(f"{element.where}: {error}") from None
+                raise ValueError(f"{element.attrib['where']}: {error}") from None
         if not objects.paths:
             raise FileNotFoundError(f"No XML files for split={split!r} in '{self.root}'. Check root=.")
         if difficult == "flag":
@@ -103,13 +106,17 @@ def _number(tag: str, text: str) -> float:
 
 def _read_object(element: Element) -> tuple[str, int, list[float]]:
     """Return an object's class name, whether it is difficult, and its corners as written."""
-    if not (name := element.text("name")):
+    if not (name := text_at(element, "name")):
         raise ValueError("the <object> has no <name>. Give it a class.")
-    if not element.find("bndbox"):
+    if element.find("bndbox") is None:
         raise ValueError("the <object> has no <bndbox>. Rotated boxes and polygons are not supported.")
-    if (hard := _FLAGS.get(element.text("difficult").lower())) is None:
-        raise ValueError(f"<difficult> is {brief(element.text('difficult'))}, but must be 0 or 1.")
-    return class_name(name), hard, [_number(corner, element.text("bndbox", corner)) for corner in _CORNERS]
+    if (hard := _FLAGS.get(text_at(element, "difficult").lower())) is None:
+        raise ValueError(f"<difficult> is {brief(text_at(element, 'difficult'))}, but must be 0 or 1.")
+    return (
+        class_name(name),
+        hard,
+        [_number(corner, text_at(element, "bndbox", corner)) for corner in _CORNERS],
+    )
 
 
 def _child(folder: str, *names: str) -> str | None:
@@ -180,7 +187,7 @@ class _Layout:
 
     def image(self, stem: str, file: str, document: Element, log: WarningLog) -> str:
         """Return the image with the XML file's own stem. <filename> is often stale, so it comes second."""
-        named, suffix = os.path.splitext(os.path.basename(document.text("filename").replace("\\", "/")))
+        named, suffix = os.path.splitext(os.path.basename(text_at(document, "filename").replace("\\", "/")))
         for candidate in (stem, os.path.splitext(stem)[0], _composed(named)):
             if paths := self._images.get(candidate):
                 if not stem.startswith(candidate):

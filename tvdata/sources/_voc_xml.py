@@ -1,68 +1,34 @@
-"""XML as a small tree that knows its line numbers, and never expands an entity."""
+"""A VOC file as an ElementTree. Entities are never expanded."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 from tvdata.sources._annotation_files import read_text, too_deep
 from tvdata.sources._warnings import WarningLog
 
 
-@dataclass
-class Element:
-    """An element, whose tag is in lower case and has no namespace."""
-
-    tag: str
-    where: str
-    pieces: list[str] = field(default_factory=list)
-    children: list["Element"] = field(default_factory=list)
-
-    def find(self, tag: str) -> list["Element"]:
-        """Return the direct children with a tag."""
-        return [child for child in self.children if child.tag == tag]
-
-    def descendants(self, tag: str) -> Iterator["Element"]:
-        """Yield the elements with a tag at any depth, in the file's order."""
-        pending = self.children[::-1]
-        while pending:
-            element = pending.pop()
-            if element.tag == tag:
-                yield element
-            pending += element.children[::-1]
-
-    def text(self, *tags: str) -> str:
-        """Return the text at a path of tags, or an empty string."""
-        if not tags:
-            return " ".join("".join(self.pieces).split())
-        found = self.find(tags[0])
-        if len(found) > 1:
-            raise ValueError(f"<{tags[0]}> occurs {len(found)} times in one <{self.tag}>. Keep one.")
-        return found[0].text(*tags[1:]) if found else ""
-
-
 def parse(path: str, max_depth: int, log: WarningLog) -> Element:
-    """Return a file's root element."""
+    """Return a file's root. Tags are in lower case, without a namespace, and `where` names their line."""
     text = read_text(path, log)
-    body = text.lstrip()
+    if not (body := text.lstrip()):
+        raise ValueError(f"'{path}' is empty. Export it again, or remove it.")
     skipped = text.count("\n", 0, len(text) - len(body))
-    parser = expat.ParserCreate("utf-8")
-    stack = [Element("", "")]
+    parser, tree, open_tags = expat.ParserCreate("utf-8"), TreeBuilder(), list[str]()
 
     def where() -> str:
         return f"'{path}' line {parser.CurrentLineNumber + skipped}"
 
     def start(tag: str, attributes: dict[str, str]) -> None:
-        if len(stack) > max_depth:
+        if len(open_tags) == max_depth:
             raise too_deep(where(), max_depth)
-        stack.append(Element(tag.rpartition(":")[2].lower(), where()))
-        stack[-2].children.append(stack[-1])
+        open_tags.append(tag.rpartition(":")[2].lower())
+        tree.start(open_tags[-1], {"where": where()})
 
     def refuse_entity(name: str, *details: object) -> None:
         raise ValueError(f"{where()}: the entity {name!r} is not expanded. Write its text in its place.")
 
-    parser.StartElementHandler = start
-    parser.EndElementHandler = lambda tag: stack.pop()
-    parser.CharacterDataHandler = lambda piece: stack[-1].pieces.append(piece)
+    parser.StartElementHandler, parser.CharacterDataHandler = start, tree.data
+    parser.EndElementHandler = lambda tag: tree.end(open_tags.pop())
     parser.EntityDeclHandler = parser.SkippedEntityHandler = refuse_entity
     try:
         parser.Parse(body.encode("utf-8", "replace"), True)
@@ -71,4 +37,15 @@ def parse(path: str, max_depth: int, log: WarningLog) -> Element:
             f"'{path}' line {error.lineno + skipped}: not valid XML ({expat.ErrorString(error.code)}). Check "
             "that the file is complete, and that & is written as &amp;."
         ) from None
-    return stack[0].children[0]
+    return tree.close()
+
+
+def text_at(element: Element, *tags: str) -> str:
+    """Return the text at a path of tags, or an empty string."""
+    for tag in tags:
+        if not (found := element.findall(tag)):
+            return ""
+        if len(found) > 1:
+            raise ValueError(f"<{tag}> occurs {len(found)} times in one <{element.tag}>. Keep one.")
+        element = found[0]
+    return " ".join("".join([element.text or "", *(child.tail or "" for child in element)]).split())

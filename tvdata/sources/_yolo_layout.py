@@ -152,13 +152,19 @@ def _find_yaml(root: str) -> str | None:
 
 
 def _compose(file: str, max_depth: int, log: WarningLog) -> yaml.Node:
-    text, depth = read_text(file, log).replace("\xa0", " "), 0
-    try:
-        for event in yaml.parse(text, yaml.SafeLoader):
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-            if depth > max_depth:
+    class Loader(yaml.SafeLoader):
+        depth = 0
+
+        def get_event(self) -> yaml.Event:
+            event: yaml.Event = super().get_event()  # type: ignore[no-untyped-call]
+            self.depth += isinstance(event, yaml.CollectionStartEvent)
+            self.depth -= isinstance(event, yaml.CollectionEndEvent)
+            if self.depth > max_depth:
                 raise too_deep(f"'{file}'", max_depth)
-        node: yaml.Node | None = yaml.compose(text, yaml.SafeLoader)
+            return event
+
+    try:
+        node: yaml.Node | None = yaml.compose(read_text(file, log).replace("\xa0", " "), Loader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise ValueError(
