@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 
 import tvdata
-from tvdata.sources import Table
+from tvdata.sources import DataWarning, Table
 
 CLEAN = "image,label\nim/0.png,None\nim/1.png,007\nim/2.png,café\n"
 PIXELS = np.random.default_rng(0).integers(0, 256, (3, 4, 6, 3), np.uint8)
@@ -60,6 +60,7 @@ def test_a_manifest_reads_alike_however_it_was_saved(table, form):
         (CLEAN.replace("label", "labels"), {}, "line 1: no column 'label'. Did you mean 'labels'"),
         (CLEAN.replace("label", "Label,LABEL"), {}, "2 columns are called 'label'"),
         (CLEAN.replace("007", ""), {}, "line 3: column 'label' holds ''"),
+        (CLEAN.replace("None", ""), {}, "line 2: column 'label' holds ''"),
         (CLEAN.replace("007", "#N/A"), {}, "line 3: column 'label' holds '#N/A'"),
         (CLEAN.replace("007", "a,b"), {}, "line 3: 3 cells"),
         (CLEAN.replace("007", '"a'), {}, "line 3: the row is not valid CSV"),
@@ -179,3 +180,79 @@ def test_a_stray_quote_does_not_swallow_rows_silently(table):
 def test_a_suffix_in_another_case_is_not_added_again(table, tmp_path):
     (tmp_path / "im/1.png").rename(tmp_path / "im/1.PNG")
     np.testing.assert_array_equal(table("image\nim/0\nim/1.PNG\n", suffix=".png")[1]["image"], PIXELS[1])
+
+
+def labelled(*cells):
+    return "image,label\n" + "".join('im/0.png,"{}"\n'.format(cell.replace('"', '""')) for cell in cells)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("separator", [",", ";", " "])
+@pytest.mark.parametrize(
+    "cell, classes",
+    [
+        ("['a', 'b c']", ["a", "b c"]),
+        ("['a' 'b c']", ["a", "b c"]),
+        ("('a',)", ["a"]),
+        ("{'a', 'b'}", ["a", "b"]),
+        ("{a,b}", ["a", "b"]),
+        ("[1,2]", ["1", "2"]),
+        ('["caf\\u00e9", "a, b [c]"]', ["a, b [c]", "café"]),
+        ("(other)", ["(other)"]),
+    ],
+)
+def test_brackets_and_quotes_are_no_part_of_a_name(table, separator, cell, classes):
+    source = table(labelled(cell, "()", "set()"), label_separator=separator)
+    assert (source.classes, source[0]["label"].all(), source[1]["label"].any()) == (classes, True, False)
+
+
+@pytest.mark.parametrize(
+    "cells, options, category, message",
+    [
+        (["['a']", "['b']"], {}, DataWarning, "If they are lists, set label_separator="),
+        (["[3]", "[4]"], {}, DataWarning, "If they are lists"),
+        (["[['a', 'b']]"], {"label_separator": ","}, DataWarning, "stray bracket or quote"),
+        (["[np.str_('a')]"], {"label_separator": ","}, DataWarning, "stray bracket or quote"),
+        (["'a', 'b'"], {"label_separator": ","}, DataWarning, "stray bracket or quote"),
+        (["0.25", "3.5", "1"], {}, DataWarning, "3 classes, so a label is a rank"),
+        (["1e-05", "0,5", "nan"], {}, DataWarning, "a label is a rank"),
+        (["23", "45", "31"], {}, UserWarning, "a label is a rank"),
+        (["0", "1", "NaN"], {}, DataWarning, "'NaN' among the numbers"),
+        (["1", "2", "\uff10"], {}, UserWarning, "among the numbers"),
+    ],
+)
+def test_names_that_are_hardly_classes_are_said(table, cells, options, category, message):
+    with pytest.warns(UserWarning, match=message) as caught:
+        found = table(labelled(*cells), **options).classes
+    assert [each.category for each in caught] == [category]
+    with warnings.catch_warnings(action="error"):
+        assert table(labelled(*cells), classes=found, **options).classes == found
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize(
+    "cells",
+    [["0", "1", "3"], ["1.0", "2.0", "3.0"], ["-1", "1"], ["(0, 5]", "(5, 9]"], ["cat (big)", "o'clock"]],
+)
+def test_ordinary_class_names_are_quiet(table, cells):
+    assert table(labelled(*cells)).classes == cells
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("options", [{}, {"classes": ["a"]}, {"label_separator": ";"}])
+def test_a_table_whose_labels_are_all_empty_can_be_predicted_on(table, options):
+    train, source = table(CLEAN), table(labelled("", ""), **options)
+    (batch,) = tvdata.DataModule(train=train, predict=source, num_workers=0, backend="torch").batches(
+        "predict"
+    )
+    assert (source.classes, len(batch["image"]), "label" in batch) == (None, 2, False)
+
+
+def test_a_class_column_without_a_value_is_said(table):
+    with pytest.warns(UserWarning, match="no row has a value in 'b'"):
+        table("image,a,b\nim/0.png,,\nim/1.png,1,\n", label=["a", "b"])
+
+
+def test_a_missing_float_as_r_and_databases_write_it(table):
+    source = table("image,kg\nim/0.png,NA\nim/1.png,NULL\nim/2.png,2\n", columns={"kg": "float"})
+    np.testing.assert_array_equal([sample["kg"] for sample in source], [np.nan, np.nan, 2])

@@ -3,6 +3,7 @@
 `add` raises a `ValueError` or `FileNotFoundError` for a bad cell, and the table says on which line.
 """
 
+import ast
 import math
 import os
 import re
@@ -19,8 +20,35 @@ from tvdata.sources._strings import Strings
 
 _PROBED = 100
 _TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
-_LIST = re.compile(r"\[([^][]*)\]")  # as pandas saves one
+_MISSING = ("", "na", "n/a", "null", "none")
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_QUOTED_LIST = re.compile(
+    rf"[\[({{]\s*(?:(?:{_QUOTED})[\s,;|]*)*[])}}]"
+)  # as pandas, numpy and JSON save one
+_BARE_LIST = re.compile(r"\[[^][]*\]|\{[^{}]*\}|\([^(),]*,[^()]*\)")
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)")
+
+
+def is_list(cell: str) -> bool:
+    """Tell whether a cell is a printed list, tuple or set."""
+    return bool(_QUOTED_LIST.fullmatch(cell) or _BARE_LIST.fullmatch(cell))
+
+
+def _names_in(cell: str, separator: str) -> list[str]:
+    """Return the names in a cell, without the brackets and quotes of a printed list."""
+    if _QUOTED_LIST.fullmatch(cell):
+        try:
+            return [
+                ast.literal_eval(each) if "\\" in each else each[1:-1] for each in re.findall(_QUOTED, cell)
+            ]
+        except SyntaxError:
+            raise ValueError(f"the list {cell[:80]!r} has a stray backslash. Double it.") from None
+    if not _BARE_LIST.fullmatch(cell) or (cell.startswith("(") and separator not in cell):
+        return [] if cell == "set()" else cell.split(None if separator == " " else separator)
+    separator = separator if separator in cell else ","
+    return [
+        part.strip(" ,").strip("'\"") for part in cell[1:-1].split(None if separator == " " else separator)
+    ]
 
 
 class Texts:
@@ -79,10 +107,15 @@ class Numbers:
     def add(self, cell: str) -> None:
         """Append a number."""
         text = cell.replace("\u2212", "-").replace("\uff0e", ".")
+        text = "nan" if text.lower() in _MISSING else text
         try:
-            self.values.append(int(re.sub(r"\.0$", "", text)) if self.whole else float(text or "nan"))
+            self.values.append(int(re.sub(r"\.0$", "", text)) if self.whole else float(text))
         except (ValueError, OverflowError):
             form = "a 64-bit integer" if self.whole else "a number with a decimal point"
+            if text == "nan":
+                raise ValueError(
+                    f"column {self.name!r} holds {cell!r}. Fill in the gap, or read the column as 'float'."
+                ) from None
             raise ValueError(
                 f"column {self.name!r} holds {cell!r}. Write {form}, without units or thousands "
                 "separators, or read the column as 'text'."
@@ -122,12 +155,9 @@ class Labels:
                     self.ids.append(label)
                     self.shares.append(share)
         else:
-            listed = _LIST.fullmatch(cells[0])
-            parts = (listed[1] if listed else cells[0]).split(
-                None if self.separator == " " else self.separator
-            )
-            if listed:
-                parts = [part.strip(" ,").strip("'\"") for part in parts]
+            cell = cells[0]
+            whole = self.allowed is not None and cell in self.allowed and cell.startswith(("(", "{"))
+            parts = [cell] if whole else _names_in(cell, str(self.separator))
             self.ids.extend(self._id(name) for part in parts if (name := part.strip()))
         self.offsets.append(len(self.ids))
 

@@ -15,6 +15,7 @@ from tvdata.io.files import MODES, MaskFile
 from tvdata.io.images import Images
 from tvdata.sources._base import class_names, some
 from tvdata.sources._cells import Labels, Numbers, Paths, Texts
+from tvdata.sources._class_names import review_names, review_numbers
 from tvdata.sources._columnar import ColumnSource
 from tvdata.sources._files import existing_file, existing_folder
 from tvdata.sources._rows import Rows
@@ -35,7 +36,7 @@ class Table(ColumnSource):
         root: The folder that relative paths start from. By default, the manifest's.
         image: The column of image paths.
         label: The column of class names, `None` for no labels, or a list of columns with one class each,
-            whose values from 0 to 1 make a vector.
+            whose values from 0 to 1 make a vector. A column of names that is wholly empty gives no labels.
         label_separator: What stands between several class names in a cell. Labels are then vectors.
         columns: Further columns, each under its name as given here. A list reads them as text. A mapping
             reads each as `"text"`, `"int"` or `"float"`, or as the path of an `"image"`, a `"mask"` or a
@@ -84,7 +85,7 @@ class Table(ColumnSource):
         self._labels = Labels(class_names(names), flags, label_separator, classes) if names else None
         self._read(rows)
 
-        self.fields = {"image": "image", **({"label": "label"} if names else {}), "path": "keep"}
+        self.fields = {"image": "image", **({"label": "label"} if self._labels else {}), "path": "keep"}
         self.fields |= {key: kind if kind in _FILE_KINDS else "keep" for key, kind in self._kinds.items()}
         if self._labels is not None:
             self._number_classes(self._labels, classes, rows.log)
@@ -102,17 +103,31 @@ class Table(ColumnSource):
         columns += [(rows.column(key, "Correct columns=."), own) for key, own in self._columns.items()]
         remedy = "Set label= to the column of classes, or to None."
         places = [rows.column(name, remedy) for name in labels.columns] if labels else []
+        empty, unlabelled = set(places), 0  # The label columns without a value so far, and a row without one.
         for cells in rows:
             first_line = first_line or rows.line
             try:
                 for place, column in columns:
                     column.add(cells[place])
-                if labels is not None:
+                if empty:
+                    empty = {place for place in empty if not cells[place]}
+                if labels is None or (empty and not labels.several):
+                    unlabelled = unlabelled or rows.line
+                elif unlabelled:
+                    rows.line = unlabelled
+                    labels.add([""])  # Others have a label, so this refuses the first row without one.
+                else:
                     labels.add([cells[place] for place in places])
             except (ValueError, FileNotFoundError) as error:
                 raise type(error)(rows.at(str(error))) from None
         if not first_line:
             raise ValueError(f"'{self.file}' has no rows under its header. List one image a row.")
+        if labels is not None and not labels.names and not (labels.several and labels.allowed is not None):
+            self._labels = None  # Nothing is labelled, as in a table to predict on.
+        elif empty:
+            rows.log.note(
+                f"no row has a value in {some([rows.names[i] for i in sorted(empty)])}, so all are 0."
+            )
         rows.line = first_line
         for _, column in columns:
             if isinstance(column, Paths) and not column.found:
@@ -127,16 +142,12 @@ class Table(ColumnSource):
         if classes is not None or labels.flags:
             self._adopt(found if classes is None else classes)
             return
-        if not found:
-            raise ValueError(f"'{self.file}' names no class in {labels.columns[0]!r}. Pass label=None.")
         numeric = all(map(_NUMBER.fullmatch, found))
         self._adopt(sorted(sorted(found), key=Decimal) if numeric else sorted(found))
         log.compare(found, Decimal if numeric else str.casefold)
-        if lists := [name for name in found if _lists_classes(name, labels.names)]:
-            log.note(
-                f"{some(lists)} count as one class each. If they list several, set label_separator=; if not, "
-                "name all classes in classes=."
-            )
+        review_names(found, log)
+        if not labels.several:
+            review_numbers(labels.columns[0], found, log)
 
     def _relabel(self, new_ids: np.ndarray) -> None:
         super()._relabel(new_ids)
@@ -167,13 +178,6 @@ class Table(ColumnSource):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.file!r})"
-
-
-def _lists_classes(name: str, classes: Mapping[str, int]) -> bool:
-    """Tell whether a class's name is made of other classes' names, or is a printed list."""
-    splits = ([part.strip() for part in name.split(separator)] for separator in ",;| ")
-    joined = any(len(parts) > 1 and all(part in classes for part in parts) for parts in splits)
-    return joined or (name.startswith("[") and name.endswith("]") and "," in name)
 
 
 def _column_kinds(columns: Any) -> dict[str, str]:
