@@ -6,6 +6,8 @@ train:
   _target_: tvdata.sources.Voc
   root: ???
   split: train
+  images: null
+  annotations: null
   difficult: keep
   one_based: null
   mode: RGB
@@ -15,6 +17,8 @@ val:
   _target_: tvdata.sources.Voc
   root: ${..train.root}
   split: val
+  images: ${oc.select:..train.images,null}
+  annotations: ${oc.select:..train.annotations,null}
   difficult: ${oc.select:..train.difficult,keep}
   one_based: ${oc.select:..train.one_based,null}
   mode: ${oc.select:..train.mode,RGB}

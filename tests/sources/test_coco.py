@@ -1,5 +1,6 @@
 import pickle
 import pickletools
+import warnings
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ import tvdata
 from tests.sources.annotated import coco_file, instance, picture, write
 from tvdata import transforms as T
 from tvdata.errors import SampleError
-from tvdata.sources import Coco
+from tvdata.sources import Coco, DataWarning
 from tvdata.sources._coco_joints import flip_pairs
 
 codes = pytest.importorskip("pycocotools.mask")
@@ -36,7 +37,8 @@ def test_categories_with_one_name_stay_apart(tmp_path):
 
 
 def test_annotations_are_no_python_objects(tmp_path):
-    few, many = (pickle.dumps(coco(tmp_path, *[instance()] * n, masks=True)) for n in (2, 500))
+    objects = [instance(bbox=[4, 2, 10, 8 + n / 100]) for n in range(500)]
+    few, many = (pickle.dumps(coco(tmp_path, *objects[:n], masks=True)) for n in (2, 500))
     assert len(list(pickletools.genops(many))) < len(list(pickletools.genops(few))) + 20
 
 
@@ -79,7 +81,8 @@ def test_both_rle_forms(tmp_path, density):
     mask = np.random.default_rng(0).random((20, 40)) < density
     packed = codes.encode(np.asfortranarray(mask, np.uint8))["counts"].decode()
     runs = np.diff([0, *np.flatnonzero(np.diff(mask.T.ravel(), prepend=False)), 800]).tolist()
-    objects = (instance(segmentation={"size": [20, 40], "counts": counts}) for counts in (packed, runs))
+    shapes = ({"size": [20, 40], "counts": counts} for counts in (packed, runs))
+    objects = (instance(segmentation=shape, category_id=n) for shape, n in zip(shapes, (2, 90), strict=True))
     np.testing.assert_array_equal(coco(tmp_path, *objects, masks=True)[0]["masks"], [mask, mask])
 
 
@@ -147,7 +150,8 @@ def test_annotations_scale_to_a_resized_image(tmp_path):
     [
         ({"category_id": 1}, "category_id '1' is not in 'categories'"),
         ({"bbox": [1, 2, 3]}, "bbox must be a list of 4"),
-        ({"bbox": [1, 2, -3, 4]}, "negative width"),
+        ({"bbox": None, "segmentation": []}, "no 'bbox' among .* Add one"),
+        ({"bbox": [], "segmentation": [], "keypoints": [1, 1, 2]}, "no 'bbox' .* Pass keypoints=True"),
         ({"bbox": [1, 2, float("nan"), 4]}, "bbox is nan"),
         ({"segmentation": [[1, 2, 3, 4, 5]]}, "5 numbers"),
         ({"segmentation": [[1, 2, 3, 4, 5, 1e12]]}, "not a number within"),
@@ -216,3 +220,86 @@ def test_real_data_agrees_with_pycocotools(test_data, kind, split):
                 )
     if pose:
         assert source.fields["keypoints"]["flip_pairs"] == [[i, i + 1] for i in range(1, 17, 2)]
+
+
+def crowds(count, **changes):
+    return [instance(bbox=[4, 2, 10, 8 + n / 100], **changes) for n in range(count)]
+
+
+def test_crowds_are_counted_where_they_are_many(tmp_path):
+    with pytest.warns(DataWarning, match=r"2 of the 3 objects of 'café' are left out as crowds.*crowd=True"):
+        coco(tmp_path, *crowds(2, iscrowd=1), instance())
+    brushed = *crowds(10, iscrowd=1, category_id=2), *crowds(30, category_id=2), *crowds(200)
+    with pytest.warns(DataWarning, match="10 of the 40 objects of 'dog' are left out as crowds"):
+        coco(tmp_path, *brushed)
+    assert len(coco(tmp_path, *crowds(10, iscrowd=1), *crowds(200))[0]["boxes"]) == 200
+    assert coco(tmp_path, *crowds(2, iscrowd=1), crowd=True)[0]["iscrowd"].tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("bbox", [None, [], [0, 0, 0, 0]])
+@pytest.mark.parametrize("offset, box", [(None, [5, 3, 10, 5]), (-0.5, [4, 2, 9, 4])])
+def test_keypoints_without_a_box_get_the_one_around_them(tmp_path, bbox, offset, box):
+    person = instance(bbox=bbox, segmentation=[], keypoints=[0, 0, 0, 5, 3, 2, 9, 4, 1])
+    source = coco(tmp_path, person, document={"categories": PERSON}, keypoints=True, keypoint_offset=offset)
+    batch = tvdata.Pipeline([], fields=source.fields, backend="torch")([source.record(0)])
+    assert (batch["boxes"].tolist(), batch["keypoints"][0, 0, :, 2].tolist()) == ([[box]], [0, 2, 1])
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_mask_without_a_box_gets_the_one_around_it(tmp_path, seed):
+    mask = np.random.default_rng(seed).random((20, 40)) < 0.005
+    mask[-1, 7] = mask[0, 8] = seed == 0
+    code = codes.encode(np.asfortranarray(mask, np.uint8))
+    x, y, width, height = codes.toBbox(code)
+    shape = {"size": [20, 40], "counts": code["counts"].decode()}
+    objects = instance(bbox=None, segmentation=shape), instance(bbox=[0, 0, 0, 0])
+    boxes = coco(tmp_path, *objects, masks=True)[0]["boxes"]
+    assert boxes.tolist() == [[x, y, x + width, y + height], [4, 2, 14, 10]]
+
+
+@pytest.mark.parametrize("folder", ["", "val2017"])
+@pytest.mark.parametrize("name", [{}, {"file_name": "COCO_val2014_c.jpg"}])
+def test_lvis_names_its_images_by_url(tmp_path, folder, name):
+    picture(tmp_path / "val2017/c.jpg")
+    file = coco_file(tmp_path, images=[{"id": 7, "coco_url": "http://example.invalid/val2017/c.jpg", **name}])
+    record = Coco(tmp_path / folder, file).record(0)
+    assert record["image"].path == str(tmp_path / "val2017/c.jpg")
+    assert record["boxes"].tolist() == [[4, 2, 14, 10]]
+
+
+@pytest.mark.parametrize("key, task", [("segments_info", "panoptic"), ("caption", "captions")])
+def test_a_file_for_another_task_is_called_that(tmp_path, key, task):
+    with pytest.raises(ValueError, match=f"a {task} file"):
+        coco(tmp_path, {"image_id": 7, key: []})
+
+
+@pytest.mark.parametrize("size", [(40, 20), (81, 40)])
+def test_scaling_does_not_take_an_exif_turn_for_a_resize(tmp_path, size):
+    file = coco_file(tmp_path)
+    picture(tmp_path / "a.jpg", size, orientation=6)
+    source = Coco(tmp_path, file, on_size_mismatch="scale")
+    with pytest.raises(SampleError, match=r"a\.jpg.*annotated as 40 x 20.*remove the orientation tag"):
+        source[0]
+    data = tvdata.DataModule(val=source, num_workers=0, backend="torch")
+    with pytest.raises(SampleError, match="remove the orientation tag"):
+        next(data.batches("val"))
+    picture(tmp_path / "a.jpg", (40, 80), orientation=6)
+    assert source[0]["boxes"].tolist() == [[8, 4, 28, 20]]
+
+
+def test_pixels_that_were_turned_for_good_are_not_blamed_on_a_tag(tmp_path):
+    file = coco_file(tmp_path)
+    picture(tmp_path / "a.jpg", (20, 40))
+    with pytest.raises(SampleError, match="If its pixels were turned"):
+        Coco(tmp_path, file)[0]
+    with pytest.warns(DataWarning, match=r"width and height are swapped.*Found 1.*a\.jpg"):
+        Coco(tmp_path, file, on_size_mismatch="scale")
+
+
+@pytest.mark.parametrize("split", ["train2017", "val2017"])
+@pytest.mark.parametrize("kind", ["instances", "person_keypoints"])
+def test_real_data_gets_no_warning(test_data, kind, split):
+    file = test_data / f"coco/annotations/{kind}_{split}.json"
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        Coco(test_data / "coco" / split, file, on_size_mismatch="scale")
+    assert not caught

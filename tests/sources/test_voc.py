@@ -1,11 +1,15 @@
+import re
+import warnings
 from xml.etree import ElementTree
 
 import pytest
+from hydra import compose, initialize_config_module
+from hydra.utils import instantiate
 
 import tvdata
 from tests.sources.annotated import picture, voc_file, voc_object, write
 from tvdata.errors import SampleError
-from tvdata.sources import Voc
+from tvdata.sources import DataWarning, Voc
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -43,7 +47,7 @@ def test_filename_is_the_second_choice_and_is_said(tmp_path):
 
 
 def test_two_spellings_of_an_accent_are_one_class(tmp_path):
-    voc_file(tmp_path, voc_object("cafe\u0301"), voc_object("caf\xe9"))
+    voc_file(tmp_path, voc_object("cafe\u0301"), voc_object("caf\xe9", (1, 1, 2, 2)))
     assert Voc(tmp_path, "train").classes == ["café"]
 
 
@@ -91,7 +95,7 @@ def test_what_is_missing_is_named(tmp_path):
     "element, message",
     [
         (voc_object(box=("x", 1, 2, 3)), "<xmin> is 'x'"),
-        (voc_object(box=(9, 1, 2, 3)), "negative width"),
+        (voc_object().replace("ymax", "bottom"), "has no <ymax>"),
         (voc_object(name=""), "no <name>"),
         (voc_object(name="a & b"), "not valid XML"),
         ("<a>" * 100, "Raise max_depth="),
@@ -128,3 +132,110 @@ def test_real_data_agrees_with_the_xml(test_data, split, images, boxes):
         assert [source.classes[i] for i in batch["labels"][0]] == [o.findtext("name") for o in objects]
         found += int(batch["instance_valid"].sum())
     assert (len(source), found) == (images, boxes)
+
+
+def test_dropping_most_objects_as_difficult_is_said(tmp_path):
+    hard = [voc_object(box=(n, 3, 14, 10), extra="<difficult>1</difficult>") for n in (1, 2)]
+    voc_file(tmp_path, *hard, voc_object())
+    with pytest.warns(DataWarning, match="2 of the 3 objects of 'café' are left out as difficult"):
+        Voc(tmp_path, difficult="drop")
+
+
+def lay_out(root, *paths, filename=""):
+    """Write empty pictures, and XML files whose one class is their own path."""
+    for path in paths:
+        if path.endswith(".xml"):
+            write(root / path, f"<annotation><filename>{filename}</filename>{voc_object(path)}</annotation>")
+        else:
+            picture(root / path)
+
+
+def pairs(source):
+    records = map(source.record, range(len(source)))
+    return [
+        (source.classes[r["labels"][0]], r["image"].path.removeprefix(f"{source.root}/")) for r in records
+    ]
+
+
+@pytest.mark.parametrize(
+    "xml, image, split, others, options",
+    [
+        ("xml/a.xml", "img/a.jpg", None, ["masks/a.png", "drawn/a.jpg"], {}),
+        ("xml/a.jpg.xml", "shots/a.jpg", None, ["masks/a.png"], {}),
+        ("Annotations/a.xml", "PNGImages/a.png", "listed", ["SegmentationClass/a.png"], {}),
+        ("ann/a.xml", "img/a.jpg", "listed", ["img/b.jpg"], {}),
+        ("images/a.xml", "images/a.jpg", "listed", ["labels/a.png"], {}),
+        ("val/xml/a.xml", "val/img/a.jpg", "val", ["train/xml/a.xml", "train/img/a.jpg"], {}),
+        ("ann/val/a.xml", "images/val/a.jpg", "val", ["ann/train/a.xml", "images/train/a.jpg"], {}),
+        ("ann/val/a.xml", "val/a.jpg", "val", ["train/a.jpg"], {}),
+        ("ann/val/a.xml", "JPEGImages/a.jpg", "val", ["JPEGImages/b.jpg"], {}),
+        ("new/a.xml", "b/a.jpg", None, ["old/a.xml", "c/a.jpg"], {"images": "b", "annotations": "new"}),
+        ("new/val/a.xml", "b/val/a.jpg", "val", ["old/val/a.xml"], {"images": "b", "annotations": "new"}),
+        ("val/new/a.xml", "val/b/a.jpg", "val", ["val/old/a.xml"], {"images": "b", "annotations": "new"}),
+        ("x/val/a.xml", "b/a.jpg", "val", ["c/a.jpg"], {"images": "b", "annotations": "x/val"}),
+    ],
+)
+def test_other_folders(tmp_path, xml, image, split, others, options):
+    lay_out(tmp_path, xml, image, *others)
+    write(tmp_path / "ImageSets/Main/listed.txt", "a")
+    assert pairs(Voc(tmp_path, split, **options)) == [(xml, image)]
+
+
+@pytest.mark.parametrize(
+    "paths, split, options, message",
+    [
+        (["xml/a.xml", "left/a.jpg", "right/a.jpg"], None, {}, "has no image .* set images="),
+        (["xml/a.xml", "a.png", "img/a.jpg"], None, {}, "has no image"),
+        (["xml/a.xml", "masks/a.png"], None, {}, "has no image"),
+        (["xml/val/a.xml", "img/train/a.jpg"], "val", {}, "has no image"),
+        (["old/val/a.xml", "new/val/a.xml"], "val", {}, "Set annotations= to one"),
+        (["val/a.jpg"], "val", {}, "No XML files in .*val'"),
+        (["xml/a.xml", "img/a.jpg"], "val", {"annotations": "xml"}, "pass split=None"),
+        (["xml/train/a.xml"], "val", {"annotations": "xml/train"}, "another split than 'val'"),
+        (["val/a.xml", "img/train/a.jpg"], "val", {"images": "img/train"}, "another split than 'val'"),
+        (["xml/a.xml", "img/a.jpg"], None, {"images": "imgs"}, "images=.* Did you mean .*img'"),
+    ],
+)
+def test_folders_are_not_guessed(tmp_path, paths, split, options, message):
+    lay_out(tmp_path, *paths)
+    with pytest.raises((ValueError, FileNotFoundError), match=message):
+        Voc(tmp_path, split, **options)
+
+
+def test_the_config_names_the_folders_for_both_splits(tmp_path):
+    for split in ("train", "val"):
+        lay_out(tmp_path / "set", f"new/{split}/a.xml", f"old/{split}/a.xml")
+        picture(tmp_path / f"far/{split}/a.jpg")
+    settings = [f"root='{tmp_path}/set'", f"images='{tmp_path}/far'", "annotations=new"]
+    with initialize_config_module("tvdata.conf", version_base="1.3"):
+        data = compose("config", ["data=voc", *(f"data.train.{each}" for each in settings)]).data
+    for split in ("train", "val"):
+        assert pairs(instantiate(data[split])) == [(f"new/{split}/a.xml", f"{tmp_path}/far/{split}/a.jpg")]
+
+
+@pytest.mark.parametrize(
+    "paths, filename, category, message",
+    [
+        (
+            ["a1.xml", "a1.jpg", "a10.xml"],
+            "a1.jpg",
+            DataWarning,
+            r"another XML file.*a10\.xml' with .*a1\.jpg",
+        ),
+        (["a.xml", "a.jpg", "a.001.xml"], "", DataWarning, r"another XML file.*a\.001\.xml"),
+        (["a.xml", "b.xml", "c.jpg"], "c.jpg", DataWarning, r"another XML file.*b\.xml"),
+        (["a.xml", "a.jpg", "a.png"], "", DataWarning, "fit several images"),
+        (["a10.xml", "a1.jpg"], "a1.jpg", UserWarning, "use <filename>"),
+        (["a.xml", "a.jpg", "b.xml", "b.jpg"], "a.jpg", UserWarning, r"names another image.*b\.xml"),
+    ],
+)
+def test_a_doubtful_pair_is_said(tmp_path, paths, filename, category, message):
+    lay_out(tmp_path, *paths, filename=filename)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        Voc(tmp_path, None, classes=[path for path in paths if path.endswith(".xml")])
+    assert [each.category for each in caught if re.search(message, str(each.message))] == [category]
+
+
+def test_a_suffix_in_the_xml_files_name_chooses_the_image(tmp_path):
+    lay_out(tmp_path, "a.jpg.xml", "a.png.xml", "a.jpg", "a.png")
+    assert pairs(Voc(tmp_path, None)) == [("a.jpg.xml", "a.jpg"), ("a.png.xml", "a.png")]

@@ -10,6 +10,7 @@ from tests.sources.annotated import coco_file, instance, picture, voc_file, voc_
 from tvdata.sources import Coco, DataWarning, ImageFolder, Voc, Yolo
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+SAME_FILE = [{"id": each, "file_name": "a.jpg"} for each in (7, 8)]
 
 
 def coco(root, *annotations, **options):
@@ -18,6 +19,10 @@ def coco(root, *annotations, **options):
 
 def voc(root, *objects):
     return Voc(voc_file(root, *objects).parents[1], None)
+
+
+def yolo(root, *rows):
+    return Yolo(yolo_file(root, *rows).parents[2])
 
 
 def joints(root, names, points):
@@ -33,9 +38,23 @@ def joints(root, names, points):
         (lambda t: Yolo(yolo_file(t).parents[2], normalized=False), DataWarning, "Are they fractions"),
         (lambda t: coco(t, instance(bbox=[5, 25, 5, 5])), DataWarning, r"outside their image.*'a\.jpg'"),
         (lambda t: voc(t, voc_object(box=(50, 5, 60, 9))), DataWarning, "outside their image"),
-        (lambda t: coco(t, *[instance(bbox=[20, 9, 38, 19])] * 11), UserWarning, "Are corners given"),
+        (
+            lambda t: coco(t, *[instance(bbox=[n, 9, 38, 19]) for n in range(11)]),
+            UserWarning,
+            "Are corners given",
+        ),
         (lambda t: voc(t, voc_object("Dog"), voc_object("dog")), DataWarning, "separate classes"),
         (lambda t: picture(t / "JPEGImages/b.jpg") or voc(t), DataWarning, r"without an XML.*b\.jpg"),
+        (lambda t: coco(t, instance(), instance(), masks=True), DataWarning, r"twice.*Found 1.*a\.jpg"),
+        (lambda t: voc(t, voc_object(), voc_object("b"), voc_object()), DataWarning, "twice.*Found 1"),
+        (lambda t: yolo(t, "0 .5 .5 .1 .1\n" * 3), DataWarning, "twice.*Found 2"),
+        (lambda t: yolo(t, "0 .5 .5 -.1 .1\n1 .5 .5 .1 -.1"), DataWarning, "another format.*Found 2"),
+        (lambda t: coco(t, instance(rotation=30)), DataWarning, "rotation or angle .* not applied"),
+        (lambda t: coco(t, instance(attributes={"angle": 0.5})), DataWarning, "not applied"),
+        (lambda t: coco(t, instance(attributes={"rotation": 30})), DataWarning, "not applied"),
+        (lambda t: voc(t, voc_object(extra="<angle>0.5</angle>")), DataWarning, "not applied"),
+        (lambda t: Coco(t, coco_file(t, images=SAME_FILE)), DataWarning, r"several records.*a\.jpg"),
+        (lambda t: picture(t / "images/train/a.png") or yolo(t), DataWarning, r"share a label.*a\.png"),
         (lambda t: joints(t, ["l", "r", "left_ear", "rigth_ear"], []), UserWarning, "not swap 'left_ear'"),
     ],
 )
@@ -133,3 +152,54 @@ def test_masks_and_keypoints_stay_with_their_boxes_in_a_shuffled_file(tmp_path):
     for sample, (image, x) in zip(source, ((7, 5), (7, 13), (3, 1), (3, 9)), strict=True):
         assert (sample["image_id"], sample["boxes"][0, 0], sample["iscrowd"][0]) == (image, x, x == 9)
         assert (sample["masks"][0, 2].argmax(), sample["keypoints"][0, 0, 0]) == (x, x + 0.5)
+
+
+def test_a_rare_duplicate_and_equal_boxes_of_other_shapes_are_quiet(tmp_path):
+    many = [instance(bbox=[4, 2, 10, 8 + n / 100]) for n in range(200)]
+    assert len(coco(tmp_path, *many, many[0])[0]["boxes"]) == 201
+    other = instance(segmentation=[[4, 2, 14, 2, 4, 10]])
+    assert len(coco(tmp_path, instance(), other, masks=True)[0]["boxes"]) == 2
+    categories = [{"id": 90, "name": "a", "keypoints": ["l", "r"]}]
+    file = coco_file(
+        tmp_path, *(instance(keypoints=[x, 3, 2, 0, 0, 0]) for x in (5, 6)), categories=categories
+    )
+    assert len(Coco(tmp_path, file, keypoints=True)[0]["boxes"]) == 2
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda t: coco(t, instance(bbox=[14, 10, -10, -8])),
+        lambda t: coco(t, instance(bbox=[4, 10, 10, -8])),
+        lambda t: voc(t, voc_object(box=(14, 10, 5, 3))),
+        lambda t: voc(t, voc_object(box=(14, 3, 5, 10))),
+        lambda t: yolo(t, "1 0.225 0.3 -0.25 0.4"),
+    ],
+)
+def test_a_box_drawn_from_the_far_corner(tmp_path, read):
+    with pytest.warns(UserWarning, match="far corner. Found 1") as caught:
+        np.testing.assert_allclose(read(tmp_path)[0]["boxes"], [[4, 2, 14, 10]])
+    assert [each.category for each in caught] == [UserWarning]
+
+
+def cvat(root, form, rotation):
+    if form == "coco":
+        box = instance(bbox=[10.5, 8, 12, 4], segmentation=[], attributes={"rotation": rotation})
+        return coco(root, box)[0]["boxes"]
+    turn = f"<attributes><attribute><name>rotation</name><value>{rotation}</value></attribute></attributes>"
+    return voc(root, voc_object(box=(10.5, 8, 22.5, 12), extra=turn))[0]["boxes"]
+
+
+@pytest.mark.parametrize("form", ["coco", "voc"])
+@pytest.mark.parametrize("degrees", [90, 30.5, -30.5, 200])
+def test_a_rotated_box_becomes_the_upright_one_around_it(tmp_path, form, degrees):
+    corners = 16.5 + 10j + np.array([6 + 2j, 6 - 2j, -6 + 2j, -6 - 2j]) * np.exp(1j * np.radians(degrees))
+    expected = [corners.real.min(), corners.imag.min(), corners.real.max(), corners.imag.max()]
+    with pytest.warns(UserWarning, match="rotated boxes become"):
+        np.testing.assert_allclose(cvat(tmp_path, form, degrees), [expected], rtol=1e-6)
+
+
+@pytest.mark.parametrize("form", ["coco", "voc"])
+@pytest.mark.parametrize("rotation", [0.0, 180, "left", None])
+def test_a_rotation_that_turns_nothing_is_quiet(tmp_path, form, rotation):
+    assert cvat(tmp_path, form, rotation).tolist() == [[10.5, 8, 22.5, 12]]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tests.sources.annotated import picture, write, yolo_file
-from tvdata.sources import Yolo
+from tvdata.sources import DataWarning, Yolo
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 CONFIG = "train: images/train\nnames: [dog, cat]\n"
@@ -97,7 +97,6 @@ def test_nothing_in_the_yaml_is_run(tmp_path):
         ("2 .5 .5 .1 .1", "class 2 is not a whole number from 0 to 1"),
         ("1 .5 .5 .1 .1 .9", "6 values"),
         ("1 .5 nan .1 .1", "'nan'"),
-        ("1 .5 .5 -.1 .1", "negative width"),
         ("1 .5 .5 .1 .1", "Raise max_instances="),
     ],
 )
@@ -115,7 +114,7 @@ def test_a_bad_row_is_named(tmp_path, row, message):
         (CONFIG + "a: " + "[" * 100, "Raise max_depth="),
         ("names: &a [*a]", "line 1: expected one value"),
         ("names: {0: '', 1: b}", "line 1: a class has an empty name"),
-        ("names: {0: a, 2: b}", "without gaps"),
+        ("names: {0: a, 00: b}", "an id twice"),
         ("names:\n\t- a", "line 2: not valid YAML"),
     ],
 )
@@ -123,3 +122,59 @@ def test_a_bad_yaml_is_named(tmp_path, config, message):
     yolo_file(tmp_path, config=config)
     with pytest.raises(ValueError, match=f"data.yaml'.*{message}"):
         Yolo(tmp_path, "train")
+
+
+def names(source):
+    return [source.classes[label] for sample in source for label in sample["labels"]]
+
+
+def test_a_split_that_lists_images(tmp_path):
+    yolo_file(tmp_path, config="train: [images/train/a.jpg, images/train]\nnames: [dog, cat]")
+    np.testing.assert_allclose([sample["boxes"] for sample in Yolo(tmp_path)], [[[4, 2, 14, 10]]] * 2)
+
+
+@pytest.mark.parametrize("count", ["", "nc: 3", "nc: 18"])
+def test_class_ids_with_gaps(tmp_path, count):
+    labels = yolo_file(tmp_path, "17 .5 .5 .1 .1\n1 .5 .5 .1 .1", f"names: {{17: c, 1: a, 5: b}}\n{count}")
+    source = Yolo(tmp_path)
+    assert (source.classes, source[0]["labels"].tolist()) == (["a", "b", "c"], [2, 0])
+    write(labels, "2 .5 .5 .1 .1")
+    with pytest.raises(ValueError, match=r"a.txt' line 1: class 2 has no name"):
+        Yolo(tmp_path)
+
+
+def days(root, monday, tuesday, labels=""):
+    for day, listed in (("monday", monday), ("tuesday", tuesday)):
+        picture(root / day / labels.replace("labels", "images") / "a.jpg")
+        write(root / day / labels / "a.txt", "0 .5 .5 .1 .1\n1 .5 .5 .2 .2")
+        if listed:
+            write(root / day / "classes.txt", listed.replace(" ", "\n"))
+
+
+@pytest.mark.parametrize("labels", ["", "labels"])
+def test_each_folder_is_read_by_its_own_list_of_classes(tmp_path, labels):
+    days(tmp_path, "cat dog", "dog owl", labels)
+    with pytest.warns(UserWarning, match=r"each folder's labels are read by its own.*tuesday/classes\.txt"):
+        source = Yolo(tmp_path, None)
+    assert (source.classes, names(source)) == (["cat", "dog", "owl"], ["cat", "dog", "dog", "owl"])
+
+
+def test_a_list_of_classes_that_only_grew_is_quiet(tmp_path):
+    days(tmp_path, "cat", "Cat dog owl")
+    write(tmp_path / "monday/a.txt", "0 .5 .5 .1 .1")
+    source = Yolo(tmp_path, None)
+    assert (source.classes, names(source)) == (["cat", "dog"], ["cat", "cat", "dog"])
+
+
+@pytest.mark.parametrize("file, text", [("classes.txt", "cat\ndog"), ("data.yaml", "names: [cat, dog]")])
+def test_a_list_that_disagrees_with_the_datasets_names_is_a_fault(tmp_path, file, text):
+    days(tmp_path, "cat dog", "dog cat")
+    write(tmp_path / file, text)
+    with pytest.warns(DataWarning, match=r"disagree.*Found 1.*tuesday/classes\.txt"):
+        assert names(Yolo(tmp_path, None)) == ["cat", "dog"] * 2
+
+
+def test_a_blank_line_among_the_classes_is_said(tmp_path):
+    days(tmp_path, "cat  dog", "")
+    with pytest.warns(UserWarning, match="blank lines .* take no id"):
+        assert Yolo(tmp_path, None).classes == ["cat", "dog"]

@@ -1,78 +1,25 @@
 """What sources of boxes share: all objects in flat arrays, found by each image's offsets."""
 
-from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from PIL import ExifTags, Image
 
-from tvdata.arguments import integer
 from tvdata.errors import SampleError, one_of
 from tvdata.io.file_list import FileList
 from tvdata.io.files import MODES, ImageFile
-from tvdata.io.images import Images
+from tvdata.io.images import Images, map_rows
 from tvdata.samples.values import Ragged, ranges
 from tvdata.sources._columnar import ColumnSource
-from tvdata.sources._files import all_located
+from tvdata.sources._files import all_located, located
+from tvdata.sources._objects import Objects
 from tvdata.sources._strings import Strings
 from tvdata.sources._warnings import WarningLog
 
-MAX_INSTANCES = 100_000
+_PROBED = 100
 _SIZE_RULES = ("raise", "scale", "ignore")
-
-
-class Objects:
-    """Collects images and their objects, in any order, while files are parsed."""
-
-    def __init__(self, max_instances: int) -> None:
-        self.max_instances = integer("max_instances", max_instances, 1)
-        self.log = WarningLog()
-        self.paths: list[str] = []
-        self.sizes = array("q")
-        self.counts = array("q")
-        self.images = array("q")
-        self.labels = array("q")
-        self.boxes = array("d")
-
-    def add_image(self, path: str, height: float = 0, width: float = 0) -> int:
-        """Add an image and return its number. A side of 0 means that the size was not recorded."""
-        self.paths.append(path)
-        self.sizes.extend((round(height), round(width)) if min(height, width) >= 1 else (0, 0))
-        self.counts.append(0)
-        return len(self.paths) - 1
-
-    def add(self, image: int, label: int, box: Sequence[float], where: str) -> bool:
-        """Add an object with its xyxy box, and tell whether it was kept."""
-        if box[2] < box[0] or box[3] < box[1]:
-            raise ValueError("the box has a negative width or height. Correct or remove it.")
-        if box[2] == box[0] or box[3] == box[1]:
-            self.log.fault("boxes without area are left out.", where)
-            return False
-        self.counts[image] += 1
-        if self.counts[image] > self.max_instances:
-            raise ValueError(
-                f"image '{self.paths[image]}' has more than {self.max_instances} objects. "
-                "Raise max_instances= to allow it."
-            )
-        self.images.append(image)
-        self.labels.append(label)
-        self.boxes.extend(box)
-        return True
-
-    def review(self, sized: bool) -> None:
-        """Warn of boxes that do not look like pixels of their images, whose sizes count if `sized`."""
-        boxes, images = np.frombuffer(self.boxes).reshape(-1, 4), np.frombuffer(self.images, np.int64)
-        if boxes.max(initial=0) < 1.5 and (boxes % 1).any():
-            self.log.fault("all boxes lie within about 0..1, but are read as pixels. Are they fractions?")
-        ends = np.frombuffer(self.sizes, np.int64).reshape(-1, 2)[images, ::-1]
-        ends = np.where(sized & (ends > 0), ends, np.inf)
-        outside = ((boxes[:, :2] >= ends) | (boxes[:, 2:] <= 0)).any(1)
-        if len(rows := images[outside]):
-            message = "boxes outside their image never reach a batch."
-            self.log.fault(message, f"in '{self.paths[rows[0]]}'", len(rows))
-        if len(rows := images[(boxes[:, 2:] > 1.05 * ends).any(1)]) > max(10, len(boxes) / 5):
-            message = "many boxes reach past their image. Are corners given in place of a width and height?"
-            self.log.note(message, f"in '{self.paths[rows[0]]}'", len(rows))
 
 
 def narrowed(values: Any) -> np.ndarray:
@@ -106,17 +53,35 @@ class _CheckedImage(ImageFile):
         return super().load(reduction)
 
     def _checked_size(self) -> tuple[int, int]:
-        size, (height, width) = super().size, self._annotated
-        if size == self._annotated:
-            return size
-        if size == (width, height):
-            remedy = "If the coordinates are from before its EXIF rotation, remove the orientation tag."
-        else:
-            remedy = "If it was resized after annotation, pass on_size_mismatch='scale'."
-        raise SampleError(
-            f"'{self}' is {size[1]} x {size[0]} upright (EXIF applied), but was annotated as {width} x "
-            f"{height}. {remedy} If only the recorded size is wrong, pass on_size_mismatch='ignore'."
-        )
+        if (size := super().size) != self._annotated:
+            raise _mismatch(str(self), size, self._annotated)
+        return size
+
+
+def _swapped(sizes: Any, annotated: Any) -> Any:
+    """Tell which (..., 2) sizes have the shape that the annotated ones get by a quarter turn."""
+    (height, width), (old_height, old_width) = np.asarray(sizes, float).T, np.asarray(annotated, float).T
+    other_way = (height - width) * (old_height - old_width) < 0
+    return other_way & np.isclose(height * old_height, width * old_width, rtol=0.02)
+
+
+def _has_exif_turn(path: str) -> bool:
+    with suppress(OSError, SyntaxError), Image.open(path) as image:
+        return image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+    return False
+
+
+def _mismatch(path: str, size: tuple[int, int], annotated: tuple[int, int]) -> SampleError:
+    if not _swapped(size, annotated):
+        remedy = "If it was resized after annotation, pass on_size_mismatch='scale'."
+    elif _has_exif_turn(path):
+        remedy = "If the coordinates are from before its EXIF rotation, remove the orientation tag."
+    else:
+        remedy = "If its pixels were turned after annotation, turn them back."
+    return SampleError(
+        f"'{path}' is {size[1]} x {size[0]} upright (EXIF applied), but was annotated as {annotated[1]} x "
+        f"{annotated[0]}. {remedy} If only the recorded size is wrong, pass on_size_mismatch='ignore'."
+    )
 
 
 def _image_file(path: str, mode: str | None, annotated: tuple[int, int]) -> ImageFile:
@@ -137,8 +102,9 @@ class Annotated(ColumnSource):
         self, objects: Objects, names: list[str], classes: Iterable[str] | None, *, in_pixels: bool = True
     ) -> np.ndarray:
         """Store what was parsed, grouped by image, and return each row's place in the order read."""
+        objects.review()
         if in_pixels:
-            objects.review(sized=self._size_rule != "ignore")
+            objects.review_pixels(sized=self._size_rule != "ignore")
         order = np.argsort(np.frombuffer(objects.images, np.int64), kind="stable")
         self._paths = Strings(objects.paths)
         self._sizes = narrowed(objects.sizes).reshape(-1, 2)
@@ -150,7 +116,21 @@ class Annotated(ColumnSource):
         self.classes = names
         if classes is not None:
             self._adopt(classes)
+        if self._size_rule == "scale":
+            self._probe_sizes(objects.log)
         return order
+
+    def _probe_sizes(self, log: WarningLog) -> None:
+        """Warn of images that were probably turned for good, where no tag is left to prove it."""
+        for image in range(0, len(self._paths), -(-len(self._paths) // _PROBED)):
+            path = located(self.root, self._paths[image])
+            with suppress(SampleError):  # It fails again when it is read.
+                if _swapped(ImageFile(path).size, self._sizes[image]) and not _has_exif_turn(path):
+                    log.fault(
+                        "on_size_mismatch='scale' stretches the annotations of images whose width and height "
+                        "are swapped. If their pixels were turned, as by an EXIF rotation, turn them back.",
+                        f"'{path}'",
+                    )
 
     def __len__(self) -> int:
         return len(self._paths)
@@ -185,7 +165,15 @@ class Annotated(ColumnSource):
         """Return the (B, xy) factors from annotated coordinates to the files' pixels."""
         scales, sizes = np.ones((len(images), 2)), self._sizes[images]
         if self._size_rule == "scale" and sizes.any():
-            np.divide(files.original_size, sizes, out=scales, where=sizes > 0)
+            found = files.original_size
+
+            def refuse_turn(row: int) -> None:
+                if _has_exif_turn(path := located(self.root, self._paths[images[row]])):
+                    raise _mismatch(path, tuple(found[row]), tuple(sizes[row]))
+
+            if swapped := np.flatnonzero(_swapped(found, sizes)).tolist():
+                map_rows(refuse_turn, swapped)
+            np.divide(found, sizes, out=scales, where=sizes > 0)
         return scales[:, ::-1]
 
     def _relabel(self, new_ids: np.ndarray) -> None:

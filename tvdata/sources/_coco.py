@@ -2,7 +2,9 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,18 +12,22 @@ import numpy as np
 from tvdata.arguments import flag, integer, number
 from tvdata.io.images import Images
 from tvdata.samples.values import Ragged
-from tvdata.sources._annotated import MAX_INSTANCES, Annotated, Objects, narrowed
+from tvdata.sources._annotated import Annotated, narrowed
 from tvdata.sources._annotation_files import MAX_DEPTH, brief, class_name, coordinate, distinct
 from tvdata.sources._base import some
 from tvdata.sources._coco_joints import Joints, flip_pairs, unpaired
 from tvdata.sources._coco_json import coordinates, identifier, is_crowd, load, required
-from tvdata.sources._coco_masks import MAX_MASK_PIXELS, InstanceMasks, Shapes, polygons
+from tvdata.sources._coco_masks import MAX_MASK_PIXELS, InstanceMasks, Shapes, box_around
 from tvdata.sources._files import existing_file, existing_folder, located
+from tvdata.sources._objects import MAX_INSTANCES, Objects, has_area
 from tvdata.sources._strings import Strings
+
+_CROWD_SHARE = 0.2
+_OTHER_TASKS = {"segments_info": "panoptic", "caption": "captions"}
 
 
 class Coco(Annotated):
-    """A COCO dataset. Samples have `image`, `boxes` (xyxy), `labels` and `image_id`.
+    """A COCO or LVIS dataset. Samples have `image`, `boxes` (xyxy), `labels` and `image_id`.
 
     Args:
         images: The folder that the file names start from.
@@ -35,7 +41,8 @@ class Coco(Annotated):
         keypoint_offset: Added to the x and y of labelled keypoints. By default 0.5 if all are whole
             numbers, which name pixels, and otherwise 0.
         on_size_mismatch: Where an upright image has another size than the file records: `"raise"` when it
-            is read, `"scale"` the annotations to it, or `"ignore"` the recorded size.
+            is read, `"scale"` the annotations to it, or `"ignore"` the recorded size. Sides that an EXIF
+            rotation swaps are never scaled.
         max_instances: The most objects in one image.
         max_depth: The deepest nesting in the file.
         max_mask_pixels: The most pixels in one sample's masks together.
@@ -71,22 +78,24 @@ class Coco(Annotated):
         offset = None if keypoint_offset is None else number("keypoint_offset", keypoint_offset)
         shapes = Shapes(file, integer("max_mask_pixels", max_mask_pixels, 1))
         self._shapes = shapes if flag("masks", masks) else None
-        joints = Joints() if flag("keypoints", keypoints) else None
+        joints = Joints(offset) if flag("keypoints", keypoints) else None
         objects = Objects(max_instances)
         reader = _Reader(file, objects, self._shapes, joints, crowd=flag("crowd", crowd))
         reader.read(integer("max_depth", max_depth, 1))
-        _check_images(self.root, file, objects)
+        reader.find_images(self.root)
 
         self.fields["image_id"] = "keep"
         if masks:
             if objects.labels and not shapes:
                 raise ValueError(f"'{file}' has no segmentation. Give an instances file, or masks=False.")
             self.fields["masks"] = "instance_masks"
+            objects.checksums.append(shapes.checksums())
         self.keypoint_names: list[str] = list(joints.names) if joints else []
         if joints:
             if not joints.names:
                 raise ValueError(f"'{file}' has no keypoints. Give a keypoints file, or keypoints=False.")
-            self._columns["keypoints"] = joints.table(offset)
+            self._columns["keypoints"] = joints.table()
+            objects.checksums.append([zlib.crc32(points.data) for points in self._columns["keypoints"]])
             pairs = flip_pairs(self.keypoint_names)
             self.fields["keypoints"] = {"kind": "keypoints", "flip_pairs": pairs}
             remedy = "If it should, set flip_pairs in fields."
@@ -101,6 +110,11 @@ class Coco(Annotated):
         self._image_ids = narrowed(reader.image_ids) if integers else Strings(reader.images)
         self.category_ids: list[int | str | None] = [category for category, _ in reader.categories.values()]
         names = distinct({key: name for key, (_, name) in reader.categories.items()})
+        objects.review_filtered(
+            names,
+            _CROWD_SHARE,
+            "crowds (iscrowd=1), as some tools mark every RLE mask. Pass crowd=True to keep them.",
+        )
         order = self._keep(objects, names, classes)
         self._shape_rows = narrowed(order if masks else [])
         objects.log.warn(self)
@@ -136,15 +150,6 @@ class Coco(Annotated):
         return f"{type(self).__name__}({self.root!r}, {self.annotations!r})"
 
 
-def _check_images(root: str, file: str, objects: Objects) -> None:
-    """Catch a wrong folder now. A single missing file is reported when it is read."""
-    if not any(os.path.isfile(located(root, path)) for path in objects.paths):
-        raise FileNotFoundError(
-            f"No image that '{file}' lists, such as {objects.paths[0]!r}, is in '{root}'. Set images= to "
-            "the folder that the file names start from."
-        )
-
-
 class _Reader:
     """Moves a file's records into flat arrays."""
 
@@ -157,6 +162,7 @@ class _Reader:
         self.categories: dict[str, tuple[int | str, str]] = {}
         self.labels: dict[str, int] = {}
         self.crowds: list[bool] = []
+        self.urls: list[str] = []
 
     def read(self, max_depth: int) -> None:
         tables = load(self.file, masks=self.shapes is not None, max_depth=max_depth, log=self.objects.log)
@@ -165,6 +171,29 @@ class _Reader:
         self.categories = {key: self.categories[key] for key in sorted(self.categories, key=_rank)}
         self.labels = {key: label for label, key in enumerate(self.categories)}
         self._each(tables, "annotations", self._annotation)
+
+    def find_images(self, root: str) -> None:
+        """Catch a wrong folder now. A single missing file is reported when it is read.
+
+        LVIS names an image by the end of its URL, from COCO's root or from the folder of its split.
+        """
+        objects = self.objects
+        by_url = [self.urls, [url.rpartition("/")[2] for url in self.urls]] if all(self.urls) else []
+        for paths in (objects.paths, *by_url):
+            if any(os.path.isfile(located(root, path)) for path in paths):
+                break
+        else:
+            raise FileNotFoundError(
+                f"No image that '{self.file}' lists, such as {objects.paths[0]!r}, is in '{root}'. Set "
+                "images= to the folder that the file names start from."
+            )
+        objects.paths = paths
+        for path in (path for path, count in Counter(paths).items() if count > 1):
+            objects.log.fault(
+                "files that several records in 'images' name come once for each, with that record's objects "
+                "alone. Merge the records, or add the folders that tell the files apart.",
+                f"'{path}'",
+            )
 
     def _each(self, tables: dict[str, list[Any]], key: str, read: Callable[[Any, str], None]) -> None:
         records = tables.pop(key)
@@ -180,12 +209,15 @@ class _Reader:
         image_id = identifier(record, "id")
         if str(image_id) in self.images:
             raise ValueError("an earlier image has the same id. Give each its own.")
-        name = required(record, "file_name")
+        url = record.get("coco_url")
+        url = "/".join(url.split("/")[-2:]) if isinstance(url, str) else ""
+        name = url if url and not record.get("file_name") else required(record, "file_name")
         if not isinstance(name, str) or not name.strip():
             raise ValueError(f"file_name is {brief(name)}, but must be a path.")
         height, width = (coordinate(side, record.get(side) or 0) for side in ("height", "width"))
         self.images[str(image_id)] = self.objects.add_image(name.strip().replace("\\", "/"), height, width)
         self.image_ids.append(image_id)
+        self.urls.append(url)
 
     def _category(self, record: Any, where: str) -> None:
         category = identifier(record, "id")
@@ -196,6 +228,9 @@ class _Reader:
             self.joints.add_category(str(category), record.get("keypoints") or [])
 
     def _annotation(self, record: Any, where: str) -> None:
+        if isinstance(record, dict) and "category_id" not in record:
+            for task in (task for key, task in _OTHER_TASKS.items() if key in record):
+                raise ValueError(f"this is a {task} file, which is not supported. Give an instances file.")
         image_id, category = str(identifier(record, "image_id")), str(identifier(record, "category_id"))
         if category not in self.labels:
             raise ValueError(f"category_id {brief(category)} is not in 'categories'. Add it there.")
@@ -204,28 +239,40 @@ class _Reader:
             return
         crowd = is_crowd(record)
         if crowd and not self.crowd:
+            self.objects.filtered[self.labels[category]] += 1
             return
-        if not self.objects.add(image, self.labels[category], _box(record), where):
+        height, width = self.objects.sizes[2 * image : 2 * image + 2]
+        box = self._box(record, (height, width), where)
+        if not self.objects.add(image, self.labels[category], box, where):
             return
         self.crowds.append(crowd)
         if self.joints:
             self.joints.add(category, record.get("keypoints"))
-        if self.shapes is not None:
-            height, width = self.objects.sizes[2 * image : 2 * image + 2]
-            if not self.shapes.add(record.get("segmentation"), (height, width)):
-                self.objects.log.fault("objects without a polygon of three points get empty masks.", where)
+        if self.shapes is not None and not self.shapes.add(record.get("segmentation"), (height, width)):
+            self.objects.log.fault("objects without a polygon of three points get empty masks.", where)
+
+    def _box(self, record: dict[str, Any], size: tuple[int, int], where: str) -> Sequence[float]:
+        """Return `bbox` as xyxy, or for want of one with an area, the box around the mask or keypoints."""
+        given, shape, box = record.get("bbox"), record.get("segmentation"), [0.0] * 4
+        if given:
+            x, y, width, height = coordinates("bbox", given, 4)
+            box = [x, y, x + width, y + height]
+        if has_area(box):
+            attributes = record.get("attributes")
+            attributes = attributes if isinstance(attributes, dict) else {}
+            if shape and attributes:  # Beside a mask, the box may have been turned already.
+                return self.objects.upright(box, {}, record | attributes, where)
+            return self.objects.upright(box, attributes, record, where)
+        if shape and (self.shapes is not None or not given) and (around := box_around(shape, size)):
+            return around
+        if self.joints:
+            return self.joints.box_around(record.get("keypoints")) or box
+        if not given and not shape:
+            remedy = "Pass keypoints=True" if record.get("keypoints") else "Add one, or remove the record"
+            raise ValueError(f"it has no 'bbox' among {brief(list(record))}, and no segmentation. {remedy}.")
+        return box
 
 
 def _rank(key: str) -> tuple[bool, int, str]:
     """Order ids: whole numbers by value, quoted or not, and then text."""
     return (False, int(key), key) if re.fullmatch(r"-?[0-9]{1,30}", key) else (True, 0, key)
-
-
-def _box(record: dict[str, Any]) -> list[float]:
-    """Return `bbox` as xyxy, or without one, the box around the polygons."""
-    shape = record.get("segmentation")
-    if not record.get("bbox") and isinstance(shape, list) and (parts := polygons(shape)):
-        points = np.concatenate(parts).reshape(-1, 2)
-        return [*points.min(axis=0), *points.max(axis=0)]
-    x, y, width, height = coordinates("bbox", required(record, "bbox"), 4)
-    return [x, y, x + width, y + height]

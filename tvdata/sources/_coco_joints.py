@@ -51,7 +51,8 @@ def _without_gaps(points: Any) -> Any:
 class Joints:
     """Collects keypoints. Categories with different skeletons share one list of all joint names."""
 
-    def __init__(self) -> None:
+    def __init__(self, offset: float | None) -> None:
+        self._offset = offset
         self.names: dict[str, int] = {}
         self._skeletons: dict[str, list[int]] = {}
         self._objects = 0
@@ -80,9 +81,16 @@ class Joints:
             self._values.extend(values)
         self._objects += 1
 
-    def table(self, offset: float | None) -> np.ndarray:
-        """Return (objects, K, 3). Without `offset`, whole numbers name pixels and move to their centres."""
-        points = np.array(self._values, np.float64).reshape(-1, 3)
+    def box_around(self, points: Any) -> list[float] | None:
+        """Return the xyxy box of the pixels in which the labelled keypoints lie, if there are any."""
+        values = coordinates("keypoints", _without_gaps(points or []))
+        labelled = [(x, y) for x, y, seen in zip(*[iter(values)] * 3, strict=False) if seen > 0]
+        pixels = np.floor(np.array(labelled) + (self._offset or 0))
+        return [*pixels.min(axis=0), *pixels.max(axis=0) + 1] if labelled else None
+
+    def table(self) -> np.ndarray:
+        """Return (objects, K, 3). Without an offset, whole numbers name pixels and move to their centres."""
+        points, offset = np.array(self._values, np.float64).reshape(-1, 3), self._offset
         labelled = points[:, 2] > 0
         if offset is None:
             offset = 0.0 if (points[labelled, :2] % 1).any() else 0.5

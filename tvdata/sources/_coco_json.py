@@ -28,12 +28,13 @@ def load(path: str, *, masks: bool, max_depth: int, log: WarningLog) -> dict[str
 
     def compact(record: dict[str, Any]) -> dict[str, Any]:
         """Shed the polygons' Python floats at once: they would be most of the memory."""
-        shape = record.get("segmentation")
-        if shape and not masks and record.get("bbox") and not _deeper(shape, max_depth - _RECORD_DEPTH):
-            record["segmentation"] = True
-        elif shape and isinstance(shape, list):
+        if not (shape := record.get("segmentation")):
+            return record
+        if isinstance(shape, list):
             with suppress(TypeError, OverflowError):  # another spelling, or a fault that its record reports
-                record["segmentation"] = [array("d", polygon) for polygon in shape]
+                record["segmentation"] = shape = [array("d", polygon) for polygon in shape]
+        if not masks and record.get("bbox") and not _deeper(shape, max_depth - _RECORD_DEPTH):
+            record["segmentation"] = True  # It is not read, but that there is one matters.
         return record
 
     if not (text := read_text(path, log)):

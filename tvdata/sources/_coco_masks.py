@@ -1,5 +1,6 @@
 """COCO's polygons and run-length codes, stored flat and rasterised on demand."""
 
+import zlib
 from array import array
 from importlib.util import find_spec
 from itertools import pairwise
@@ -48,6 +49,37 @@ def _runs(code: bytes) -> np.ndarray:
     return runs
 
 
+def _code(shape: dict[str, Any], annotated: tuple[int, int]) -> tuple[tuple[int, int], np.ndarray]:
+    """Return an RLE's height and width, and its runs."""
+    height, width = map(int, coordinates("the RLE's size", required(shape, "size"), 2))
+    if min(height, width) < 1 or annotated not in ((0, 0), (height, width)):
+        raise ValueError(
+            f"the RLE's size is [{height}, {width}], but the image's [height, width] is "
+            f"{list(annotated)}. Make them agree."
+        )
+    counts = required(shape, "counts")
+    runs = _runs(counts.encode()) if isinstance(counts, str) else np.array(coordinates("counts", counts))
+    runs = runs.astype(np.float64)
+    if (runs < 0).any() or (runs % 1).any() or runs.sum() != height * width:
+        raise ValueError(f"the RLE's counts do not add up to {width} x {height}. Encode the mask again.")
+    return (height, width), runs
+
+
+def box_around(shape: Any, annotated: tuple[int, int]) -> list[float] | None:
+    """Return the xyxy box around a `segmentation`, unless it is empty."""
+    if not isinstance(shape, dict):
+        points = np.concatenate([[], *polygons(shape)]).reshape(-1, 2)
+        return [*points.min(axis=0), *points.max(axis=0)] if len(points) else None
+    (height, _), runs = _code(shape, annotated)
+    filled = runs[1::2] > 0
+    ends = np.cumsum(runs)[1::2][filled]
+    if not len(ends):
+        return None
+    (left, top), (right, bottom) = divmod(ends - runs[1::2][filled], height), divmod(ends - 1, height)
+    wraps = (right > left).any()  # A run that goes on in the next column touches both edges.
+    return [left[0], 0 if wraps else top.min(), right[-1] + 1, height if wraps else bottom.max() + 1]
+
+
 def _expand(runs: np.ndarray, height: int, width: int) -> np.ndarray:
     return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(width, height).T
 
@@ -69,7 +101,8 @@ class Shapes:
         """Add an object's `segmentation`, and tell whether there is anything to draw."""
         size = (0, 0)
         if shape and isinstance(shape, dict):
-            size, runs = self._code(shape, annotated)
+            size, runs = _code(shape, annotated)
+            self._allow(size[0] * size[1], f"the RLE of {size[1]} x {size[0]} needs")
             parts = [array("d", runs.tobytes())]
         else:
             parts = polygons(shape or [])
@@ -82,20 +115,10 @@ class Shapes:
         self._code_sizes.extend(size)
         return bool(parts)
 
-    def _code(self, shape: dict[str, Any], annotated: tuple[int, int]) -> tuple[tuple[int, int], np.ndarray]:
-        height, width = map(int, coordinates("the RLE's size", required(shape, "size"), 2))
-        if min(height, width) < 1 or annotated not in ((0, 0), (height, width)):
-            raise ValueError(
-                f"the RLE's size is [{height}, {width}], but the image's [height, width] is "
-                f"{list(annotated)}. Make them agree."
-            )
-        self._allow(height * width, f"the RLE of {width} x {height} needs")
-        counts = required(shape, "counts")
-        runs = _runs(counts.encode()) if isinstance(counts, str) else np.array(coordinates("counts", counts))
-        runs = runs.astype(np.float64)
-        if (runs < 0).any() or (runs % 1).any() or runs.sum() != height * width:
-            raise ValueError(f"the RLE's counts do not add up to {width} x {height}. Encode the mask again.")
-        return (height, width), runs
+    def checksums(self) -> list[int]:
+        """Return a number for each object, which is equal for equal shapes."""
+        values, edges = np.frombuffer(self._values), np.asarray(self._part_offsets)[self._offsets].tolist()
+        return [zlib.crc32(values[start:stop].data) for start, stop in pairwise(edges)]
 
     def _allow(self, pixels: float, subject: str) -> None:
         if pixels > self.max_pixels:

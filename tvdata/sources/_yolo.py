@@ -8,11 +8,13 @@ import numpy as np
 
 from tvdata.arguments import flag, integer
 from tvdata.io.images import Images
-from tvdata.sources._annotated import MAX_INSTANCES, Annotated, Objects
-from tvdata.sources._annotation_files import MAX_DEPTH, brief, coordinate, distinct, read_lines
+from tvdata.sources._annotated import Annotated
+from tvdata.sources._annotation_files import MAX_DEPTH, brief, coordinate, read_lines
 from tvdata.sources._base import class_names
 from tvdata.sources._files import existing_file, existing_folder, image_suffixes, listing
-from tvdata.sources._yolo_layout import MAX_CLASSES, NAME_FILES, Layout
+from tvdata.sources._objects import MAX_INSTANCES, Objects
+from tvdata.sources._yolo_classes import NAME_FILES, Classes
+from tvdata.sources._yolo_layout import Layout
 
 _OVERHANG = 0.5
 
@@ -60,31 +62,34 @@ class Yolo(Annotated):
         if not images:
             raise FileNotFoundError(f"{self!r} has no images. Check the split's path.")
         label_files = self._label_files(images, objects)
-        names = layout.names(sorted({os.path.dirname(path) for path in label_files if path})[:1], classes)
-        count, extra = MAX_CLASSES if names is None else len(names), layout.keypoint_numbers()
+        folders = sorted({os.path.dirname(path) for path in label_files if path})
+        names, extra = Classes(self.root, layout, folders, classes, objects.log), layout.keypoint_numbers()
         for path, label_file in zip(images, label_files, strict=True):
-            image = objects.add_image(path)
+            image, folder = objects.add_image(path), os.path.dirname(label_file or "")
             for where, line in read_lines(label_file, objects.log) if label_file else ():
                 try:
-                    objects.add(image, *self._row(line, count, extra), where)
+                    number, box = self._row(line, extra)
+                    objects.add(image, names.label(folder, number), box, where)
                 except ValueError as error:
                     raise ValueError(f"{where}: {error}") from None
-        if names is None:
-            names = [str(label) for label in range(max(objects.labels, default=-1) + 1)]
-        self._keep(objects, distinct(dict(enumerate(names))), classes, in_pixels=not normalized)
+        self._keep(objects, names.names(objects.labels), classes, in_pixels=not normalized)
         objects.log.warn(self)
 
     def _label_files(self, images: list[str], objects: Objects) -> list[str | None]:
         """Return each image's label file, and note those of either kind that have no partner."""
         folders: dict[str, dict[str, str]] = {}
+        owners: dict[str, str] = {}
         files = []
         for path in images:
             folder, name = os.path.split(path)
             if folder not in folders:
                 folders[folder] = _labels_for(folder)
-            files.append(folders[folder].get(os.path.splitext(name)[0]))
-            if files[-1] is None:
+            files.append(file := folders[folder].get(os.path.splitext(name)[0]))
+            if file is None:
                 objects.log.note("images without a label file count as having no objects.", f"'{path}'")
+            elif owners.setdefault(file, path) != path:
+                message = "images share a label file with another of the same stem. Rename or remove one."
+                objects.log.fault(message, f"'{path}'")
         if not any(files) and not (self.split or "").startswith("test"):
             raise FileNotFoundError(
                 f"{self!r} has no label files. That of '{images[0]}' is a .txt of the same name, "
@@ -96,8 +101,8 @@ class Yolo(Annotated):
                 objects.log.fault("label files without an image are left out.", f"'{labels[stem]}'")
         return files
 
-    def _row(self, line: str, classes: int, extra: int) -> tuple[int, list[float]]:
-        """Return the class and xyxy box of a row: a box, a polygon, or a box and `extra` numbers."""
+    def _row(self, line: str, extra: int) -> tuple[float, list[float]]:
+        """Return the class id and xyxy box of a row: a box, a polygon, or a box and `extra` numbers."""
         words = line.partition("#")[0].replace(";", " ").split()
         if len(words) == 1 or (words[:1] and words[0].endswith(",")):
             words = " ".join(words).replace(",", " ").split()
@@ -109,10 +114,6 @@ class Yolo(Annotated):
                 "confidence, or a class and a polygon. Rows with keypoints must match the YAML's kpt_shape."
             )
         label = coordinate("the class id", words[0])
-        if not (label.is_integer() and 0 <= label < classes):
-            raise ValueError(
-                f"class {words[0]} is not a whole number from 0 to {classes - 1}. Check the names."
-            )
         values = [coordinate("a coordinate", word.replace(",", ".")) for word in words[1:]]
         if len(values) == 4:
             x, y, width, height = values
@@ -120,13 +121,13 @@ class Yolo(Annotated):
         else:
             box = [min(values[::2]), min(values[1::2]), max(values[::2]), max(values[1::2])]
         if not self._normalized:
-            return int(label), box
+            return label, box
         if max(values) > 1 + _OVERHANG or min(values) < -_OVERHANG:
             raise ValueError(
                 f"{max(values, key=lambda value: abs(value - 0.5)):g} is far outside 0..1. For labels in "
                 "pixels, pass normalized=False; for rows with keypoints, set kpt_shape in the YAML."
             )
-        return int(label), [min(max(value, 0.0), 1.0) for value in box]
+        return label, [min(max(value, 0.0), 1.0) for value in box]
 
     def _scales(self, images: np.ndarray, files: Images) -> np.ndarray:
         return (

@@ -2,18 +2,16 @@
 
 import os
 from collections.abc import Iterator
-from itertools import product, starmap
 
 import yaml
 
 from tvdata.errors import choices
 from tvdata.sources._annotation_files import brief, class_name, read_lines, read_text, too_deep
 from tvdata.sources._base import some
-from tvdata.sources._files import listing, located, walk
+from tvdata.sources._files import image_suffixes, listing, located, walk
 from tvdata.sources._warnings import WarningLog
 
 MAX_CLASSES = 1_000_000
-NAME_FILES = ("classes.txt", "obj.names", "classes.names")
 _VALIDATION = ("val", "valid", "validation")
 _NULL = "tag:yaml.org,2002:null"
 
@@ -57,32 +55,25 @@ class Layout:
             entries[self._text(key).lower()] = value
         return {key: value for key, value in entries.items() if value.tag != _NULL and value.value}
 
-    def names(self, folders: list[str], given: list[str] | None) -> list[str] | None:
-        """Return the class names by id: the YAML's, a list's in the root or `folders`, or those `given`."""
-        count = self._count(self._entries["nc"]) if "nc" in self._entries else None
+    def count(self) -> int | None:
+        """Return the YAML's number of classes, if it has one."""
+        return self._count(self._entries["nc"]) if "nc" in self._entries else None
+
+    def names(self) -> dict[int, str] | None:
+        """Return the YAML's class names in order of id, if it has any. The ids may have gaps."""
         if (node := self._entries.get("names")) is None:
-            ids = None if count is None else [str(label) for label in range(count)]
-            return self._listed_names(folders) or given or ids
+            return None
         if isinstance(node, yaml.MappingNode):
-            by_id = {self._count(key): self._name(value) for key, value in node.value}
-            if set(by_id) != set(range(len(node.value))):
-                raise self._error(node, "names must number the classes from 0, without gaps or repeats.")
-            names = [by_id[label] for label in range(len(by_id))]
+            names = dict(sorted((self._count(key), self._name(value)) for key, value in node.value))
+            if len(names) != len(node.value):
+                raise self._error(node, "names gives an id twice. Keep one.")
         elif isinstance(node, yaml.SequenceNode):
-            names = [self._name(item) for item in node.value]
+            names = dict(enumerate(map(self._name, node.value)))
         else:
             raise self._error(node, "names must be a list, as in [cat, dog], or map ids to names.")
-        if count not in (None, len(names)):
+        if (count := self.count()) not in (None, len(names), max(names) + 1):
             raise self._error(node, f"names has {len(names)} classes, but nc is {count}. Make them agree.")
         return names
-
-    def _listed_names(self, folders: list[str]) -> list[str]:
-        places = (self._root, os.path.join(self._root, "labels"), *folders)
-        path = next(filter(os.path.isfile, starmap(os.path.join, product(places, NAME_FILES))), None)
-        lines = read_text(path, self._review).split("\n") if path else []
-        if path and not any(map(str.strip, lines)):
-            raise ValueError(f"'{path}' is empty. List one class name a line, or remove the file.")
-        return [class_name(line) for line in lines if line.strip()]
 
     def keypoint_numbers(self) -> int:
         """Return how many numbers follow the box in a pose dataset's rows."""
@@ -98,6 +89,9 @@ class Layout:
             if os.path.isdir(place):
                 yield from (os.path.join(place, path) for path in walk(place, suffixes))
                 continue
+            if place.lower().endswith(image_suffixes(None)):
+                yield place
+                continue
             for where, line in read_lines(place, self._review):
                 path = _locate(line.strip('"'), [os.path.dirname(place), self._root])
                 if path is None or not os.path.isfile(path):
@@ -105,7 +99,7 @@ class Layout:
                 yield path
 
     def _places(self, split: str | None) -> Iterator[str]:
-        """Yield the folders and list files that make up a split."""
+        """Yield the folders, images and list files that make up a split."""
         if split is None:
             yield _locate("images", [self._root]) or self._root
             return
@@ -127,7 +121,7 @@ class Layout:
         bases = [self._root]
         if "path" in self._entries:
             base = _locate(self._text(self._entries["path"]), [self._root, os.path.dirname(self._root)])
-            bases = [base, *bases] if base else bases
+            bases = [base, *bases] if base and base != self._root else bases
         for entry in self._texts(node):
             if not entry or (found := _locate(entry, bases)) is None:
                 problem = f"{entry[:200]!r} is not under {some(bases)}. Correct it, or set 'path:'."
@@ -169,7 +163,7 @@ def _compose(file: str, max_depth: int, log: WarningLog) -> yaml.Node:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise ValueError(
             f"'{file}' line {line}: not valid YAML ({error.problem}). "
-            "Indent with spaces, and write paths with /."
+            "Remove what is not YAML, indent with spaces, and write paths with /."
         ) from None
     except (yaml.YAMLError, RecursionError, OverflowError) as error:
         raise ValueError(f"'{file}' cannot be parsed as YAML: {error}") from None
