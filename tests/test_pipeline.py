@@ -267,8 +267,7 @@ def test_a_transform_cannot_be_called_on_a_sample():
 
 
 def _render_wrongly(*arguments):
-    reference.run(*arguments)
-    arguments[-1].add_(0.1)
+    arguments[-1].fill_(0.5)
 
 
 def _fail_to_build(*arguments):
