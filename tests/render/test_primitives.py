@@ -1,5 +1,7 @@
 """Warps, filters, colour steps and pastes, against torchvision and against the reference backend."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -7,7 +9,10 @@ from torchvision.transforms import InterpolationMode
 from torchvision.transforms.v2 import functional as F
 
 from tests.helpers import Steps, as_float, assert_within, noise, render, run
+from tvdata.plan import matrices
+from tvdata.plan.plan import Plan
 from tvdata.plan.steps import Filter, Layer, Opcode
+from tvdata.plan.table import WIDEN_ABOVE
 
 BILINEAR = InterpolationMode.BILINEAR
 
@@ -50,6 +55,36 @@ def test_a_step_agrees_with_torchvision(backend, name, channels):
     transform, reference = CASES[name]
     image = noise(21, 43, channels) // 2 + 30
     assert_within(render([transform], image, backend), reference(as_float(image)), 0.02)
+
+
+def test_a_warp_that_shrinks_by_just_the_threshold_keeps_its_filter(backend):
+    """Rounding in float32 would tip some of these angles over it, and not the same ones on every backend."""
+    turns = matrices.affine(np.full((32, 2), 10), np.arange(32), translate=-8, scale=1 / WIDEN_ABOVE)
+    warp, samples = partial(Plan.warp, matrix=turns, height=4, width=4), [{"image": noise(20, 20)}] * 32
+    actual, expected = (
+        run([Steps(partial(warp, antialias=each))], samples, backend)["image"] for each in (True, False)
+    )
+    assert torch.equal(actual, expected)
+
+
+@pytest.mark.parametrize(
+    ("matrix", "widens"),
+    [
+        (np.diag([0.78, 2, 1]), True),
+        (np.diag([2, 0.78, 1]), True),
+        (np.diag([0.82, 0.82, 1]), False),
+        ([[1, 0.8, 0], [0, 1, 0], [0, 0, 1]], True),
+        ([[1, 0, 0], [0, 1, 0], [0.012, 0, 1]], True),
+    ],
+    ids=["x", "y", "too little", "shear", "perspective"],
+)
+def test_a_warp_widens_its_filter_if_it_shrinks_enough_anywhere(backend, matrix, widens):
+    inward = matrices.axis_aligned(1, shift=(-4, -12))[0]  # No edge of the image is in view.
+    warp = partial(Plan.warp, matrix=inward @ matrix, height=8, width=16)
+    smooth, sharp = (
+        render([Steps(partial(warp, antialias=each))], noise(32, 64), backend) for each in (True, False)
+    )
+    assert ((smooth - sharp).abs().max() > 0.02) == widens
 
 
 def test_channels_mix_by_a_matrix(backend):

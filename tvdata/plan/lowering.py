@@ -128,11 +128,20 @@ def _write_resize(launch: Launch, geometry: Geometry, form: FieldFormat) -> None
             floats[rows, t.FILL : launch.gain_at] = form.per_channel("fill", fill)
 
 
+def _may_shrink(inverse: np.ndarray) -> np.ndarray:
+    """Tell which maps can shrink some pixel by more than `WIDEN_ABOVE`. An affine one shrinks all alike."""
+    (xx, xy, _), (yx, yy, _), (tilt_x, tilt_y, depth) = np.square(inverse).transpose(1, 2, 0)
+    # The margin settles a map that shrinks by just that much, which each backend would round its own way.
+    limit = (t.WIDEN_ABOVE * (1 + 1e-6)) ** 2 * depth
+    return np.asarray((np.maximum(xx + xy, yx + yy) > limit) | (tilt_x + tilt_y > 0))
+
+
 def _write_warp(launch: Launch, geometry: Geometry, form: FieldFormat) -> None:
     floats, inverse = launch.floats, geometry.inverse
     smooth = geometry.kernel != Kernel.NEAREST
     floats[geometry.warped, t.MODE] = t.WARP
-    floats[:, t.MATRIX : t.WIDEN], floats[:, t.WIDEN] = inverse.reshape(-1, 9), geometry.antialias & smooth
+    floats[:, t.MATRIX : t.WIDEN] = inverse.reshape(-1, 9)
+    floats[:, t.WIDEN] = geometry.antialias & smooth & _may_shrink(inverse)
     for number, clip in enumerate(geometry.clips):
         matrix = clip.forward @ inverse
         stretch = matrices.stretch(matrix, geometry.size[:, ::-1] / 2)

@@ -31,7 +31,9 @@ CLAMP = 4  # Whether what was read is clamped to 0..1.
 HEIGHT, WIDTH, SOURCE_HEIGHT, SOURCE_WIDTH = range(5, 9)
 AXIS_Y, AXIS_X = 9, 19
 MATRIX = 29  # Nine entries, from output to input coordinates.
-WIDEN = 38  # Whether a warp widens its filter where it shrinks by more than `WIDEN_ABOVE`.
+# Whether a warp widens its filter where it shrinks by more than `WIDEN_ABOVE`. It is 0 for an affine map
+# that shrinks less, so that no backend need look at each pixel.
+WIDEN = 38
 GRID_HEIGHT, GRID_WIDTH, GRID_SPACING = range(39, 42)  # Height 0 means no displacement.
 RADIUS_Y, RADIUS_X, CENTRE, KEEP_BORDER = range(42, 46)
 FILL = 46  # One value a channel; then as many gains, as many biases, and the sections of `Launch`.
