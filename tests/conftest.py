@@ -6,7 +6,7 @@ import torch
 
 from tests.helpers import DEVICE
 
-COMPILED = ["numba", "triton"] if DEVICE == "cpu" else ["triton"]
+KERNEL_BACKENDS = ["numba", "triton"] if DEVICE == "cpu" else ["triton"]
 
 if DEVICE == "cpu":
     os.environ.setdefault("TRITON_INTERPRET", "1")
@@ -17,6 +17,11 @@ if "PYTEST_XDIST_WORKER" in os.environ:
 def pytest_sessionstart():
     if DEVICE != "cpu" and not torch.cuda.is_available():
         raise pytest.UsageError(f"TVDATA_TEST_DEVICE={DEVICE}, but torch finds no GPU.")
+
+
+def pytest_itemcollected(item):
+    if DEVICE == "cpu" and item.get_closest_marker("cuda"):
+        item.add_marker(pytest.mark.skip("needs a GPU: run `make gpu-check`"))
 
 
 @pytest.fixture(scope="session")
@@ -32,12 +37,12 @@ def _usable(backend):
     return backend
 
 
-@pytest.fixture(params=["torch", *COMPILED])
+@pytest.fixture(params=["torch", *KERNEL_BACKENDS])
 def backend(request):
     """Each backend that runs on the device under test. Without a GPU, Triton runs in its interpreter."""
     return _usable(request.param)
 
 
-@pytest.fixture(params=COMPILED)
+@pytest.fixture(params=KERNEL_BACKENDS)
 def compiled_backend(request):
     return _usable(request.param)

@@ -13,8 +13,6 @@ from tvdata.render.backend import load
 triton = pytest.importorskip("triton")
 backend = pytest.importorskip("tvdata.render.triton")
 
-on_cuda = pytest.mark.skipif(DEVICE == "cpu", reason="needs a GPU: set TVDATA_TEST_DEVICE=cuda")
-
 BASIC = [T.RandomResizedCrop(8), T.RandomHorizontalFlip()]
 
 
@@ -103,6 +101,20 @@ def test_more_rows_than_one_axis_of_the_grid_holds(monkeypatch):
     assert_within(actual, expected, 0.02)
 
 
+FAR_APART = {"lines": (2**28, 3), "columns": (27, 2**28), "two lines": (2**31 + 64, 3)}
+READS = {"copy": [], "resize": [T.Resize((5, 7))], "warp": [T.RandomRotation((30, 30), "bilinear")]}
+
+
+@pytest.mark.parametrize("layout", FAR_APART)
+def test_pixels_further_apart_than_32_bits_reach(layout):
+    near = torch.from_numpy(noise(2 if layout == "two lines" else 9, 9)).to(DEVICE).permute(2, 0, 1)[None]
+    far = torch.empty_strided(near.shape, (1, 1, *FAR_APART[layout]), dtype=torch.uint8, device=DEVICE)
+    far.copy_(near)  # Only these pages are touched.
+    for name, transforms in READS.items():
+        actual, expected = (run(transforms, {"image": each}, "triton")["image"] for each in (far, near))
+        assert torch.equal(actual, expected), name
+
+
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("name", ["filter", "autocontrast"])
 def test_a_nan_spreads_no_further_than_in_the_reference(name):
@@ -112,20 +124,20 @@ def test_a_nan_spreads_no_further_than_in_the_reference(name):
     torch.testing.assert_close(actual, expected, atol=1e-4, rtol=0, equal_nan=True)
 
 
-@on_cuda
+@pytest.mark.cuda
 @pytest.mark.parametrize("transforms", [BASIC, MIXED])
 def test_a_batch_does_not_synchronise(transforms):
     pipeline = Pipeline(transforms, backend="triton")
-    expected = pipeline(samples(4), device=DEVICE)["image"]
+    expected = pipeline(samples(4), indices=range(4), device=DEVICE)["image"]
     torch.cuda.set_sync_debug_mode("error")
     try:
-        actual = pipeline(samples(4), device=DEVICE)["image"]
+        actual = pipeline(samples(4), indices=range(4), device=DEVICE)["image"]
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert torch.equal(actual, expected)
 
 
-@on_cuda
+@pytest.mark.cuda
 def test_new_sizes_compile_nothing(monkeypatch):
     run(MIXED, samples(2), "triton")
     compiled = []
@@ -135,11 +147,11 @@ def test_new_sizes_compile_nothing(monkeypatch):
     assert compiled == []
 
 
-@on_cuda
+@pytest.mark.cuda
 def test_every_gpu_renders_on_its_current_stream():
     pipeline, expected = Pipeline(BASIC, backend="triton"), run(BASIC, samples(4), "torch")["image"]
     for index in range(torch.cuda.device_count()):
         with torch.cuda.stream(torch.cuda.Stream(index)), torch.cuda.device(0):
-            actual = pipeline(samples(4), device=f"cuda:{index}")["image"]
+            actual = pipeline(samples(4), indices=range(4), device=f"cuda:{index}")["image"]
             assert actual.device.index == index
             assert_within(actual.cpu(), expected, 0.02)

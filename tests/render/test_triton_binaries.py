@@ -1,4 +1,7 @@
-"""The kernels, compiled for real GPUs without one. Run as a script, this file prints each binary's facts."""
+"""The kernels, compiled for real GPUs without one.
+
+`python -m tests.render.test_triton_binaries 90` prints the facts of each binary for sm90.
+"""
 
 import json
 import os
@@ -26,6 +29,7 @@ VARIANTS = {
     "warp": (torch.uint8, torch.float32, {"warps": True}),
     "warp, mask": (torch.uint8, torch.int64, {"channels": 1, "warps": True}),
     "everything": (torch.float32, torch.float32, {"warps": True, "taps": 3, "slots": 1, "statistics": True}),
+    "warp, far apart": (torch.uint8, torch.float32, {"warps": True, "slots": 1, "stride": 2**31}),
     "everything, grey": (torch.float32, torch.float64, {"channels": 1, "warps": True, "taps": 3, "slots": 1}),
 }
 
@@ -46,7 +50,7 @@ class Absent:
         return 0
 
 
-def binaries(source, target, fields, rows=2, size=224, offset=0):
+def binaries(source, target, rows=2, size=224, offset=0, *, stride=3, **fields):
     """Return what the backend would launch for a pass, compiled by Triton's own launch path."""
     from tvdata.render import triton as backend
 
@@ -55,6 +59,7 @@ def binaries(source, target, fields, rows=2, size=224, offset=0):
 
     plain = {"channels": 3, "kept": 1, "clips": 1, "slots": 0, "taps": 0, "warps": False, "statistics": False}
     launch = Launch(np.empty(rows), np.empty(rows), height=size, width=size, elements=0, **plain | fields)
+    launch.floats, launch.ints = np.full((rows, launch.columns), size), np.full((rows, PASTED), stride)
     launch.uploaded = buffer(torch.float32, rows, launch.columns), buffer(torch.int64, rows, PASTED)
     found, run = [], triton.JITFunction.run
 
@@ -96,13 +101,13 @@ def report(capability, names):
     found = {}
     for name in names:
         source, target, fields = VARIANTS[name]
-        first = binaries(source, target, fields)
+        first = binaries(source, target, **fields)
         others = [
             binaries(
                 source,
                 target,
-                {key: n if key in ("slots", "taps") else v for key, v in fields.items()},
                 *case,
+                **{key: n if key in ("slots", "taps") else v for key, v in fields.items()},
             )
             for n, *case in [(16, 1, 1, 1), (1, 16, 512, 3), (7, 70000, 33, 4)]
         ]
@@ -121,8 +126,10 @@ def capability(request):
 def compiled(capability):
     names = list(VARIANTS) if capability == 90 else ["resize", "warp, mask", "everything"]
     environment = os.environ | {"TRITON_INTERPRET": "0"}
-    command = [sys.executable, __file__, str(capability), *names]
-    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    command = [sys.executable, "-m", "tests.render.test_triton_binaries", str(capability), *names]
+    done = subprocess.run(
+        command, cwd=Path(__file__).parents[2], env=environment, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr
     found = json.loads(done.stdout)
     assert len(found) == len(names) + 1

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 
+from tvdata.plan import table as t
 from tvdata.plan.table import Launch
 from tvdata.render.backend import in_turn, quantiles_on
 from tvdata.render.triton.language import INTERPRETED
@@ -53,7 +55,7 @@ def run(
             *ops,
             *(launch.clips_at, launch.clips, launch.clip_columns, launch.taps_at, launch.taps),
             *(launch.gain_at, launch.bias_at, launch.kept, rows, across),
-            *(rgb, launch.warps, launch.taps > 0, launch.slots > 0, *TILE),
+            *(rgb, launch.warps, launch.taps > 0, launch.slots > 0, _reaches_far(launch), *TILE),
             num_warps=4,
             num_stages=1,
         )
@@ -61,6 +63,12 @@ def run(
     # Triton launches on the current device's current stream. An index of -1 selects nothing.
     with torch.cuda.device(target.get_device()):
         in_turn(launches, source, target, run_one)
+
+
+def _reaches_far(launch: Launch) -> bool:
+    """Tell whether an index along y or x, times its stride, may not fit in 32 bits."""
+    ends = launch.floats[:, t.AXIS_Y + t.HIGH : t.MATRIX : t.AXIS_COLUMNS]
+    return bool(np.abs(ends * launch.ints[:, t.STRIDE_Y : t.STRIDE_X + 1]).max() >= 2**31)
 
 
 def _parts(total: int, size: int) -> int:

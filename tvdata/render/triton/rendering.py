@@ -8,15 +8,26 @@ from tvdata.render.triton.colour import recolour
 from tvdata.render.triton.filtering import convolve
 from tvdata.render.triton.language import CONSTANTS, device_function, kernel, loop
 from tvdata.render.triton.painting import add_noise, erase, paste
-from tvdata.render.triton.resizing import resize
+from tvdata.render.triton.resizing import copy, resize
 from tvdata.render.triton.statistics import LEVELS
-from tvdata.render.triton.tile import Row, Section, Tile, per_channel, saturate, store, tile_at, whole
+from tvdata.render.triton.tile import (
+    Row,
+    Section,
+    Source,
+    Tile,
+    per_channel,
+    saturate,
+    source_of,
+    store,
+    tile_at,
+    whole,
+)
 from tvdata.render.triton.warping import warp
 
 
 @device_function
 def _read(
-    source: tl.tensor,
+    source: Source,
     grids: tl.tensor,
     row: Row,
     clips: Section,
@@ -31,6 +42,8 @@ def _read(
         image = convolve(source, row, taps, tile, PLANES)
     elif WARPS and mode == t.WARP:
         image = warp(source, grids, row, clips, tile, PLANES)
+    elif mode == t.COPY:
+        image = copy(source, row, tile, PLANES)
     else:
         image = resize(source, row, tile, PLANES)
     if tl.load(row.floats + t.CLAMP) != 0:
@@ -73,7 +86,7 @@ def _normalize(
 
 @kernel
 def render(
-    source: tl.tensor,
+    pixels: tl.tensor,
     target: tl.tensor,
     backdrop: tl.tensor,
     grids: tl.tensor,
@@ -101,6 +114,7 @@ def render(
     WARPS: tl.constexpr,
     FILTERS: tl.constexpr,
     OPS: tl.constexpr,
+    FAR: tl.constexpr,
     TILE_HEIGHT: tl.constexpr,
     TILE_WIDTH: tl.constexpr,
 ) -> None:
@@ -116,6 +130,7 @@ def render(
         return
     down, across = tl.arange(0, TILE_HEIGHT)[:, None], tl.arange(0, TILE_WIDTH)[None, :]
     tile = tile_at(row, top, down, left + across, channels, RGB)
+    source = source_of(pixels, row, tl.int64 if FAR else tl.int32)
 
     # An assignment would turn the planes' numbers into run-time values, so they are written out each time.
     canvases, filters = (

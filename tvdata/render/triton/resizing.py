@@ -1,4 +1,4 @@
-"""Reading a tile through crops, pads, flips and one resize."""
+"""Reading a tile as it is, or through crops, pads, flips and one resize."""
 
 import triton.language as tl
 
@@ -6,7 +6,7 @@ from tvdata.plan import steps
 from tvdata.plan import table as t
 from tvdata.render.triton.language import device_function
 from tvdata.render.triton.sampling import Taps, fold, natural_radius, sample
-from tvdata.render.triton.tile import Row, Tile, clamp, per_channel, whole
+from tvdata.render.triton.tile import Row, Source, Tile, addresses, clamp, per_channel, whole
 
 
 @device_function
@@ -40,7 +40,16 @@ def _shown(axis: tl.tensor, output: tl.tensor) -> tl.tensor:
 
 
 @device_function
-def resize(source: tl.tensor, row: Row, tile: Tile, PLANES: tl.tuple) -> tl.tuple:
+def copy(source: Source, row: Row, tile: Tile, PLANES: tl.tuple) -> tl.tuple:
+    along_c, unit = tl.load(row.ints + t.STRIDE_C), tl.load(row.floats + t.UNIT)
+    pixel = addresses(
+        source.origin + tile.channel * along_c + tile.y * source.along_y, tile.x * source.along_x
+    )
+    return [tl.load(pixel + p * along_c).to(tl.float32) * unit for p in PLANES]
+
+
+@device_function
+def resize(source: Source, row: Row, tile: Tile, PLANES: tl.tuple) -> tl.tuple:
     axis_y, axis_x = row.floats + t.AXIS_Y, row.floats + t.AXIS_X
     image, missing = sample(source, row, tile, _taps(row, axis_y, tile.y), _taps(row, axis_x, tile.x), PLANES)
     covered = _shown(axis_y, tile.y) & _shown(axis_x, tile.x) & (missing != 1)

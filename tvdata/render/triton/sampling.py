@@ -7,7 +7,7 @@ import triton.language as tl
 from tvdata.plan import steps
 from tvdata.plan import table as t
 from tvdata.render.triton.language import device_function, loop
-from tvdata.render.triton.tile import Row, Tile, addresses, clamp, first_pixel, whole, zeros
+from tvdata.render.triton.tile import Row, Source, Tile, addresses, clamp, whole, zeros
 
 
 class Taps(NamedTuple):
@@ -72,7 +72,7 @@ def _read(pointer: tl.tensor) -> tl.tensor:
 
 @device_function
 def _weighted_sum(
-    pixels: tl.tensor,
+    source: Source,
     row: Row,
     tile: Tile,
     down: Taps,
@@ -81,8 +81,7 @@ def _weighted_sum(
     PLANES: tl.tuple,
     CUBIC: tl.constexpr,
 ) -> tl.tuple:
-    kernel = whole(row.floats + t.KERNEL)
-    along_y, along_x = whole(row.ints + t.STRIDE_Y), whole(row.ints + t.STRIDE_X)
+    kernel, pixels = whole(row.floats + t.KERNEL), source.origin + tile.channel * along_c
     # Two factors that undo `_read`'s 2**-149 and keep the sums normal numbers.
     before: tl.constexpr = 1.0 if pixels.dtype.element_ty == tl.float32 else 2.0**100
     after: tl.constexpr = 1.0 if pixels.dtype.element_ty == tl.float32 else 2.0**49
@@ -93,12 +92,12 @@ def _weighted_sum(
     for j in loop(down.count):
         y, weight_y, share_y = _tap(down, j, kernel, CUBIC)
         real_y, total_y, real_x, total_x = real_y + weight_y, total_y + share_y, none_x, none_x
-        line, lifted = y.to(tl.int64) * along_y, weight_y * before
+        line, lifted = pixels + y * source.along_y, weight_y * before
         for i in loop(across.count):
             x, weight_x, share_x = _tap(across, i, kernel, CUBIC)
             real_x, total_x = real_x + weight_x, total_x + share_x
-            offset, weight = line + x.to(tl.int64) * along_x, lifted * weight_x
-            image = [image[p] + weight * _read(addresses(pixels + p * along_c, offset)) for p in PLANES]
+            offset, weight = x * source.along_x, lifted * weight_x
+            image = [image[p] + weight * _read(addresses(line + p * along_c, offset)) for p in PLANES]
 
     real, total = real_y * real_x, total_y * total_x
     inverse = 1 / tl.where(total == 0, 1.0, total)
@@ -108,15 +107,14 @@ def _weighted_sum(
 
 
 @device_function
-def sample(source: tl.tensor, row: Row, tile: Tile, down: Taps, across: Taps, PLANES: tl.tuple) -> tl.tuple:
+def sample(source: Source, row: Row, tile: Tile, down: Taps, across: Taps, PLANES: tl.tuple) -> tl.tuple:
     """Return the planes that the taps add up to, and the share of their weight that met no pixel."""
     along_c = tl.load(row.ints + t.STRIDE_C)
-    pixels = first_pixel(source, row) + tile.channel * along_c
     # Deciding here keeps the loops free of branches, and gives interleaved channels constant offsets.
     if whole(row.floats + t.KERNEL) >= steps.Kernel.CUBIC:
-        image, missing = _weighted_sum(pixels, row, tile, down, across, along_c, PLANES, True)
+        image, missing = _weighted_sum(source, row, tile, down, across, along_c, PLANES, True)
     elif len(PLANES) == 3 and along_c == 1:
-        image, missing = _weighted_sum(pixels, row, tile, down, across, 1, PLANES, False)
+        image, missing = _weighted_sum(source, row, tile, down, across, 1, PLANES, False)
     else:
-        image, missing = _weighted_sum(pixels, row, tile, down, across, along_c, PLANES, False)
+        image, missing = _weighted_sum(source, row, tile, down, across, along_c, PLANES, False)
     return image, missing

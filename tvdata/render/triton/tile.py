@@ -19,6 +19,14 @@ class Row(NamedTuple):
     ints: tl.tensor
 
 
+class Source(NamedTuple):
+    """A pointer to input pixel (0, 0), and the strides along y and x, in the dtype that offsets need."""
+
+    origin: tl.tensor
+    along_y: tl.tensor
+    along_x: tl.tensor
+
+
 class Section(NamedTuple):
     """A pointer to `count` records of `columns` floats each: a row's clips, ops or axes of taps."""
 
@@ -81,6 +89,12 @@ def per_channel(values: tl.tensor, tile: Tile, PLANES: tl.tuple) -> tl.tuple:
 def first_pixel(source: tl.tensor, row: Row) -> tl.tensor:
     """Return the address of input pixel (0, 0), which itself may not be readable."""
     return source + (tl.load(row.ints + t.SOURCE) + tl.load(row.ints + t.OFFSET))
+
+
+@device_function
+def source_of(pixels: tl.tensor, row: Row, OFFSETS: tl.constexpr) -> Source:
+    along_y, along_x = tl.load(row.ints + t.STRIDE_Y), tl.load(row.ints + t.STRIDE_X)
+    return Source(first_pixel(pixels, row), along_y.to(OFFSETS), along_x.to(OFFSETS))
 
 
 @device_function

@@ -6,7 +6,7 @@ from tvdata.plan import steps
 from tvdata.plan import table as t
 from tvdata.render.triton.language import device_function, loop
 from tvdata.render.triton.sampling import Taps, natural_radius, sample
-from tvdata.render.triton.tile import Row, Section, Tile, addresses, clamp, per_channel, whole, zeros
+from tvdata.render.triton.tile import Row, Section, Source, Tile, addresses, clamp, per_channel, whole, zeros
 
 
 @device_function
@@ -98,7 +98,7 @@ def _spreads(row: Row, clips: Section, x: tl.tensor, y: tl.tensor) -> tl.tuple:
 
 @device_function
 def warp(
-    source: tl.tensor, grids: tl.tensor, row: Row, clips: Section, tile: Tile, PLANES: tl.tuple
+    source: Source, grids: tl.tensor, row: Row, clips: Section, tile: Tile, PLANES: tl.tuple
 ) -> tl.tuple:
     x, y = zeros(tile) + (tile.x + 0.5), zeros(tile) + (tile.y + 0.5)
     if tl.load(row.floats + t.GRID_HEIGHT) != 0:
