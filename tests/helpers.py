@@ -10,6 +10,7 @@ import tvdata
 from tvdata import transforms as T
 
 DEVICE = os.environ.get("TVDATA_TEST_DEVICE", "cpu")
+COMPILED = "numba" if DEVICE == "cpu" else "triton"  # The backend that users get on that device.
 LEVEL = 1 / 255
 
 

@@ -12,11 +12,8 @@ from torch.testing import assert_close
 from torchvision.transforms.v2 import functional as F
 
 import tvdata
-from benchmarks import frames as benchmark
 from tvdata import transforms as T
 from tvdata.frames import to_tensor, yuv420_to_tensor
-
-cv2 = pytest.importorskip("cv2")
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 ROTATIONS = [0, 90, 180, 270]
@@ -35,6 +32,7 @@ def planes(height=48, width=80, seed=0):
 
 
 def opencv_rgb(y, u, v, full_range=False):
+    cv2 = pytest.importorskip("cv2")
     height, width = y.shape
     if full_range:
         v, u = (each.repeat(2, 0).repeat(2, 1)[:height, :width] for each in (v, u))
@@ -49,6 +47,7 @@ def batch(array):
 
 
 def upright(rgb, rotation):
+    cv2 = pytest.importorskip("cv2")
     codes = {90: cv2.ROTATE_90_CLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_COUNTERCLOCKWISE}
     return cv2.rotate(rgb, codes[rotation]) if rotation else rgb
 
@@ -60,6 +59,7 @@ def near(actual, expected, levels):
 @pytest.mark.parametrize("padding", [0, 13])
 @pytest.mark.parametrize("layout", ["I420", "YV12", "NV12", "NV21"])
 def test_camera_buffers_convert_as_in_opencv(layout, padding):
+    cv2 = pytest.importorskip("cv2")
     frame = noise(72, 80, low=16)
     expected = batch(cv2.cvtColor(frame, getattr(cv2, f"COLOR_YUV2RGB_{layout}")))
 
@@ -205,7 +205,7 @@ def test_out_is_written_in_its_slot_alone(call, buffer, dtype):
     assert result.is_set_to(out[1:2])
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.cuda
 @pytest.mark.parametrize("call", CALLS)
 def test_out_on_a_gpu(call):
     out = torch.zeros(2, 3, 5, 11, device="cuda")
@@ -331,6 +331,9 @@ def test_the_manual_runs():
 
 @pytest.mark.parametrize(("layout", "rotation"), [("I420", 0), ("NV21", 90)])
 def test_the_benchmark_compares_like_work(layout, rotation):
+    pytest.importorskip("cv2")
+    from benchmarks import frames as benchmark
+
     given = benchmark.camera_frame(noise(9, 16, 3), layout), layout, rotation
     ours = benchmark.with_tvdata(*given)()
     for turn_last in (False, True):

@@ -5,7 +5,7 @@ import pytest
 import torch
 from PIL import Image
 
-from tests.helpers import LEVEL, Steps, run
+from tests.helpers import COMPILED, LEVEL, Steps, run
 from tvdata import transforms as T
 from tvdata.plan import matrices
 
@@ -79,7 +79,7 @@ def scene(rng, low=30, high=60):
 def test_a_keypoint_stays_on_its_dot(seed):
     rng = np.random.default_rng(seed)
     samples = [dotted(rng) for _ in range(8)]
-    batch = run([Chain(seed)], samples, "numba", fields={"heat": "dense"})
+    batch = run([Chain(seed)], samples, COMPILED, fields={"heat": "dense"})
     checked = 0
     for row, sample in enumerate(samples):
         point = batch["keypoints"][row, 0, 0].numpy()
@@ -114,7 +114,7 @@ def assert_boxes_enclose_masks(batch, tight):
 @pytest.mark.parametrize("seed", range(40))
 def test_a_box_encloses_its_mask(seed):
     rng = np.random.default_rng(seed)
-    batch = run([Chain(seed)], [scene(rng) for _ in range(8)], "numba")
+    batch = run([Chain(seed)], [scene(rng) for _ in range(8)], COMPILED)
     assert batch["masks"].any()
     assert_boxes_enclose_masks(batch, 5)
 
@@ -137,7 +137,7 @@ def test_targets_stay_together_through_the_catalogue(seed):
     for sample in samples:
         sample["keypoints"] = sample["boxes"].reshape(-1, 2, 2).mean(1, keepdims=True)
     transforms = [catalogue[number] for number in rng.permutation(len(catalogue))[:3]]
-    batch = run([*transforms, T.PadToLargest(8)], samples, "numba", seed=seed)
+    batch = run([*transforms, T.PadToLargest(8)], samples, COMPILED, seed=seed)
     assert_boxes_enclose_masks(batch, 5)
     assert set(batch["mask"].unique().tolist()) - {255} == {0, 10, 200}
     seen = batch["keypoints"][:, :, 0, 2] > 0
@@ -151,7 +151,7 @@ def test_a_keypoint_stays_on_its_dot_in_a_jpeg_decoded_at_reduced_scale(tmp_path
     dot = np.exp(-((grid(251, 333) - point[:, None, None]) ** 2).sum(0) / (2 * 15**2))
     Image.fromarray((dot * 255).round().astype(np.uint8)).save(tmp_path / "dot.jpg", quality=95)
     samples = [{"image": tmp_path / "dot.jpg", "keypoints": point[None]}] * 8
-    batch = run([T.RandomResizedCrop(24, (0.8, 1)), T.RandomHorizontalFlip()], samples, "numba")
+    batch = run([T.RandomResizedCrop(24, (0.8, 1)), T.RandomHorizontalFlip()], samples, COMPILED)
     mass = batch["image"][:, :1].numpy()
     centres = (grid(24, 24) * mass).sum((2, 3)) / mass.sum((2, 3))
     np.testing.assert_allclose(centres, batch["keypoints"][:, 0, 0, :2], atol=0.05)
@@ -161,7 +161,7 @@ def test_a_keypoint_stays_on_its_dot_in_a_jpeg_decoded_at_reduced_scale(tmp_path
 def test_masks_hold_no_invented_id(seed):
     rng = np.random.default_rng(seed)
     chain = Chain(seed, ("constant", "edge", "reflect", "symmetric"))
-    batch = run([chain], [scene(rng) for _ in range(8)], "numba")
+    batch = run([chain], [scene(rng) for _ in range(8)], COMPILED)
     assert set(batch["mask"].unique().tolist()) - {255} == {0, 10, 200}
 
 
@@ -189,7 +189,7 @@ def test_what_a_crop_removed_never_returns(seed):
     }
     chain = Chain(seed, ("constant", "edge", "reflect"))
     transforms = [Steps(lambda plan: plan.crop(10, 12, 20, 22)), T.Pad(seed % 3 * 5), chain]
-    batch = run(transforms, [sample] * 4, "numba", fields={"heat": "dense"})
+    batch = run(transforms, [sample] * 4, COMPILED, fields={"heat": "dense"})
     assert not any(batch[key].any() for key in ("image", "heat", "masks"))
     assert set(batch["mask"].unique().tolist()) - {255} == {0}
     assert batch["labels"].tolist() == [[1]] * 4
@@ -222,7 +222,7 @@ def test_rotating_there_and_back_returns_the_same_box_and_pixels(backend):
 
 def test_a_box_does_not_swell_between_passes():
     steps = Steps(lambda plan: (plan.rotate(40), plan.scale_values(0.5), plan.rotate(-40)))
-    batch = run([steps], [{"image": np.zeros((20, 24)), "boxes": [[8, 6, 15, 13]]}], "numba")
+    batch = run([steps], [{"image": np.zeros((20, 24)), "boxes": [[8, 6, 15, 13]]}], COMPILED)
     torch.testing.assert_close(batch["boxes"], torch.tensor([[[8.0, 6, 15, 13]]]))
 
 

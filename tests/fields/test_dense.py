@@ -7,13 +7,13 @@ from PIL import Image
 from torchvision.transforms import InterpolationMode
 from torchvision.transforms.v2 import functional as F
 
-from tests.helpers import Steps, noise, run
+from tests.helpers import COMPILED, Steps, noise, run
 from tvdata import transforms as T
 
 TURN = Steps(lambda plan: plan.rotate(25))
 
 
-def dense(transforms, values, backend="numba", **options):
+def dense(transforms, values, backend=COMPILED, **options):
     sample = {"image": noise(*values.shape[:2]), "values": values}
     return run(transforms, [sample], backend, fields={"values": {"kind": "dense", **options}})["values"][0]
 

@@ -6,7 +6,7 @@ import torch
 from PIL import Image
 from torchvision.transforms.v2 import functional as F
 
-from tests.helpers import Steps, noise, run
+from tests.helpers import COMPILED, Steps, noise, run
 from tvdata import transforms as T
 
 FLIP = T.RandomHorizontalFlip(1)
@@ -17,7 +17,7 @@ def ids(height, width, values=(0, 3, 7, 200), dtype=np.uint8):
     return np.random.default_rng(1).choice(np.array(values, dtype), (height, width))
 
 
-def one(transforms, backend="numba", *, fields=None, **sample):
+def one(transforms, backend=COMPILED, *, fields=None, **sample):
     return run(transforms, [{"image": BLANK} | sample], backend, fields=fields)
 
 

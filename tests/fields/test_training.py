@@ -4,9 +4,6 @@ import numpy as np
 import pytest
 import torch
 from lightning.pytorch import LightningModule, Trainer
-from pycocotools import mask as rle
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
 from torch.utils.data import Subset
 from torchvision import datasets
 from torchvision.models import detection
@@ -111,11 +108,16 @@ def test_torchvisions_detectors_learn_the_first_class_at_several_scales(masks):
 
 @pytest.fixture
 def coco(test_data):
+    pytest.importorskip("pycocotools")
     return test_data / "coco/val2017", test_data / "coco/annotations/instances_val2017.json"
 
 
 @pytest.mark.parametrize("kind", ["bbox", "segm"])
 def test_letterboxed_ground_truth_maps_back_to_a_perfect_score(coco, kind):
+    from pycocotools import mask as rle
+    from pycocotools.coco import COCO
+    from pycocotools.cocoeval import COCOeval
+
     source = sources.Coco(*coco, masks=kind == "segm")
     size = 1280 if kind == "segm" else 320  # Shrinking a mask would lose its fine detail.
     data = tvdata.DataModule(val=source, eval_transforms=[T.Letterbox(size)], batch_size=4, num_workers=0)

@@ -6,11 +6,12 @@ import pickle
 import numpy as np
 import pytest
 import torch
-from scipy import stats
 from torchvision.transforms import v2
 
 from tests.helpers import as_float, assert_within, noise, render, run
 from tvdata import transforms as T
+
+stats = pytest.importorskip("scipy.stats")
 
 DRAWS = 1000
 EXAMPLES = [

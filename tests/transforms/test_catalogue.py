@@ -7,10 +7,8 @@ import pickle
 import numpy as np
 import pytest
 import torch
-from hydra.utils import instantiate
-from omegaconf import OmegaConf
 
-from tests.helpers import assert_within, noise, run
+from tests.helpers import COMPILED, assert_within, noise, run
 from tests.transforms.references import scene
 from tvdata import transforms as T
 
@@ -164,7 +162,7 @@ def test_a_sample_does_not_depend_on_its_batch(name):
 
 @every
 def test_the_compiled_backend_agrees_with_the_reference(name):
-    actual, expected = (result(build(name), samples(name)[:3], each)["image"] for each in ("auto", "torch"))
+    actual, expected = (result(build(name), samples(name)[:3], each)["image"] for each in (COMPILED, "torch"))
     assert ((actual - expected).abs() > 2 / 255).float().mean() < 0.002
 
 
@@ -177,15 +175,26 @@ def test_no_chance_is_the_identity(name, p):
     assert_same(actual, expected)
 
 
-@every
-def test_pickle_yaml_and_repr_give_the_same_transform(name):
+def assert_rebuilds(name, *others):
     transform, given = build(name), samples(name)
-    config = OmegaConf.create(OmegaConf.to_yaml(entry(name, **CASES[name][0])))
-    spelt = eval(repr(transform), vars(T) | {"Tanh": torch.nn.Tanh})
     expected = result(transform, given)
-    for other in (pickle.loads(pickle.dumps(transform)), instantiate(config), spelt):
+    for other in others:
         assert repr(other) == repr(transform)
         assert_same(result(other, given), expected)
+
+
+@every
+def test_pickle_and_repr_give_the_same_transform(name):
+    spelt = eval(repr(build(name)), vars(T) | {"Tanh": torch.nn.Tanh})
+    assert_rebuilds(name, pickle.loads(pickle.dumps(build(name))), spelt)
+
+
+@every
+def test_yaml_gives_the_same_transform(name):
+    instantiate = pytest.importorskip("hydra.utils").instantiate
+    from omegaconf import OmegaConf
+
+    assert_rebuilds(name, instantiate(OmegaConf.create(OmegaConf.to_yaml(entry(name, **CASES[name][0])))))
 
 
 @every

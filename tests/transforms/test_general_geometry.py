@@ -3,13 +3,14 @@
 import numpy as np
 import pytest
 import torch
-from scipy.stats import ks_2samp
 from torchvision import tv_tensors
 from torchvision.transforms import InterpolationMode, v2
 from torchvision.transforms.v2 import functional as F
 
 from tests.helpers import as_float, assert_within, noise, render, run
 from tvdata import transforms as T
+
+stats = pytest.importorskip("scipy.stats")
 
 BILINEAR = InterpolationMode.BILINEAR
 FILL = [0.2, 0.5, 0.9]
@@ -77,7 +78,7 @@ def test_sizes_and_boxes_are_distributed_as_torchvision_s(name, args):
         [batch["tvdata"]["size"], batch["instance_valid"].sum(1, True), batch["boxes"][:, 0]], 1
     )
     for ours, theirs in zip(actual.double().T, np.array(expected).T, strict=True):
-        assert ks_2samp(ours.numpy().round(3), theirs.round(3)).pvalue > 1e-4
+        assert stats.ks_2samp(ours.numpy().round(3), theirs.round(3)).pvalue > 1e-4
 
 
 def test_perspectives_are_distributed_as_torchvision_s():
@@ -85,7 +86,7 @@ def test_perspectives_are_distributed_as_torchvision_s():
     peer, image = v2.RandomPerspective(0.6), torch.zeros(1, 40, 60)
     expected = np.array([peer.make_params([image])["coefficients"] for _ in range(DRAWS)])
     for ours, theirs in zip(coefficients(many(T.RandomPerspective(0.6, 1))).T, expected.T, strict=True):
-        assert ks_2samp(ours.double().numpy().round(4), theirs.round(4)).pvalue > 1e-4
+        assert stats.ks_2samp(ours.double().numpy().round(4), theirs.round(4)).pvalue > 1e-4
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 9), (2, 2), (5, 4)])

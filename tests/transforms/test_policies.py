@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from timm.data import auto_augment as timm
 from torchvision.transforms import v2
 
 from tests.helpers import LEVEL, as_float, assert_within, run
@@ -135,6 +134,7 @@ def test_augmix_on_each_backend(compiled_backend):
 
 
 def timm_policy(config):
+    timm = pytest.importorskip("timm.data.auto_augment")
     return timm.rand_augment_transform(config, {"interpolation": Image.BILINEAR, "img_mean": (128,) * 3})
 
 
@@ -144,7 +144,7 @@ def timm_policy(config):
 def test_timm_operations(config, monkeypatch):
     config, candidates, inner = f"rand-n1-p1-{config}", [], (..., slice(1, -1), slice(1, -1))
     for sign, operation in product([1, -1], timm_policy(config).ops):
-        monkeypatch.setattr(timm, "_randomly_negate", lambda value, sign=sign: sign * value)
+        monkeypatch.setattr("timm.data.auto_augment._randomly_negate", lambda value, sign=sign: sign * value)
         candidates.append(as_float(np.array(operation(Image.fromarray(IMAGE))))[inner])
     # Pillow truncates, and gives the fill a hard edge.
     weights = timm_policy(config).choice_weights

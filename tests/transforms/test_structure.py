@@ -2,7 +2,6 @@
 
 from itertools import permutations
 
-import kornia.augmentation as K
 import numpy as np
 import pytest
 import torch
@@ -186,6 +185,7 @@ def test_batched_by_chance_in_place():
 
 
 def test_batched_kornia_is_keyed():
+    K = pytest.importorskip("kornia.augmentation")
     transform, results = T.Batched(K.ColorJiggle(0.4, 0.4, p=1.0)), []
     for global_seed, epoch in [(1, 0), (2, 0), (1, 1)]:
         state = torch.manual_seed(global_seed).get_state()
