@@ -2,6 +2,7 @@
 # nothing, name it on the command line: make gpu-check PYTHON=python3
 BASE_PYTHON ?= python3
 PYTHON := .venv/bin/python
+SHELL := bash
 
 ifeq ($(origin PYTHON),file)
 RUNTIME := .venv/runtime.stamp
@@ -9,7 +10,7 @@ DEV := .venv/dev.stamp
 BENCH := .venv/bench.stamp
 endif
 
-.PHONY: demo test lint bench gpu-check
+.PHONY: demo test lint bench gpu gpu-check gpu-check-tests gpu-check-quick gpu-check-bench
 
 demo: $(RUNTIME)
 	$(PYTHON) -m tvdata fit
@@ -26,11 +27,42 @@ lint: $(DEV)
 bench: $(BENCH)
 	$(PYTHON) -m benchmarks
 
-gpu-check: $(DEV)
+# The GPU check runs from a bare checkout. Beside the library's own needs it takes pytest and
+# torchvision, and it skips the tests that need any other package.
+RESULTS ?= outputs
+JOBS ?= $(shell env -u OMP_NUM_THREADS nproc)
+GPU_TESTS := $(wildcard $(patsubst %,tests/%/test_*.py,cuda render transforms fields packing)) tests/test_frames.py
+QUICK_GPU_TESTS := $(wildcard tests/cuda/test_*.py) tests/render/test_triton.py tests/render/test_primitives.py \
+	tests/test_frames.py
+
+# The benchmarks run even if a test fails, and never beside the tests.
+gpu-check: gpu
+	$(MAKE) --jobs=1 --keep-going gpu-check-tests gpu-check-bench
+
+gpu-check-tests: gpu
+	$(call on-cuda,$(GPU_TESTS))
+
+gpu-check-quick: $(DEV)
+	$(call on-cuda,$(QUICK_GPU_TESTS))
+
+gpu-check-bench: gpu
+	mkdir -p "$(RESULTS)"
+	$(PYTHON) -m benchmarks --device cuda --json "$(RESULTS)/bench-cuda.json"
+
+gpu: $(DEV)
 	@$(PYTHON) -c 'import sys, torch; torch.cuda.is_available() or sys.exit( \
 	f"gpu-check FAILED: torch {torch.__version__} in {sys.executable} sees no CUDA GPU. Nothing was checked.")'
-	TVDATA_TEST_DEVICE=cuda $(PYTHON) -m pytest tests/render tests/fields tests/transforms
-	$(PYTHON) -m benchmarks --device cuda
+
+# Runs test files on CUDA, each in a process of its own and one process per core.
+on-cuda = mkdir -p "$(RESULTS)" && set -o pipefail && \
+	$(MAKE) --jobs=$(JOBS) --keep-going --output-sync --no-print-directory $(1:%=on-cuda/%) 2>&1 | \
+	tee "$(RESULTS)/tests-cuda.log"
+
+# pytest ends with 5 if it has skipped the whole file.
+on-cuda/%:
+	@echo "== $*"
+	@TVDATA_TEST_DEVICE=cuda OMP_NUM_THREADS=1 PYTHONPATH="$(CURDIR)$${PYTHONPATH:+:$$PYTHONPATH}" \
+	$(PYTHON) -m pytest -q --disable-warnings -p no:cacheprovider $* || test $$? = 5
 
 .venv/bin/pip:
 	$(BASE_PYTHON) -m venv .venv
