@@ -101,7 +101,12 @@ def test_more_rows_than_one_axis_of_the_grid_holds(monkeypatch):
     assert_within(actual, expected, 0.02)
 
 
-FAR_APART = {"lines": (2**28, 3), "columns": (27, 2**28), "two lines": (2**31 + 64, 3)}
+FAR_APART = {
+    "lines": (2**28, 3),
+    "columns": (27, 2**28),
+    "both": (2**27 + 64, 2**27),
+    "two lines": (2**31 + 64, 3),
+}
 READS = {"copy": [], "resize": [T.Resize((5, 7))], "warp": [T.RandomRotation((30, 30), "bilinear")]}
 
 

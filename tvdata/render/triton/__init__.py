@@ -66,9 +66,10 @@ def run(
 
 
 def _reaches_far(launch: Launch) -> bool:
-    """Tell whether an index along y or x, times its stride, may not fit in 32 bits."""
+    """Tell whether the offset of a readable pixel from pixel (0, 0) may not fit in 32 bits."""
     ends = launch.floats[:, t.AXIS_Y + t.HIGH : t.MATRIX : t.AXIS_COLUMNS]
-    return bool(np.abs(ends * launch.ints[:, t.STRIDE_Y : t.STRIDE_X + 1]).max() >= 2**31)
+    down, across = np.abs(ends * launch.ints[:, t.STRIDE_Y : t.STRIDE_X + 1]).T
+    return bool((down + across).max() >= 2**31)
 
 
 def _parts(total: int, size: int) -> int:

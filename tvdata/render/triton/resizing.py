@@ -42,10 +42,8 @@ def _shown(axis: tl.tensor, output: tl.tensor) -> tl.tensor:
 @device_function
 def copy(source: Source, row: Row, tile: Tile, PLANES: tl.tuple) -> tl.tuple:
     along_c, unit = tl.load(row.ints + t.STRIDE_C), tl.load(row.floats + t.UNIT)
-    pixel = addresses(
-        source.origin + tile.channel * along_c + tile.y * source.along_y, tile.x * source.along_x
-    )
-    return [tl.load(pixel + p * along_c).to(tl.float32) * unit for p in PLANES]
+    line, offset = source.origin + tile.channel * along_c + tile.y * source.along_y, tile.x * source.along_x
+    return [tl.load(addresses(line + p * along_c, offset)).to(tl.float32) * unit for p in PLANES]
 
 
 @device_function

@@ -92,12 +92,12 @@ def _weighted_sum(
     for j in loop(down.count):
         y, weight_y, share_y = _tap(down, j, kernel, CUBIC)
         real_y, total_y, real_x, total_x = real_y + weight_y, total_y + share_y, none_x, none_x
-        line, lifted = pixels + y * source.along_y, weight_y * before
+        line, lifted = y * source.along_y, weight_y * before
         for i in loop(across.count):
             x, weight_x, share_x = _tap(across, i, kernel, CUBIC)
             real_x, total_x = real_x + weight_x, total_x + share_x
-            offset, weight = x * source.along_x, lifted * weight_x
-            image = [image[p] + weight * _read(addresses(line + p * along_c, offset)) for p in PLANES]
+            offset, weight = line + x * source.along_x, lifted * weight_x
+            image = [image[p] + weight * _read(addresses(pixels + p * along_c, offset)) for p in PLANES]
 
     real, total = real_y * real_x, total_y * total_x
     inverse = 1 / tl.where(total == 0, 1.0, total)
