@@ -54,7 +54,7 @@ gpu: $(DEV)
 	f"gpu-check FAILED: torch {torch.__version__} in {sys.executable} sees no CUDA GPU. Nothing was checked.")'
 
 # Runs test files on CUDA, each in a process of its own and one process per core.
-on-cuda = mkdir -p "$(RESULTS)" && set -o pipefail && \
+on-cuda = @mkdir -p "$(RESULTS)" && set -o pipefail && \
 	$(MAKE) --jobs=$(JOBS) --keep-going --output-sync --no-print-directory $(1:%=on-cuda/%) 2>&1 | \
 	tee "$(RESULTS)/tests-cuda.log"
 
