@@ -121,7 +121,7 @@ def apply(transforms: Mapping[str, Transform], plan: Plan, rng: Rng) -> None:
     state, parent, outer = plan._state, plan._state.path, plan._state.transform
     for name, transform in transforms.items():
         state.path, state.transform, own = _path(parent, name, transform), transform, rng.child(name)
-        is_users = not getattr(transform.plan, "__module__", "").startswith("tvdata.")
+        is_users = not str(getattr(transform.plan, "__module__", "")).startswith("tvdata.")
         state.saw_batch |= transform._compares_samples or is_users
         if transform._chance == 1:
             transform.plan(plan, own)
