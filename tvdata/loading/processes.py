@@ -4,6 +4,7 @@ All that tvdata needs of the private parts of torch's `DataLoader` iterator is h
 """
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import torch
@@ -15,6 +16,7 @@ from tvdata.loading.prefetching import Prefetch
 from tvdata.loading.reader import BatchReader
 from tvdata.loading.sampler import BatchRequest
 from tvdata.loading.skipping import BatchResult
+from tvdata.workers import end_with_parent
 
 
 class _BoundedIterator(_MultiProcessingDataLoaderIter):
@@ -53,6 +55,7 @@ class WorkerLoader(DataLoader[Any]):
         generator = torch.Generator().manual_seed(seed)  # Spares this process's own generator a draw.
         super().__init__(dataset, batch_size=None, collate_fn=_unchanged, generator=generator, **options)
         self.prefetch = prefetch
+        self.worker_init_fn = partial(end_with_parent, then=self.worker_init_fn)
 
     def _get_iterator(self) -> _BoundedIterator:
         native.compile()  # Once here, and not in every worker.
