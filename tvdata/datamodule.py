@@ -17,6 +17,7 @@ from tvdata.engine import Engine
 from tvdata.errors import one_of
 from tvdata.io.device import decodes_on_device
 from tvdata.loading import datasets, state
+from tvdata.loading.at_exit import closed_at_exit
 from tvdata.loading.factory import LoaderFactory, Run, missing
 from tvdata.loading.loader import Live, Loader
 from tvdata.loading.prefetching import DEFAULT_BYTES
@@ -170,7 +171,7 @@ class DataModule(LightningDataModule):
         """
         epoch, device = integer("epoch", epoch, 0), torch.device(device)
         loaders = [self._loader(key, epoch, device, follow=False) for key in self._ready().keys(split)]
-        return self._finished(loaders, device)
+        return closed_at_exit(self._finished(loaders, device))
 
     def _finished(
         self, loaders: list[Loader | StreamLoader], device: torch.device

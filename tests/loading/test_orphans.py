@@ -114,6 +114,28 @@ def test_workers_with_a_full_pipe_end_when_training_is_killed(kind):
     parent.join()
 
 
+HALF_READ = """
+import pathlib, sys
+from tests.loading.runs import Naive, Numbered, module, photos
+from tvdata import sources
+
+photos(pathlib.Path(sys.argv[1]), 40)
+held = []
+for dataset in (sources.ImageFolder(sys.argv[1]), Numbered(400), Naive(400)):
+    for workers in (0, 2):
+        data = module(dataset, num_workers=workers)
+        held += data.batches("train"), iter(data.train_dataloader())
+print(len(list(map(next, held))))
+"""
+
+
+def test_half_read_passes_end_quietly_at_exit(tmp_path):
+    command = [sys.executable, "-c", HALF_READ, tmp_path]
+    run = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, timeout=240)
+    assert (run.returncode, run.stdout) == (0, "12\n")
+    assert "Traceback" not in run.stderr
+
+
 class Seeded(Dataset):
     def __len__(self):
         return 4

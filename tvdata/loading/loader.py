@@ -7,6 +7,7 @@ from weakref import WeakSet
 
 from torch.utils.data import BatchSampler, DataLoader
 
+from tvdata.loading.at_exit import closed_at_exit
 from tvdata.loading.order import generator
 from tvdata.loading.prefetching import Prefetch
 from tvdata.loading.processes import Processes
@@ -44,6 +45,7 @@ class BaseLoader(DataLoader[Any]):
         batches = self._pass(first=not self._used)
         self._used = True
         self._passes.add(batches)
+        closed_at_exit(self)
         return batches
 
     def _pass(self, first: bool) -> Generator[PackedBatch, None, None]:
