@@ -8,6 +8,7 @@ from typing import Any
 from benchmarks import gpu, loading
 from benchmarks.calls import calls
 from benchmarks.contenders import everyone, tvdata_batch, tvdata_name, tvdata_rendering
+from benchmarks.elastic import elastic
 from benchmarks.frames import frames
 from benchmarks.gil import gil
 from benchmarks.harness import Case, Section, cuda_events
@@ -87,6 +88,7 @@ SUITES: dict[str, dict[str, Suite]] = {
         "stacked": partial(stacked, RECIPES["basic"]),
         "mosaic": mosaic,
         "small": small,
+        "elastic": elastic,
         "operations": operations,
         "jpeg": loading.jpeg,
         "gil": gil,

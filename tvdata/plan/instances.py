@@ -1,13 +1,17 @@
 """The objects of a batch, carried through the plan on the host."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
+import torch
+from torch.nn.functional import grid_sample
 
 from tvdata.plan import matrices, polygons
 from tvdata.plan.steps import Layer, Move, Warp
 
 _SLACK = 1e-6
+_SETTLED = 1e-3  # Pixels.
 _TO_XYXY = [1, 0, 3, 2]
 
 
@@ -110,15 +114,21 @@ class Instances:
         )
 
     def _displaced(self, move: Warp) -> "Instances":
-        outlines = dict(self.outlines)
+        rows = np.flatnonzero(np.isin(self.owner, list(move.grids)))
+        boxes = {key: np.empty((len(self), 4)) for key in self.outlines}
         points = {key: value.copy() for key, value in self.points.items()}
-        for sample, grid in move.grids.items():
-            rows = np.flatnonzero(self.owner == sample)
-            for key, value in outlines.items():
-                edge = _landing(polygons.trace(value[rows], 32), grid, move.spacing)
-                outlines[key] = polygons.replace(value, rows, polygons.bound(edge))
+        for sample in np.unique(self.owner[rows]).tolist():
+            own = slice(*np.searchsorted(self.owner, [sample, sample + 1]))
+            landing = partial(_landing, grid=move.grids[sample], spacing=move.spacing)
+            for key, value in self.outlines.items():
+                x, y = landing(polygons.trace(value[own], 32))
+                boxes[key][own] = np.stack([x.min(1), y.min(1), x.max(1), y.max(1)], axis=1)
             for value in points.values():
-                value[rows, :, :2] = _landing(value[rows, :, :2], grid, move.spacing)
+                value[own, :, 0], value[own, :, 1] = landing(value[own, :, :2])
+        outlines = {
+            key: polygons.replace(value, rows, matrices.corners(boxes[key][rows]))
+            for key, value in self.outlines.items()
+        }
         return replace(self, outlines=outlines, points=points)
 
     def _clip(self, boxes: np.ndarray) -> "Instances":
@@ -139,21 +149,25 @@ class Instances:
         return seen[polygons.has_area(next(iter(outlines.values())))] if outlines else seen
 
 
-def _displacement(points: np.ndarray, grid: np.ndarray, spacing: int) -> np.ndarray:
-    last = np.array(grid.shape[1::-1]) - 1
-    place = np.clip((points - 0.5) / spacing, 0, last)
-    low = place.astype(np.int64)
-    high, part = np.minimum(low + 1, last), place - low
-    upper, lower = (
-        grid[y, low[..., 0]] * (1 - part[..., :1]) + grid[y, high[..., 0]] * part[..., :1]
-        for y in (low[..., 1], high[..., 1])
-    )
-    return np.asarray(upper + (lower - upper) * part[..., 1:])
-
-
 def _landing(points: np.ndarray, grid: np.ndarray, spacing: int) -> np.ndarray:
-    """Return the output positions that read from `points`, by a damped fixed-point iteration."""
-    landing = points
+    """Return the (xy, n, k) output positions that read from (n, k, xy) `points`.
+
+    They are found by a damped fixed-point iteration, in the coordinates of `grid_sample`: -1 and 1 at the
+    grid's first and last node.
+    """
+    points = np.ascontiguousarray(points.transpose(2, 0, 1))
+    if not points.size:
+        return points
+    scale = 2 / (spacing * np.maximum(np.array(grid.shape[1::-1]) - 1, 1))[:, None, None]
+    field = torch.from_numpy(np.multiply(grid.transpose(2, 0, 1), scale, dtype=np.float32))[None]
+    start = ((points - 0.5) * scale - 1).astype(np.float32)
+    place, shift, settled = start.copy(), np.zeros_like(start), _SETTLED * scale.min()
+    places = torch.from_numpy(place).permute(1, 2, 0)[None]
     for _ in range(24):
-        landing = landing + 0.7 * (points - _displacement(landing, grid, spacing) - landing)
-    return landing
+        error = grid_sample(field, places, padding_mode="border", align_corners=True).numpy()[0]
+        error += shift
+        shift -= 0.7 * error
+        if np.abs(error).max() < settled:
+            break
+        np.add(start, shift, out=place)
+    return np.asarray(points + shift / scale)

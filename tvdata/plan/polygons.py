@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from tvdata.plan import matrices
-
 _SLACK = 1e-7
 
 
@@ -77,8 +75,3 @@ def trace(outlines: np.ndarray, pieces: int) -> np.ndarray:
     edges = np.roll(outlines, -1, 1) - outlines
     points = outlines[:, :, None] + along * edges[:, :, None]
     return np.asarray(points.reshape(len(outlines), outlines.shape[1] * pieces, 2))
-
-
-def bound(points: np.ndarray) -> np.ndarray:
-    """Return the rectangular outlines around (n, k, xy) points."""
-    return matrices.corners(enclose(points))
