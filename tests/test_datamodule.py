@@ -1,6 +1,7 @@
 """The data module without a Trainer."""
 
 import copy
+import gc
 import multiprocessing
 import pickle
 import threading
@@ -137,6 +138,20 @@ def test_only_packed_batches_are_finished():
     assert dm.on_after_batch_transfer(other, 0) is other
     with pytest.raises(TypeError, match="already finished"):
         dm.finish(other)
+
+
+def test_another_module_s_batch_is_finished_by_that_module_s_settings():
+    first = module(train_transforms=[T.Batched(torch.zeros_like)])
+    second = module(train_transforms=[T.Batched(torch.sqrt)], dtype="float64", shuffle=False)
+    packed = next(iter(second.train_dataloader()))
+    image = first.on_after_batch_transfer(packed, 0)["image"]
+    torch.testing.assert_close(image, (PIXELS[: len(image)].double() / 255).sqrt(), atol=1e-6, rtol=0)
+    copied = pickle.loads(pickle.dumps(second))
+    del second
+    gc.collect()
+    assert torch.equal(copied.finish(packed)["image"], image)
+    with pytest.raises(ValueError, match="packed by another data module"):
+        first.finish(packed)
 
 
 def test_sources_load_on_threads_that_end(photos):

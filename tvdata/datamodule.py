@@ -210,7 +210,7 @@ class DataModule(LightningDataModule):
         )
 
     def finish(self, packed: PackedBatch) -> dict[str, Any]:
-        """Render a batch from one of this module's loaders, on the device where it lies."""
+        """Render a packed batch on the device where it lies, with the settings of the module that made it."""
         if not isinstance(packed, PackedBatch) or packed.origin is None:
             raise TypeError(
                 f"finish() takes what this data module's loaders yield, not {type(packed).__name__}. "

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
+from uuid import uuid4
+from weakref import WeakValueDictionary
 
 import torch
 
@@ -24,6 +26,8 @@ from tvdata.loading.stream_loader import StreamLoader, useful_workers
 from tvdata.loading.stream_reader import StreamReader
 from tvdata.loading.streams import Stream
 from tvdata.packing.batch import indexed
+
+_by_name: "WeakValueDictionary[str, LoaderFactory]" = WeakValueDictionary()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,6 +89,7 @@ class LoaderFactory:
         self._parts: dict[str, Part] = {}
         self._engines: dict[tuple[str, int], Engine] = {}
         self._pixel_limit = PixelLimit()
+        self._name = uuid4().hex
 
     @property
     def is_built(self) -> bool:
@@ -141,7 +146,15 @@ class LoaderFactory:
             self._parts = cached(parts, self.cache, self.fields, workers) if self.cache else parts
         return self._parts[key]
 
-    def engine(self, key: str, seed: int) -> Engine:
+    def engine(self, key: str, seed: int, maker: str | None = None) -> Engine:
+        """Return a split's engine. The arguments are a batch's `origin`, which may name another factory."""
+        if maker not in (None, self._name):
+            if (other := _by_name.get(maker)) is None:
+                raise ValueError(
+                    "This batch was packed by another data module, which is gone or lives in another "
+                    "process. Finish each batch with the data module whose loader yielded it."
+                )
+            return other.engine(key, seed)
         if (key, seed) not in self._engines:
             self._engines[key, seed] = self.new_engine(
                 self.transforms(key),
@@ -171,7 +184,8 @@ class LoaderFactory:
         read = self.read_from(key, workers)
         engine = self.engine(key, seed)
         target = self._target(engine, run.device, at_once=not workers and not isinstance(part.whole, Stream))
-        batch_reader = BatchReader(read, engine, (key, seed), target, self.skip)
+        _by_name[self._name] = self
+        batch_reader = BatchReader(read, engine, (key, seed, self._name), target, self.skip)
         limit = prefetching.share(self.prefetch_bytes, key, self.build().parts)
         prefetch = prefetching.Prefetch(limit, target.pinned, run.device if target.pinned else None)
         skip_log = self.skip_logs.setdefault(key, SkipLog(key, self.max_skipped))

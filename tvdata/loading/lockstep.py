@@ -34,10 +34,11 @@ def _as_filler(packed: PackedBatch) -> PackedBatch:
     return other
 
 
-def in_step(batches: Iterator[PackedBatch], drop_last: bool) -> Iterator[PackedBatch]:
+def in_step(batches: Iterator[PackedBatch], drop_last: bool, origin: Any) -> Iterator[PackedBatch]:
     """Yield as many batches as every other rank does.
 
     A rank that runs out repeats its last batch as filler, or with `drop_last` ends the pass for all.
+    `origin` is that of this rank's batches.
     """
     last, unequal, first = None, 0, True
     while True:
@@ -48,6 +49,7 @@ def in_step(batches: Iterator[PackedBatch], drop_last: bool) -> Iterator[PackedB
             return
         if finished and first:  # A rank without any sample has nothing of its own to repeat.
             last = next(each for each in gather(packed) if each is not None)
+            last.origin = origin
         first, unequal = False, unequal + bool(finished)
         if packed is None and unequal == 2:
             warnings.warn(

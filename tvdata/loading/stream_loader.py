@@ -1,6 +1,6 @@
 """The `DataLoader` that a data module hands out for an iterable dataset."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import replace
 from itertools import islice
@@ -53,7 +53,9 @@ class StreamLoader(BaseLoader):
         epoch, start = (self.position(self, first) if self.position else None) or (self._epoch, 0)
         self._epoch = epoch + 1
         with closing(self._read(replace(self.reader, epoch=epoch))) as own:
-            batches = lockstep.in_step(own, self.reader.drop_last) if self.reader.world_size > 1 else own
+            batches: Iterator[PackedBatch] = own
+            if self.reader.world_size > 1:
+                batches = lockstep.in_step(own, self.reader.drop_last, self.reader.batch_reader.origin)
             packed = None
             for step, packed in enumerate(batches):
                 if step >= start:
