@@ -7,7 +7,7 @@ from typing import Any
 from torch.utils.data import DataLoader, Dataset
 
 from tvdata.fields import parse_fields
-from tvdata.loading import huggingface
+from tvdata.loading import cuts, huggingface
 from tvdata.loading.classes import Relabelled
 from tvdata.loading.streams import Stream, is_stream
 from tvdata.loading.wrappers import leaves, map_leaves
@@ -50,12 +50,18 @@ def build(given: Mapping[str, Any], fields: Any) -> dict[str, Any]:
         if not made or any(map(is_factory, made.values())):
             raise TypeError(f"The function given as {key} must return a dataset. Does it lack a `return`?")
         datasets.update(made)
-    labels = [key for key, field in parse_fields(fields).items() if field.kind == "label"]
-    for key, dataset in datasets.items():
-        if labels:
-            datasets[key] = dataset = map_leaves(dataset, lambda leaf: huggingface.with_label(leaf, labels))
+    declared, marked = parse_fields(fields), dict[int, Any]()
+
+    def with_fields(leaf: Any) -> Any:  # A dataset that several splits share stays one object.
+        return marked.setdefault(id(leaf), huggingface.with_fields(leaf, declared))
+
+    # `take` alone only shortens an epoch. It splits a stream where another split skips what it takes.
+    takes = any(cuts.is_cut(dataset, takes=False) for key, dataset in datasets.items() if key != "train")
+    for key, dataset in dict(datasets).items():
+        if any(with_fields(leaf) is not leaf for leaf in leaves(dataset)):
+            datasets[key] = dataset = map_leaves(dataset, with_fields)
         if is_stream(dataset):
-            datasets[key] = Stream(dataset)
+            datasets[key] = Stream(dataset, takes or key != "train")
         elif len(dataset) == 0:
             raise ValueError(
                 f"The {key} dataset has no samples. Check its path and filters, or leave it out."

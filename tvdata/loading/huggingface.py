@@ -1,12 +1,15 @@
 """What a Hugging Face dataset's features say, read without decoding and without importing `datasets`."""
 
 import sys
+from collections.abc import Mapping
 from copy import copy
 from typing import Any
 
 import numpy as np
 
-_CHOSEN = "_tvdata_label"
+from tvdata.fields import DEFAULT_KINDS, INSTANCE_KINDS, Field
+
+_CHOSEN, _NO_OBJECTS = "_tvdata_label", "_tvdata_no_objects"
 
 
 def _is(value: Any, name: str) -> bool:
@@ -23,10 +26,17 @@ def is_stream(value: Any) -> bool:
     return _is(value, "IterableDataset")
 
 
+def copied(dataset: Any) -> Any:
+    """Return a shallow copy. That which `copy` makes of a stream shares the original's `__dict__`."""
+    other = copy(dataset)
+    other.__dict__ = dict(vars(other))
+    return other
+
+
 def for_all_ranks(dataset: Any) -> Any:
     """Return `dataset` without the effect of `split_dataset_by_node`, which would split it a second time."""
     if is_stream(dataset) and dataset._distributed is not None:
-        dataset = copy(dataset)
+        dataset = copied(dataset)
         dataset._distributed = None
     return dataset
 
@@ -53,13 +63,32 @@ def label_column(dataset: Any) -> str | None:
     return _only(features, getattr(dataset, _CHOSEN, "label"), "ClassLabel")
 
 
-def with_label(dataset: Any, declared: list[str]) -> Any:
-    """Return `dataset` with the first of the `declared` label keys that it has as its label column."""
+def _lists_classes(feature: Any) -> bool:
+    return _is(getattr(feature, "feature", None), "ClassLabel")
+
+
+def with_fields(dataset: Any, declared: Mapping[str, Field]) -> Any:
+    """Return `dataset`, marked with what a user's fields decide about its columns.
+
+    The first label among them is its label column. A list of classes called `labels` has one per object
+    only if some other column holds objects.
+    """
     features = _features(dataset)
-    chosen = next((key for key in declared if _is(features.get(key), "ClassLabel")), None)
+    labels = (key for key, field in declared.items() if field.kind == "label")
+    chosen = next((key for key in labels if _is(features.get(key), "ClassLabel")), None)
     if chosen is not None and chosen != label_column(dataset):
-        setattr(dataset := copy(dataset), _CHOSEN, chosen)
+        setattr(dataset := copied(dataset), _CHOSEN, chosen)
+    kinds = DEFAULT_KINDS | {"labels": "keep"} | {key: field.kind for key, field in declared.items()}
+    if _lists_classes(features.get("labels")) and all(
+        kinds.get(key) not in INSTANCE_KINDS for key in features
+    ):
+        setattr(dataset := copied(dataset), _NO_OBJECTS, True)
     return dataset
+
+
+def listed_classes(dataset: Any) -> dict[str, list[str]]:
+    """Return the class names of each column that holds a list of classes."""
+    return {name: own.feature.names for name, own in _features(dataset).items() if _lists_classes(own)}
 
 
 def is_transformed(dataset: Any) -> bool:
@@ -85,6 +114,12 @@ def stored_labels(dataset: Any) -> np.ndarray | None:
     return np.asarray(dataset.with_format("arrow", columns=[column]).select_columns(column)[:][column])
 
 
+def selection(dataset: Any) -> np.ndarray | None:
+    """Return the stored rows that `select`, `shuffle` or `train_test_split` has picked, if any has."""
+    picked = dataset._indices if _is(dataset, "Dataset") else None
+    return None if picked is None else np.asarray(picked.column(0))
+
+
 def fields(dataset: Any) -> dict[str, str]:
     """Return the kinds of the image and label columns, whatever they are called."""
     if is_transformed(dataset):
@@ -95,7 +130,11 @@ def fields(dataset: Any) -> dict[str, str]:
     if image := _only(others, "image", "Image"):
         declared[image] = "image"
     if label := label_column(dataset):
-        # A list of class ids would pass for a vector of shares.
-        listed = _is(getattr(dataset.features[label], "feature", None), "ClassLabel")
-        declared[label] = "keep" if listed else "label"
+        declared[label] = "label"
+    for name in (name for name in features if name in DEFAULT_KINDS):
+        # By its name alone, a list of class ids would pass for a vector of shares, for objects or for a mask.
+        if _lists_classes(features[name]) and (name != "labels" or hasattr(dataset, _NO_OBJECTS)):
+            declared[name] = "keep"
+        elif _is(features[name], "ClassLabel") and name != "labels":
+            declared.setdefault(name, "keep")
     return declared

@@ -9,7 +9,7 @@ from typing import Any
 
 from torch.utils.data import IterableDataset
 
-from tvdata.loading import huggingface
+from tvdata.loading import cuts, huggingface
 
 # These would split the shards a second time, or object to a part of them.
 _WEBDATASET_STAGES = ("single_node_only", "split_by_node", "split_by_worker")
@@ -38,12 +38,17 @@ def _shard_urls(dataset: Any) -> list[str] | None:
 class Stream(IterableDataset[Any]):
     """A user's iterable dataset.
 
+    Args:
+        takes: Whether a Hugging Face stream's `take` must keep the same samples in every epoch.
+
     Attributes:
         shards: Into how many parts it can be cut without being read: 1 if not at all, `None` if any number.
     """
 
-    def __init__(self, dataset: Any) -> None:
+    def __init__(self, dataset: Any, takes: bool = True) -> None:
         self.dataset: Iterable[Any] = dataset
+        self.takes = takes
+        self.class_to_idx = getattr(dataset, "class_to_idx", None)
         self.classes = getattr(dataset, "classes", None) or huggingface.class_names(dataset)
         self.shards: int | None = 1
         if urls := _shard_urls(dataset):
@@ -74,7 +79,9 @@ class Stream(IterableDataset[Any]):
             dataset = huggingface.for_all_ranks(dataset)
             if count > 1:
                 dataset = dataset.shard(num_shards=count, index=index)
-        if callable(getattr(dataset, "set_epoch", None)):
+        if cuts.follows_epoch(self.dataset, self.takes):
+            dataset = cuts.at_epoch(dataset, epoch, self.takes)
+        elif callable(getattr(dataset, "set_epoch", None)):
             dataset.set_epoch(epoch)
         samples: Iterator[Any] = iter(dataset)
         return samples

@@ -1,0 +1,119 @@
+"""Hugging Face streams that are cut by position: by `take`, `skip` or a filter on indices.
+
+`datasets` reseeds every shuffle for a new epoch, also one that comes before such a cut, and divides a cut's
+count among the readers. Both change which samples the cut keeps. All that tvdata needs of the private steps
+of an `IterableDataset` is here.
+"""
+
+import math
+import zlib
+from collections.abc import Iterator
+from copy import copy
+from typing import Any
+
+from tvdata.loading import huggingface
+
+
+def _is(step: Any, kind: str) -> bool:
+    return type(step).__name__.startswith(kind)
+
+
+def _inputs(step: Any) -> list[Any]:
+    return [step.ex_iterable] if hasattr(step, "ex_iterable") else list(getattr(step, "ex_iterables", ()))
+
+
+def _steps(step: Any) -> Iterator[Any]:
+    """Yield `step` and all that come before it, from the last to the first."""
+    yield step
+    for each in _inputs(step):
+        yield from _steps(each)
+
+
+def _is_cut(step: Any, takes: bool = True) -> bool:
+    if _is(step, "Filtered"):
+        return any(getattr(each, "with_indices", False) for each in _steps(step))
+    return _is(step, "Skip") or (takes and _is(step, "Take"))
+
+
+def _cuts(step: Any, takes: bool = True) -> list[Any]:
+    return [each for each in _steps(step) if _is_cut(each, takes)]
+
+
+def _shuffles(step: Any) -> list[Any]:
+    return [each for each in _steps(step) if hasattr(each, "shift_rngs")]
+
+
+def _joins_cuts(last: Any, takes: bool = True) -> bool:
+    """Tell whether `concatenate_datasets` has joined a cut, which it then applies to each shard apart."""
+    joins = (step for step in _steps(last) if _is(step, "VerticallyConcatenated"))
+    return any(cut.num_shards > 1 for join in joins for cut in _cuts(join, takes))
+
+
+def is_cut(dataset: Any, takes: bool = True) -> bool:
+    """Tell whether `dataset` is a stream that is cut. `takes` says whether `take` counts as a cut."""
+    return huggingface.is_stream(dataset) and bool(_cuts(dataset._ex_iterable, takes))
+
+
+def follows_epoch(dataset: Any, takes: bool) -> bool:
+    """Tell whether `set_epoch` would change which samples the cuts of `dataset` keep."""
+    if not huggingface.is_stream(dataset):
+        return False
+    last = dataset._ex_iterable
+    return _joins_cuts(last, takes) or any(_is(c, "Filtered") or _shuffles(c) for c in _cuts(last, takes))
+
+
+def shuffles_after(dataset: Any, takes: bool) -> bool:
+    """Tell whether `dataset` has a shuffle that no cut follows."""
+    before = {id(step) for cut in _cuts(dataset._ex_iterable, takes) for step in _shuffles(cut)}
+    return any(id(step) not in before for step in _shuffles(dataset._ex_iterable))
+
+
+def at_epoch(dataset: Any, epoch: int, takes: bool) -> Any:
+    """Return `dataset` with its shuffles reseeded as `set_epoch` would, except those before a cut."""
+
+    def reseeded(step: Any) -> Any:
+        if not epoch or _is_cut(step, takes):
+            return step
+        step = step.shift_rngs(epoch) if hasattr(step, "shift_rngs") else copy(step)
+        if hasattr(step, "ex_iterable"):
+            step.ex_iterable = reseeded(step.ex_iterable)
+        elif hasattr(step, "ex_iterables"):
+            step.ex_iterables = list(map(reseeded, step.ex_iterables))
+        return step
+
+    dataset = huggingface.copied(dataset)
+    dataset.set_epoch(0)
+    dataset._ex_iterable = reseeded(dataset._ex_iterable)
+    return dataset
+
+
+def describe(dataset: Any) -> str:
+    """Return the cuts of `dataset` in words, with a checksum of the shuffles that come before them."""
+    cuts = _cuts(dataset._ex_iterable)[::-1]
+    calls = (f"{type(cut).__name__[:4].lower()}({cut.n})" if hasattr(cut, "n") else "filter" for cut in cuts)
+    seeds = [step.generator.bit_generator.state for cut in cuts for step in _shuffles(cut)]
+    shuffle = f" of shuffle {zlib.crc32(repr(seeds).encode()):08x}" if seeds else ""
+    return f"{'.'.join(calls)}{shuffle}"
+
+
+def _overlap(first: Any, second: Any) -> bool:
+    """Tell whether the stretches overlap that two streams keep of the ones that they were cut from."""
+    spans = []
+    for dataset in (first, second):
+        start, stop = 0, math.inf
+        for step in _cuts(dataset._ex_iterable)[::-1]:
+            if _is(step, "Skip"):
+                start += step.n
+            elif _is(step, "Take"):
+                stop = min(stop, start + step.n)
+        spans.append((start, stop))
+    return max(start for start, _ in spans) < min(stop for _, stop in spans)
+
+
+def overlap_when_divided(first: Any, second: Any, readers: int) -> bool:
+    """Tell whether two cut streams that lie apart can share samples once so many readers divide each."""
+    if readers == 1 or _overlap(first, second):
+        return False
+    return any(_joins_cuts(each._ex_iterable) for each in (first, second)) or any(
+        _overlap(first.shard(readers, index), second.shard(readers, index)) for index in range(readers)
+    )
