@@ -140,6 +140,9 @@ class Annotated(ColumnSource):
         first = self._offsets[indices].astype(np.int64)
         return indices, first, self._offsets[indices + 1].astype(np.int64) - first
 
+    def _image_paths(self, indices: np.ndarray) -> tuple[str, list[str]]:
+        return self.root, self._paths.take(self._objects(indices)[0])
+
     def _list_files(self, indices: np.ndarray) -> dict[str, FileList]:
         images = self._objects(indices)[0]
         paths = all_located(self.root, self._paths.take(images))

@@ -1,5 +1,6 @@
 """A dataset that lies in arrays."""
 
+import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 from uuid import uuid4
@@ -62,6 +63,12 @@ class Arrays(ColumnSource):
 
     def __len__(self) -> int:
         return len(next(iter(self._arrays.values())))
+
+    def _image_paths(self, indices: np.ndarray) -> tuple[str, list[str]] | None:
+        images = self._arrays.get("image", ())
+        if len(images) and isinstance(images[0], str | os.PathLike):
+            return "", list(map(str, images[indices]))
+        return None
 
     def _describe(self, indices: np.ndarray, files: dict[str, Images]) -> dict[str, Any]:
         resident = None if get_worker_info() else self._resident  # Or it would send all with every batch.

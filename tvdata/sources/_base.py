@@ -65,6 +65,10 @@ class Source(Dataset[dict[str, Any]], ABC):
         """Return the samples at `indices`, which are in `range(len(self))`, without a step for each."""
         raise NotImplementedError
 
+    def _image_paths(self, indices: np.ndarray) -> tuple[str, list[str]] | None:
+        """Return a folder and the paths of the samples' images from it, if they are known without reading."""
+        return None
+
     def __getitem__(self, index: SupportsIndex) -> dict[str, Any]:
         """Return a sample with its pixels as contiguous, writable arrays."""
         return {

@@ -1,11 +1,12 @@
 """Images with a COCO annotation file."""
 
+import copy
 import os
 import re
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -140,6 +141,14 @@ class Coco(Annotated):
                 for own, name, size, scale in each
             ]
         return columns
+
+    def _with_joints(self, names: list[str]) -> Self:
+        """Return a shallow copy whose joints come in the order of `names`."""
+        other, order = copy.copy(self), [self.keypoint_names.index(name) for name in names]
+        other.keypoint_names = list(names)
+        other._columns = self._columns | {"keypoints": self._columns["keypoints"].take(order, axis=1)}
+        other.fields = self.fields | {"keypoints": {"kind": "keypoints", "flip_pairs": flip_pairs(names)}}
+        return other
 
     def _adopt(self, classes: Iterable[str]) -> None:
         ids = dict(zip(self.classes or [], self.category_ids, strict=True))

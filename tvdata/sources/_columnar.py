@@ -20,6 +20,10 @@ class ColumnSource(Source):
         """Return the samples' image and mask files, by key."""
         return {}
 
+    def _image_paths(self, indices: np.ndarray) -> tuple[str, list[str]] | None:
+        files = self._list_files(indices).get("image")
+        return None if files is None else ("", files.sources)
+
     @abstractmethod
     def _describe(self, indices: np.ndarray, files: dict[str, Images]) -> dict[str, Any]:
         """Return all the samples' columns, given their `files` or what a cache holds of them."""

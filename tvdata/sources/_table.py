@@ -156,6 +156,9 @@ class Table(ColumnSource):
     def __len__(self) -> int:
         return len(self._paths.values)
 
+    def _image_paths(self, indices: np.ndarray) -> tuple[str, list[str]]:
+        return self.root, self._paths.values.take(indices)
+
     def _list_files(self, indices: np.ndarray) -> dict[str, FileList]:
         files = {"image": FileList.of_images(self._paths.take(indices), self.mode)}
         for key, kind in self._kinds.items():
