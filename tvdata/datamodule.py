@@ -16,7 +16,7 @@ from tvdata.caching.settings import Cache, parse_cache
 from tvdata.engine import Engine
 from tvdata.errors import one_of
 from tvdata.io.device import decodes_on_device
-from tvdata.loading import datasets, state
+from tvdata.loading import datasets, leaks, state
 from tvdata.loading.at_exit import closed_at_exit
 from tvdata.loading.factory import LoaderFactory, Run, missing
 from tvdata.loading.loader import Live, Loader
@@ -139,6 +139,8 @@ class DataModule(LightningDataModule):
 
         self._prepared = False
         self._run_seed: int | None = None
+        self._trained_in: Run | None = None
+        self._resumed_members: dict[str, Any] | None = None
         self._loaders: Live[Loader | StreamLoader] = Live()
 
     @property
@@ -228,6 +230,8 @@ class DataModule(LightningDataModule):
     def setup(self, stage: str | None = None) -> None:
         """Build every split, whatever the stage, because all of them decide the class list."""
         self._factory.build()
+        if stage == "fit":
+            self._resumed_members = None
         if stage is not None and (trainer := self._running):
             # Ranks share one order even if each has seeded itself differently.
             self._run_seed = trainer.strategy.broadcast(running.global_seed())
@@ -235,6 +239,7 @@ class DataModule(LightningDataModule):
     def train_dataloader(self) -> DataLoader[Any]:
         """Return a loader of packed training batches."""
         (key,) = self._ready().keys("train")
+        self._trained_in = self._run()
         return self._loader(key, self._fitting.current_epoch if self._fitting else 0)
 
     def val_dataloader(self) -> Loaders:
@@ -257,23 +262,31 @@ class DataModule(LightningDataModule):
         return self.finish(batch) if isinstance(batch, PackedBatch) else batch
 
     def state_dict(self) -> dict[str, Any]:
-        """Return the seed, and what else must be unchanged for an exact resume, as plain values."""
-        saved = {"version": state.VERSION, "seed": self._current_seed()}
+        """Return, as plain values, the seed, each split's members and what else an exact resume needs."""
+        saved: dict[str, Any] = {"version": state.VERSION, "seed": self._current_seed()}
         # The Tuner reloads a checkpoint from before the first step with another batch size.
         started = self.trainer is None or self.trainer.fit_loop.total_batch_idx >= 0
-        return saved | self._training_state() if started and "train" in self._factory.given else saved
+        if not started or "train" not in self._factory.given:
+            return saved
+        factory = self._ready()
+        members = factory.build().members.record(factory.readers(self._trained_in or self._run()))
+        return saved | self._training_state() | {"members": leaks.merged(self._resumed_members, members)}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """Take over the seed unless one was given, and warn if training cannot go on exactly."""
+        """Take over the seed unless one was given, and warn of a leak or of a resume that is not exact."""
         state.check_version(state_dict)
         self._run_seed = state_dict["seed"]
         if self._fitting:
             running.mend_progress(self._fitting)
-        elif self._running:
-            return
-        if "samples" in state_dict and "train" in self._factory.given:
+        resumes, members = self._fitting or not self._running, state_dict.get("members")
+        if members:
+            factory = self._ready()
+            factory.build().members.compare(members, factory.readers(self._run()))
+        if resumes:
+            self._resumed_members = members
+        if "samples" in state_dict and "train" in self._factory.given and (resumes or not members):
             current = {"seed": self._current_seed(), **self._training_state()}
-            if message := state.changes(state_dict, current):
+            if message := (state.changes if resumes else state.moved_split)(state_dict, current):
                 warnings.warn(message, stacklevel=2)
 
     def teardown(self, stage: str | None = None) -> None:

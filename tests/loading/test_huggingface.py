@@ -83,3 +83,40 @@ def test_fields_choose_among_several_label_columns(streaming):
     data = module(val=given, fields={"fine": "label"})
     assert (data.classes, next(data.batches("val"))["fine"].tolist()) == (["a", "b", "c"], [2, 0, 1])
     assert module(val=given, fields={"coarse": "label"}).classes == ["cat", "dog"]
+    assert module(val=given).classes is None
+
+
+def tagged(key="labels", names="abc", **columns):
+    rows = datasets.Dataset.from_dict(
+        {"image": [Image.new("RGB", (6, 4))] * 2, key: [[0, 2], [1]], **columns}
+    )
+    return rows.cast_column(key, datasets.List(datasets.ClassLabel(names=list(names))))
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+@pytest.mark.parametrize("key", ["labels", "label", "masks", "tags"])
+def test_a_list_of_classes_is_passed_on_whatever_its_name(key, streaming):
+    (batch,) = module(val=tagged(key).to_iterable_dataset() if streaming else tagged(key)).batches("val")
+    assert batch[key] == [[0, 2], [1]]
+    assert "instance_valid" not in batch
+
+
+@pytest.mark.parametrize(("key", "fields"), [("boxes", None), ("corners", {"corners": "boxes"})])
+def test_labels_beside_boxes_go_with_their_objects(key, fields):
+    rows = tagged(**{key: [[[0, 0, 1, 1], [2, 1, 4, 3]], [[2, 1, 4, 3]]]})
+    (batch,) = module(val=rows, fields=fields, eval_transforms=[tvdata.transforms.CenterCrop(2)]).batches(
+        "val"
+    )
+    assert batch["labels"].tolist() == [[2], [1]]
+
+
+def test_a_class_column_called_mask_is_no_mask():
+    rows = build([0, 1]).add_column("mask", [1, 0]).cast_column("mask", datasets.ClassLabel(num_classes=2))
+    assert next(module(val=rows).batches("val"))["mask"].tolist() == [1, 0]
+
+
+def test_lists_of_classes_that_are_numbered_differently_draw_a_warning():
+    with pytest.warns(
+        tvdata.sources.DataWarning, match="val lists other classes in 'labels' than train.*'c', 'b'"
+    ):
+        module(train=tagged(), val=tagged(names="acb")).setup()

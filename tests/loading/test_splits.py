@@ -81,3 +81,59 @@ def test_labels_that_cannot_be_renumbered(tmp_path):
     val = TorchvisionFolder(folder(tmp_path / "val", "ac"), target_transform=float)
     with pytest.raises(ValueError, match="val numbers its classes differently"):
         Splits({"train": train, "val": val}, {}, 0)
+
+
+def numbered(root, ids):
+    """Return torchvision's dataset of a folder per name, with the labels `ids`."""
+
+    class Numbered(TorchvisionFolder):
+        def find_classes(self, directory):
+            return sorted(ids), ids
+
+    return Numbered(folder(root, ids))
+
+
+@pytest.mark.parametrize(
+    ("train", "val", "classes", "expected"),
+    [
+        ({"a": 2, "b": 0, "c": 1}, {"a": 2, "c": 1}, ["b", "c", "a"], [2, 1]),
+        ({"a": 2, "b": 0, "c": 1}, {"a": 0, "b": 1, "c": 2}, ["b", "c", "a"], [2, 0, 1]),
+        ({"a": 0, "b": 1, "c": 2}, {"a": 9, "c": 4}, ["a", "b", "c"], [0, 2]),
+        ({"a": 1, "b": 3}, {"b": 3}, ["(unused 0)", "a", "(unused 2)", "b"], [3]),
+        ({"a": 0, "b": 0, "c": 1}, {"b": 0, "c": 1}, ["a", "c", "(unused 2)"], [0, 1]),
+        ({"a": 7, "b": 10**9}, {"b": 0}, None, [10**9]),
+    ],
+)
+@pytest.mark.filterwarnings("error")
+def test_a_dataset_s_own_class_to_idx(tmp_path, train, val, classes, expected):
+    given = {"train": numbered(tmp_path / "train", train), "val": numbered(tmp_path / "val", val)}
+    splits = Splits(given, {}, 0)
+    assert splits.classes == classes
+    assert [labels(part.whole) for part in splits.parts.values()] == [list(train.values()), expected]
+
+
+def test_a_source_follows_the_class_to_idx_of_train(tmp_path):
+    val = sources.ImageFolder(folder(tmp_path / "val", "abc"))
+    with pytest.warns(UserWarning, match=r"train lacks 1 .*\['b'\]"):
+        splits = Splits({"train": numbered(tmp_path / "train", {"a": 1, "c": 0}), "val": val}, {}, 0)
+    assert (splits.classes, labels(splits.parts["val"].whole)) == (["c", "a", "b"], [1, 2, 0])
+
+
+def test_class_to_idx_without_classes(tmp_path):
+    given = {"train": TorchvisionFolder(folder(tmp_path / "train", "abc"))}
+    given["val"] = TorchvisionFolder(folder(tmp_path / "val", "bc"))
+    del given["train"].classes, given["val"].classes
+    splits = Splits(given, {}, 0)
+    assert (splits.classes, labels(splits.parts["val"].whole)) == (["a", "b", "c"], [1, 2])
+
+
+def test_a_class_to_idx_that_the_labels_contradict_is_ignored(tmp_path):
+    train = TorchvisionFolder(folder(tmp_path, "bc"))
+    train.class_to_idx = {"a": 0, "b": 1, "c": 2}
+    assert Splits({"train": train}, {}, 0).classes == ["b", "c"]
+
+
+def test_classes_that_one_split_merges_and_another_tells_apart_are_refused(tmp_path):
+    given = {"train": numbered(tmp_path / "train", {"a": 0, "b": 1})}
+    with pytest.raises(ValueError, match=r"val numbers its classes differently.*class_to_idx"):
+        Splits(given | {"val": numbered(tmp_path / "val", {"a": 0, "b": 0})}, {}, 0)

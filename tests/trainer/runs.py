@@ -4,7 +4,7 @@ import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 from PIL import Image
 from torch.optim.lr_scheduler import OneCycleLR
-from torch.utils.data import Subset, TensorDataset
+from torch.utils.data import TensorDataset
 
 import tvdata
 from tvdata import transforms as T
@@ -16,7 +16,7 @@ DATA = TensorDataset(PIXELS, torch.arange(11) % 2)
 def module(**options):
     defaults = {
         "train": DATA,
-        "val": Subset(DATA, [0]),
+        "val": TensorDataset(*DATA[:1]),
         "train_transforms": [T.RandomCrop(4)],
         "batch_size": 4,
     }

@@ -22,7 +22,7 @@ from tvdata.loading.sampler import RankSampler, SequentialRankSampler
 from tvdata.loading.settings import Sampling
 from tvdata.loading.skipping import SkipLog
 from tvdata.loading.splits import Part, Splits
-from tvdata.loading.stream_loader import StreamLoader, useful_workers
+from tvdata.loading.stream_loader import StreamLoader, parts_of, useful_workers
 from tvdata.loading.stream_reader import StreamReader
 from tvdata.loading.streams import Stream
 from tvdata.packing.batch import indexed
@@ -132,11 +132,22 @@ class LoaderFactory:
     def describe_training(self) -> dict[str, Any]:
         """Return, as plain values, what decides the training samples and their order besides the seed."""
         held = ", ".join(f"{split}_fraction={fraction}" for split, fraction in self.fractions.items())
-        part = self.build().parts["train"]
+        part, grouping = self.build().parts["train"], ", by image" * self.build().regrouped
         return {
             "samples": None if isinstance(part.whole, Stream) else len(part),
-            "held_out": f"{held} of {len(part.whole)}, split_seed={self.split_seed}" if held else None,
+            "held_out": f"{held} of {len(part.whole)}, split_seed={self.split_seed}{grouping}"
+            if held
+            else None,
             "order": f"{self.sampling}, drop_last={self.drop_last}",
+        }
+
+    def readers(self, run: Run) -> dict[str, int]:
+        """Return into how many parts each stream is divided."""
+        streams = {key: part.whole for key, part in self.build().parts.items()}
+        return {
+            key: parts_of(stream, run.workers, run.ranks[1], not run.exact_workers)
+            for key, stream in streams.items()
+            if isinstance(stream, Stream)
         }
 
     def read_from(self, key: str, workers: int) -> Part:
@@ -190,6 +201,8 @@ class LoaderFactory:
         prefetch = prefetching.Prefetch(limit, target.pinned, run.device if target.pinned else None)
         skip_log = self.skip_logs.setdefault(key, SkipLog(key, self.max_skipped))
         if isinstance(part.whole, Stream):
+            if training:
+                self.build().members.warn_of_cuts(self.readers(run)[key])
             return StreamLoader(
                 part.whole,
                 reader=StreamReader(part.whole, batch_reader, **share),

@@ -14,7 +14,7 @@ from tvdata.loading.processes import Processes
 from tvdata.loading.reader import BatchReader
 from tvdata.loading.sampler import BatchRequest, RankSampler
 from tvdata.loading.skipping import BatchResult, SkipLog
-from tvdata.loading.state import VERSION, check_version
+from tvdata.loading.state import LOADER_VERSION, check_version
 from tvdata.loading.threads import on_threads
 from tvdata.packing.batch import PackedBatch
 
@@ -161,11 +161,11 @@ class Loader(BaseLoader):
 
     def state_dict(self) -> dict[str, int]:
         """Return the place after the last batch handed out, for loops without a Trainer."""
-        return {"version": VERSION, "epoch": self._reached[0], "step": self._reached[1]}
+        return {"version": LOADER_VERSION, "epoch": self._reached[0], "step": self._reached[1]}
 
     def load_state_dict(self, state: Mapping[str, int]) -> None:
         """Make the next pass go on from `state`."""
-        check_version(state)
+        check_version(state, LOADER_VERSION)
         self._reached = (state["epoch"], state["step"])
         self._restored = {state["epoch"]: state["step"]}
         self.rank_sampler.move_to(state["epoch"], restored=True)

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-VERSION = 1
+VERSION = 2  # Version 1 lacks `members`.
+LOADER_VERSION = 1
 
 _MAY_DIFFER = "The interrupted epoch may be cut short, repeated or not validated; later epochs are whole."
 _MAY_LEAK = "Samples that were trained on may now be held out, which would flatter the metrics."
@@ -19,12 +20,12 @@ _WATCHED = {
 }
 
 
-def check_version(state: Mapping[str, Any]) -> None:
-    """Raise a `ValueError` unless `state` is in the format that this release writes."""
-    if state.get("version") != VERSION:
+def check_version(state: Mapping[str, Any], newest: int = VERSION) -> None:
+    """Raise a `ValueError` unless `state` is in the format that this release writes, or an earlier one."""
+    if state.get("version") not in range(1, newest + 1):
         raise ValueError(
             f"The saved data state has format version {state.get('version')!r}, but this tvdata reads "
-            f"{VERSION}. Resume with the release that wrote it, or load the model's weights alone."
+            f"up to {newest}. Resume with the release that wrote it, or load the model's weights alone."
         )
 
 
@@ -38,3 +39,10 @@ def changes(saved: Mapping[str, Any], current: Mapping[str, Any]) -> str | None:
     )
     consequences = dict.fromkeys(consequence for _, consequence in changed.values())
     return f"Resuming is not exact: {facts}. {' '.join(consequences)}"
+
+
+def moved_split(saved: Mapping[str, Any], current: Mapping[str, Any]) -> str | None:
+    """Return how the held-out part has changed, as far as a state without `members` can tell."""
+    if current["held_out"] in (None, saved["held_out"]):
+        return None
+    return f"The held-out part of train was {saved['held_out']} and is now {current['held_out']}. {_MAY_LEAK}"

@@ -28,6 +28,12 @@ def useful_workers(stream: Stream, workers: int, world_size: int, auto: bool) ->
     return min(workers, max(1, stream.shards // world_size))
 
 
+def parts_of(stream: Stream, workers: int, world_size: int, auto: bool) -> int:
+    """Return into how many parts the readers divide `stream`, which is 1 if they take turns at it."""
+    readers = max(1, useful_workers(stream, workers, world_size, auto)) * world_size
+    return readers if stream.covers(readers) else 1
+
+
 class StreamLoader(BaseLoader):
     """Yields packed batches, equally many on all ranks. It has no length. See `Loader` for the arguments."""
 
