@@ -31,7 +31,8 @@ bench: $(BENCH)
 # torchvision, and it skips the tests that need any other package.
 RESULTS ?= outputs
 JOBS ?= $(shell env -u OMP_NUM_THREADS nproc)
-GPU_TESTS := $(wildcard $(patsubst %,tests/%/test_*.py,cuda render transforms fields packing)) tests/test_frames.py
+GPU_TESTS := $(wildcard $(patsubst %,tests/%/test_*.py,cuda render transforms fields)) \
+	tests/packing/test_regions.py tests/test_frames.py
 QUICK_GPU_TESTS := $(wildcard tests/cuda/test_*.py) tests/render/test_triton.py tests/render/test_primitives.py \
 	tests/test_frames.py
 
