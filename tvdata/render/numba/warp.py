@@ -237,22 +237,15 @@ def _show_fill(out: Pointer, x: int, clip: Pointer, channels: int, job: Pointer)
     return True
 
 
-@inline
-def _square(x: float) -> float:
-    return x * x
-
-
 @part
 def read_line(
     out: Pointer, y: int, address: int, pitch: int, row: Pointer, ints: Pointer, launch: Pointer, job: Pointer
 ) -> None:
     """Warp output line `y` from the float32 image whose pixel (0, 0) would lie at `address`."""
-    channels, width, matrix = launch[at.CHANNELS], int(row[t.WIDTH]), ahead(row, t.MATRIX)
+    channels, width = launch[at.CHANNELS], int(row[t.WIDTH])
     xs = floats_at(job[at.COLUMNS])
     _set_positions(xs, ahead(xs, job[at.AXIS_PITCH]), y, row, ints, job)
-    stretch = max(_square(matrix[0]) + _square(matrix[1]), _square(matrix[3]) + _square(matrix[4]))
-    widens = row[t.WIDEN] and (matrix[6] or matrix[7] or stretch > _square(t.WIDEN_ABOVE * matrix[8]))
-    if widens or row[t.KERNEL] > LINEAR:
+    if row[t.WIDEN] or row[t.KERNEL] > LINEAR:
         _read_wide(out, floats_at(address), pitch, row, launch, job)
     else:
         _read_plain(out, y, floats_at(address), pitch, row, channels, job)
