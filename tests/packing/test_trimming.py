@@ -11,6 +11,7 @@ from PIL import Image
 from torchvision import tv_tensors
 
 import tvdata
+import tvdata.datamodule  # Or its import would count as memory that a loader holds.
 from tests.helpers import Steps, noise
 from tvdata import sources
 from tvdata import transforms as T
