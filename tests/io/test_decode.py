@@ -1,5 +1,6 @@
 import pickle
 import struct
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -250,7 +251,7 @@ def test_pil_pixels(mode, plain):
 
 @pytest.mark.parametrize(
     ("stored", "value", "dtype"),
-    [("<u2", 300, "u2"), (">u2", 300, "u2"), ("i4", 65535, "u2"), ("i4", 65536, "f4"), ("i4", -1, "f4")],
+    [("<u2", 300, "u2"), (">u2", 300, "u2"), ("i4", 65535, "f4"), ("i4", 65536, "f4"), ("i4", -1, "f4")],
 )
 def test_pil_pixels_of_deep_integers(stored, value, dtype):
     pixels = pil_pixels(Image.fromarray(np.full((2, 3), value, stored)))
@@ -283,3 +284,20 @@ def test_masks_of_colours_or_fractions_are_refused(tmp_path):
         MaskFile(save(tmp_path / "a.png", noise(5, 7, 3))).load()
     with pytest.raises(ValueError, match=r"not whole class ids.*'dense'"):
         pil_ids(Image.new("F", (2, 2), 0.5))
+
+
+def test_npy_bytes_read_like_the_file(tmp_path):
+    np.save(tmp_path / "a.npy", values := noise(5, 7, 2, dtype=np.uint16).astype(">u2"))
+    assert_loads(ImageFile((tmp_path / "a.npy").read_bytes(), None), values.astype(np.uint16))
+
+
+def test_a_large_npy_is_refused_from_its_header(tmp_path, monkeypatch):
+    np.lib.format.open_memmap(tmp_path / "a.npy", "w+", np.uint8, (3000, 3000))
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    tracemalloc.start()
+    try:
+        with pytest.raises(SampleError, match="limit of 200"):
+            ImageFile(tmp_path / "a.npy", None).load()
+        assert tracemalloc.get_traced_memory()[1] < 1e6
+    finally:
+        tracemalloc.stop()

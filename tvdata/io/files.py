@@ -1,11 +1,12 @@
 """Image and mask files, recognised by their content and decoded upright."""
 
 import copy
+import io
 import math
 import os
 from abc import abstractmethod
-from pathlib import Path
-from typing import Any, NamedTuple
+from contextlib import suppress
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from PIL import Image, UnidentifiedImageError
@@ -14,11 +15,16 @@ from tvdata.errors import SampleError, one_of
 from tvdata.io import jpeg, npy, pil
 from tvdata.io.lazy import LazyPixels
 
+if TYPE_CHECKING:
+    from tvdata.io.tiff import Tiff
+
 MODES = ("RGB", "L", "RGBA", None)
 ENCODED = (bytes, bytearray, memoryview)
 FileSource = str | os.PathLike[str] | bytes | bytearray | memoryview
 HELD_BYTES = 1 << 18  # A larger file is read twice, for its size and for its pixels, so that it is not held.
 _OWN = ("source", "_layout", "_shape", "_held")
+_TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_NEVER_TIFF = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".npy")
 
 
 class PixelLimit:
@@ -38,9 +44,16 @@ def pixel_limit() -> float:
     return math.inf if Image.MAX_IMAGE_PIXELS is None else 2 * Image.MAX_IMAGE_PIXELS
 
 
-def _check_pixels(height: int, width: int) -> None:
-    if height * width > (limit := pixel_limit()):
-        raise Image.DecompressionBombError(f"its {width} x {height} pixels exceed the limit of {limit}")
+def _check_pixels(height: int, width: int, bands: int = 1) -> None:
+    if height * width * max(bands / 4, 1) > (limit := pixel_limit()):
+        each = f" of {bands} bands, where four count as a pixel," if bands > 4 else ""
+        raise Image.DecompressionBombError(f"its {width} x {height} pixels{each} exceed the limit of {limit}")
+
+
+def _tiff(file: IO[bytes]) -> "Tiff":
+    from tvdata.io.tiff import Tiff  # Importing tifffile takes time that other formats need not pay.
+
+    return Tiff(file)
 
 
 class _Shape(NamedTuple):
@@ -52,16 +65,31 @@ class _Shape(NamedTuple):
     header: jpeg.Header | None = None
 
 
-def _parse(data: bytes, layout: str | None) -> _Shape:
+def _read(source: str | bytes) -> bytes:
+    """Return a file's bytes. Of a `.npy` file on disk, which numpy opens itself, they are only its magic."""
+    if isinstance(source, bytes):
+        return source
+    with open(source, "rb", buffering=0) as file:
+        if file.read(len(npy.MAGIC)) == npy.MAGIC:
+            return npy.MAGIC
+        file.seek(0)
+        return file.readall()
+
+
+def _parse(source: str | bytes, data: bytes, layout: str | None) -> _Shape:
     if not data:
         raise ValueError("the file is empty")
     if header := jpeg.read_header(data):
         _check_pixels(header.height, header.width)
         return _Shape(header.height, header.width, header.orientation, header)
     if data.startswith(npy.MAGIC):
-        height, width = npy.view(data, layout).shape[:2]
+        height, width = npy.shape(source, layout)[:2]
         _check_pixels(height, width)
         return _Shape(height, width, 1)
+    if data.startswith(_TIFF):
+        tiff = _tiff(io.BytesIO(data))
+        _check_pixels(*tiff.size, tiff.bands)
+        return _Shape(*tiff.size, 1)
     try:
         image = pil.open_image(data)
     except UnidentifiedImageError:
@@ -122,13 +150,26 @@ class File(LazyPixels):
             pixels = self._decode(data, shape.header, reduction)
         except Exception as error:  # decoders raise many types on damaged data
             raise self._unreadable(error) from error
-        rows, columns, swap = jpeg.TURNS[shape.orientation]
-        pixels = pixels[:: -1 if rows else 1, :: -1 if columns else 1]
-        return pixels.swapaxes(0, 1) if swap else pixels
+        return jpeg.upright(pixels, shape.orientation)
 
     def _settings(self) -> dict[str, Any]:
         """Return what else decides its pixels, by name. Cache digests hold the values in order of name."""
-        return {name: value for name, value in vars(self).items() if name not in _OWN}
+        settings = {name: value for name, value in vars(self).items() if name not in _OWN}
+        if (source := self.source)[:4] in _TIFF or (
+            self.path and not self.path.lower().endswith(_NEVER_TIFF)
+        ):
+            # A file that cannot be read is not stored, under any digest.
+            with (
+                suppress(Exception),
+                io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file,
+            ):
+                if self._was_misread(_tiff(file)):
+                    settings["tiff"] = "tifffile"
+        return settings
+
+    def _was_misread(self, tiff: "Tiff") -> bool:
+        """Tell whether the caches of version 0.1, which read TIFF with Pillow, may hold other pixels."""
+        return not tiff.suits_pillow
 
     @abstractmethod
     def _decode(self, data: bytes, header: jpeg.Header | None, reduction: int) -> np.ndarray:
@@ -140,8 +181,8 @@ class File(LazyPixels):
         if data is None or shape is None:
             try:
                 if data is None:
-                    data = self.source if isinstance(self.source, bytes) else Path(self.source).read_bytes()
-                shape = _parse(data, self._layout)
+                    data = _read(self.source)
+                shape = _parse(self.source, data, self._layout)
             except Exception as error:
                 raise self._unreadable(error) from error
             self._held, self._shape = data if len(data) <= HELD_BYTES else None, shape
@@ -194,13 +235,38 @@ class ImageFile(File):
             if pixels is not None:
                 return pixels
         if data.startswith(npy.MAGIC):
-            return self._from_array(np.atleast_3d(npy.view(data, self._layout)))
+            return self._from_array(np.atleast_3d(npy.load(self.source, self._layout)))
+        if data.startswith(_TIFF):
+            tiff = _tiff(io.BytesIO(data))
+            if self.mode is None or not tiff.suits_pillow or tiff.is_signed_or_wide:
+                return self._from_tiff(tiff)
         if self.mode is None and header is None:
             return pil.full_depth(data)
         image: Image.Image = pil.open_image(data)
         if reduction > 1:
             image = image.reduce(reduction)
         return pil.pil_pixels(image) if self.mode is None else pil.eight_bit(image, self.mode)
+
+    def _was_misread(self, tiff: "Tiff") -> bool:
+        lost_bands = self.mode is None and tiff.unnamed_bands > 0
+        return super()._was_misread(tiff) or tiff.is_signed_or_wide or lost_bands
+
+    def _from_tiff(self, tiff: "Tiff") -> np.ndarray:
+        if self.mode is None:
+            if tiff.is_stack():
+                raise ValueError(
+                    "it holds several pages, as bands or a volume. Save them as the bands of one page, or as "
+                    "an HWC .npy file"
+                )
+            return tiff.pixels()
+        if tiff.is_signed_or_wide:
+            raise ValueError("its signed or 32-bit integers have no 8-bit range. Pass mode=None to keep them")
+        if tiff.unnamed_bands and not tiff.is_rgb and tiff.bands - tiff.has_alpha != 3:
+            raise ValueError(f"its {tiff.bands} bands are not {self.mode}. Pass mode=None to keep them")
+        pixels = tiff.pixels()[..., : 3 + tiff.has_alpha]
+        return pil.eight_bit(
+            Image.fromarray(pil.to_uint8(pixels[..., 0] if pixels.shape[2] == 1 else pixels)), self.mode
+        )
 
     def _from_array(self, values: np.ndarray) -> np.ndarray:
         if values.dtype == np.bool_:
@@ -223,8 +289,13 @@ class MaskFile(File):
 
     def _decode(self, data: bytes, header: jpeg.Header | None, reduction: int) -> np.ndarray:
         if data.startswith(npy.MAGIC):
-            return pil.class_ids(npy.view(data))
+            return pil.class_ids(npy.load(self.source))
+        if data.startswith(_TIFF):
+            return _tiff(io.BytesIO(data)).ids()
         image = pil.open_image(data)
         if image.mode in ("RGB", "RGBA"):  # may be 16-bit, which includes grey with alpha
             return pil.class_ids(pil.full_depth(data), alpha=True)
         return pil.pil_ids(image)
+
+    def _was_misread(self, tiff: "Tiff") -> bool:
+        return super()._was_misread(tiff) or tiff.is_packed_grey

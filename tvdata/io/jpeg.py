@@ -28,6 +28,13 @@ class Header(NamedTuple):
     orientation: int
 
 
+def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    """Return a view of stored pixels that is turned as their EXIF orientation says."""
+    rows, columns, swap = TURNS[orientation]
+    pixels = pixels[:: -1 if rows else 1, :: -1 if columns else 1]
+    return pixels.swapaxes(0, 1) if swap else pixels
+
+
 def number(data: Any, at: int, count: int, little: bool) -> int:
     """Return the unsigned integer in `count` bytes from `at`."""
     value = 0

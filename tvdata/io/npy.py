@@ -1,33 +1,40 @@
 """Images and masks in numpy's own file format."""
 
 import io
-import math
 
 import numpy as np
-from numpy.lib import format as npy_format
 
 from tvdata.fields import is_other_layout
 
-MAGIC = b"\x93NUMPY"
+MAGIC = np.lib.format.MAGIC_PREFIX
+_EXPECTED = "an HW or HWC array of numbers"
 
 
-def view(data: bytes, layout: str | None = None) -> np.ndarray:
-    """Return the array in a `.npy` file as HW or HWC: a read-only view of `data` in native byte order."""
-    stream = io.BytesIO(data)
-    if npy_format.read_magic(stream) == (1, 0):
-        shape, fortran, dtype = npy_format.read_array_header_1_0(stream)
-    else:
-        shape, fortran, dtype = npy_format.read_array_header_2_0(stream)
-    if dtype.kind not in "buif" or len(shape) not in (2, 3) or min(shape) < 1:
-        raise ValueError(f"it holds {dtype} of shape {shape}, and an image is an HW or HWC array of numbers")
-    if len(data) - stream.tell() < math.prod(shape) * dtype.itemsize:
-        raise ValueError("the array is truncated")
-    values = np.ndarray(shape, dtype, data, stream.tell(), order="F" if fortran else "C")
-    if values.ndim == 3 and layout == "chw":
-        values = values.transpose(1, 2, 0)
-    elif values.ndim == 3 and layout is None and is_other_layout(*shape[::-1]):
-        raise ValueError(
-            f"an array is read as HWC, which gives shape {shape} {shape[2]} channels. Save it as HWC, or "
-            "declare its layout in fields, as {'layout': 'chw'}"
+def shape(source: str | bytes, layout: str | None) -> tuple[int, ...]:
+    """Return the shape of `load(source, layout)`. Of a file on disk, only the header is read."""
+    return _opened(source, layout, mapped=True).shape
+
+
+def load(source: str | bytes, layout: str | None = None) -> np.ndarray:
+    """Return the array at a path, or in a file's bytes, as HW or HWC in native byte order."""
+    values = _opened(source, layout, mapped=False)
+    return values.astype(values.dtype.newbyteorder("="), copy=False)
+
+
+def _opened(source: str | bytes, layout: str | None, *, mapped: bool) -> np.ndarray:
+    try:
+        values: np.ndarray = (
+            np.load(io.BytesIO(source))
+            if isinstance(source, bytes)
+            else np.load(source, "r" if mapped else None)
         )
-    return values.astype(dtype.newbyteorder("="), copy=False)
+    except ValueError as error:
+        raise ValueError(f"it is truncated, or is not {_EXPECTED} ({error})") from None
+    if values.dtype.kind not in "buif" or values.ndim not in (2, 3) or not values.size:
+        raise ValueError(f"it holds {values.dtype} of shape {values.shape}, and an image is {_EXPECTED}")
+    if values.ndim == 3 and layout is None and is_other_layout(*values.shape[::-1]):
+        raise ValueError(
+            f"an array is read as HWC, which gives shape {values.shape} {values.shape[2]} channels. Save it "
+            "as HWC, or declare its layout in fields, as {'layout': 'chw'}"
+        )
+    return values.transpose(1, 2, 0) if values.ndim == 3 and layout == "chw" else values

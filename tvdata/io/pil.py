@@ -1,7 +1,6 @@
 """Arrays from Pillow's images."""
 
 import io
-import sys
 
 import numpy as np
 from PIL import Image, ImageFile
@@ -10,8 +9,6 @@ from tvdata.io.jpeg import ORIENTATION_TAG
 
 _KEPT_MODES = ("L", "LA", "RGB", "RGBA", "F")
 _PLAIN_MODES = {"1": "L", "La": "LA", "PA": "RGBA", "RGBa": "RGBA"}
-_BITS_PER_SAMPLE, _PLANAR_CONFIGURATION = 258, 284
-_OTHER_BYTE = {";16B": ";16L", ";16L": ";16B", ";16N": ";16B" if sys.byteorder == "little" else ";16L"}
 
 
 def loaded(image: Image.Image) -> Image.Image:
@@ -32,12 +29,12 @@ def loaded(image: Image.Image) -> Image.Image:
 def pil_pixels(image: Image.Image) -> np.ndarray:
     """Return an image as HWC, with its own channels and depth. Palettes and colour spaces become RGB.
 
-    Integers of more than 8 bits come as uint16, or as float32 if a value does not fit.
+    Unsigned 16-bit integers come as uint16. Signed and wider ones have no white, and come as float32.
     """
     if loaded(image).mode.startswith("I"):
         pixels = np.asarray(image)
-        fits = pixels.dtype.kind == "u" or (pixels.min(initial=0) >= 0 and pixels.max(initial=0) <= 65535)
-        pixels = pixels.astype(np.uint16 if fits else np.float32, copy=False)
+        unsigned = pixels.dtype.kind == "u" or image.format == "PPM"  # Pillow widens a 16-bit PGM to int32.
+        pixels = pixels.astype(np.uint16 if unsigned else np.float32, copy=False)
     elif image.mode in _KEPT_MODES:
         pixels = np.asarray(image)
     else:
@@ -133,46 +130,27 @@ def orientation(image: Image.Image, data: bytes) -> int:
 def full_depth(data: bytes) -> np.ndarray:
     """Return a file's own channels and depth as HWC.
 
-    Pillow keeps only the high bytes of 16-bit colour, so those files are decoded a second time with the
-    byte order reversed, which yields the low bytes.
+    Pillow keeps only the high bytes of a PNG's 16-bit colour, so it is decoded a second time with the byte
+    order reversed, which yields the low bytes.
     """
     image = open_image(data)
-    if image.format == "TIFF" and _is_stack(open_image(data)):
-        raise ValueError("it holds several pages, as bands or a volume. Save them as one HWC .npy file")
-    if image.mode not in ("RGB", "RGBA") or image.format not in ("PNG", "TIFF"):
-        return pil_pixels(image)
-    tags = getattr(image, "tag_v2", {})
-    stored = _raw_mode(image)
-    if ";16" not in stored and max(tags.get(_BITS_PER_SAMPLE, (8,))) <= 8:
+    if (
+        image.format != "PNG"
+        or image.mode not in ("RGB", "RGBA")
+        or ";16" not in (stored := _raw_mode(image))
+    ):
         return pil_pixels(image)
     if stored == "LA;16B":
         return _decode_as(data, "RGBA").view(">u2").astype(np.uint16)
-    if stored[:-4] not in ("RGB", "RGBA") or tags.get(_PLANAR_CONFIGURATION, 1) != 1:
-        raise ValueError("this 16-bit TIFF layout cannot be read at full depth. Save it as an HWC .npy file")
-    low = _decode_as(data, stored[:-4] + _OTHER_BYTE[stored[-4:]])
-    pixels: np.ndarray = np.asarray(image).astype(np.uint16) << 8 | low
+    pixels: np.ndarray = np.asarray(image).astype(np.uint16) << 8 | _decode_as(data, f"{image.mode};16L")
     return pixels
 
 
-def _is_stack(image: Image.Image) -> bool:
-    """Tell whether a second page is like the first. A thumbnail or a pyramid's next level is smaller."""
-    first = image.size, image.mode
-    try:
-        image.seek(1)
-    except Exception:  # There is none, or none that Pillow can read.
-        return False
-    return (image.size, image.mode) == first
-
-
-def _raw_mode(image: ImageFile.ImageFile) -> str:
-    arguments = image.tile[0].args
-    return str(arguments[0] if isinstance(arguments, tuple) else arguments)
+def _raw_mode(png: ImageFile.ImageFile) -> str:
+    return str(png.tile[0].args)
 
 
 def _decode_as(data: bytes, raw_mode: str) -> np.ndarray:
-    image = open_image(data)
-    image.tile = [
-        tile._replace(args=(raw_mode, *tile.args[1:]) if isinstance(tile.args, tuple) else raw_mode)
-        for tile in image.tile
-    ]
-    return np.asarray(image)
+    png = open_image(data)
+    png.tile = [tile._replace(args=raw_mode) for tile in png.tile]
+    return np.asarray(png)
