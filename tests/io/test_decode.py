@@ -165,6 +165,8 @@ def test_npy_as_a_photo_and_as_a_mask(tmp_path):
     np.save(tmp_path / "a.npy", noise(5, 7))
     assert_loads(ImageFile(tmp_path / "a.npy"), noise(5, 7, 1).repeat(3, axis=2))
     assert_loads(MaskFile(tmp_path / "a.npy"), noise(5, 7))
+    np.save(tmp_path / "a.npy", noise(1, 20, 30))
+    assert_loads(MaskFile(tmp_path / "a.npy"), noise(20, 30))
 
 
 @pytest.mark.parametrize("values", [np.zeros(4), np.zeros((0, 4)), np.full((2, 2), None)])

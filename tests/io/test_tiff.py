@@ -209,9 +209,9 @@ def test_strips_that_the_header_lacks_are_not_filled_in():
         ImageFile(taller, None).load()
 
 
-def test_bands_count_towards_the_pixel_limit(monkeypatch):
+def test_bands_count_towards_the_pixel_limit(either_way, monkeypatch):
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 21 * 37)
-    assert ImageFile(written(bands(8)), None).size == (21, 37)
+    assert_loads(ImageFile(written(bands(8), compression="lzw"), None), bands(8))
     with pytest.raises(SampleError, match=r"9 bands.*MAX_IMAGE_PIXELS"):
         _ = ImageFile(written(bands(9)), None).size
 

@@ -33,6 +33,8 @@ def _opened(source: str | bytes, layout: str | None, *, mapped: bool) -> np.ndar
     if values.dtype.kind not in "buif" or values.ndim not in (2, 3) or not values.size:
         raise ValueError(f"it holds {values.dtype} of shape {values.shape}, and an image is {_EXPECTED}")
     if values.ndim == 3 and layout is None and is_other_layout(*values.shape[::-1]):
+        if len(values) == 1:
+            return np.asarray(values[0])
         raise ValueError(
             f"an array is read as HWC, which gives shape {values.shape} {values.shape[2]} channels. Save it "
             "as HWC, or declare its layout in fields, as {'layout': 'chw'}"

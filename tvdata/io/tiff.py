@@ -3,17 +3,17 @@
 import io
 import logging
 import math
-import struct
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import tifffile
-from PIL import Image
+from PIL import Image, TiffImagePlugin
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, PREDICTOR
 
 from tvdata.io import jpeg, pil
@@ -27,11 +27,9 @@ _BUILT_IN = (
     COMPRESSION.LZMA,
 )
 _LENT_BY_PILLOW = (COMPRESSION.LZW, COMPRESSION.ZSTD)
-_IN_PILLOW = (
-    *_BUILT_IN,
-    *_LENT_BY_PILLOW,
-    *(COMPRESSION.CCITTRLE, COMPRESSION.CCITTFAX3, COMPRESSION.CCITTFAX4, COMPRESSION.JPEG),
-)
+_FAX = (2, 3, 4)  # tifffile has renamed them.
+_IN_PILLOW = (*_BUILT_IN, *_LENT_BY_PILLOW, *_FAX, COMPRESSION.JPEG)
+_BLOCKS_AT_ONCE = 256
 _GREY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
 _NO_DATA_TAG = 42113
 
@@ -83,6 +81,10 @@ class Tiff:
     def unnamed_bands(self) -> int:
         """How many bands are neither its grey or colour nor its opacity."""
         return max(len(self._page.extrasamples) - self.has_alpha, 0)
+
+    @property
+    def is_16_bit(self) -> bool:
+        return self._dtype == np.uint16
 
     @property
     def is_signed_or_wide(self) -> bool:
@@ -219,32 +221,51 @@ class Tiff:
             values = (2**self._bits - 1) - values.view(np.uint8)
         return jpeg.upright(values, self._orientation)
 
-    def _assembled(self, decompress: Callable[[bytes, int, int], bytes]) -> np.ndarray:
-        """Return what `asarray` does, given a codec for a strip or tile of so many rows and bytes per row."""
+    def _assembled(self, decompress: Callable[[list[bytes], int], Iterable[bytes]]) -> np.ndarray:
+        """Return what `asarray` does, given a codec for strips or tiles that each hold so many bytes."""
         page, (_, _, height, width, _) = self._page, self._page.shaped
         page.compression = COMPRESSION.NONE
         planes = np.full(page.shaped, page.nodata, self._dtype)
+        groups: dict[tuple[tuple[int, ...], int], dict[int, bytes]] = defaultdict(dict)
         for index, (start, count) in enumerate(zip(page.dataoffsets, page.databytecounts, strict=True)):
             if start and count:
                 self._stream.seek(start)
-                _, (plane, _, top, left, _), (_, rows, columns, depth) = page.decode(None, index)
-                raw = decompress(self._stream.read(count), rows, columns * depth * self._dtype.itemsize)
-                block = np.asarray(page.decode(raw, index)[0])[:, : height - top, : width - left]
-                planes[plane, :, top : top + rows, left : left + columns] = block
+                groups[page.decode(None, index)[2], index // _BLOCKS_AT_ONCE][index] = self._stream.read(
+                    count
+                )
+        for (shape, _), blocks in groups.items():
+            plain = decompress(list(blocks.values()), math.prod(shape) * self._dtype.itemsize)
+            for index, data in zip(blocks, plain, strict=True):
+                block, (plane, _, top, left, _), _ = page.decode(data, index)
+                inside = np.asarray(block)[:, : height - top, : width - left]
+                planes[plane, :, top : top + shape[1], left : left + shape[2]] = inside
         return planes
 
 
-def _through_pillow(codec: int, data: bytes, rows: int, row_bytes: int) -> bytes:
-    """Return the bytes in a compressed block, which Pillow is given as an 8-bit grey TIFF of one strip."""
-    tags = {256: row_bytes, 257: rows, 258: 8, 259: codec, 262: 1, 273: 8, 279: len(data)}
-    entries = b"".join(struct.pack("<HHII", tag, 4, 1, value) for tag, value in tags.items())
-    directory = struct.pack("<H", len(tags)) + entries + bytes(4)
-    return Image.open(io.BytesIO(b"II*\0" + struct.pack("<I", 8 + len(data)) + data + directory)).tobytes()
+def _through_pillow(codec: int, blocks: list[bytes], size: int) -> Iterable[bytes]:
+    """Decompress blocks of `size` bytes, which Pillow is given as the lines of an 8-bit grey TIFF."""
+    layout: dict[str, Any] = {
+        "shape": (len(blocks), size),
+        "dtype": np.uint8,
+        "rowsperstrip": 1,
+        "metadata": None,
+    }
+    # tifffile stores bytes as they are, but only under the name of a codec that it has.
+    tifffile.imwrite(file := io.BytesIO(), iter(blocks), compression="zlib", **layout)
+    file.seek(0)
+    tifffile.TiffFile(file).pages.first.tags["Compression"].overwrite(codec)
+    file.seek(0)
+    image = TiffImagePlugin.TiffImageFile(file)
+    image.im = Image.new(
+        "L", image.size
+    ).im  # Otherwise Pillow would hold these bytes to its limit on pixels.
+    return map(np.ndarray.tobytes, np.asarray(image))
 
 
-def _lerc_with_gaps(data: bytes, rows: int, row_bytes: int) -> bytes:
-    """Return a block of LERC floats. That codec keeps NaN in a mask, which tifffile reads as 0."""
-    values, valid = import_module("imagecodecs").lerc_decode(data, masks=True)
-    if valid is not None:
-        values[~valid] = np.nan
-    return bytes(values.tobytes())
+def _lerc_with_gaps(blocks: list[bytes], size: int) -> Iterable[bytes]:
+    """Decompress LERC floats. That codec keeps NaN in a mask, which tifffile reads as 0."""
+    for block in blocks:
+        values, valid = import_module("imagecodecs").lerc_decode(block, masks=True)
+        if valid is not None:
+            values[~valid] = np.nan
+        yield values.tobytes()
