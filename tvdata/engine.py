@@ -1,7 +1,7 @@
 """Plan, fetch, render: the two halves of a batch's way, which may run in different processes."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
@@ -28,6 +28,7 @@ from tvdata.render.finishing import Finisher
 from tvdata.samples import columns
 from tvdata.samples.batch import Samples
 from tvdata.samples.kinds.base import Output
+from tvdata.samples.review import Review
 from tvdata.samples.values import Columns, as_array, has_device_values, to_host
 
 _DTYPES = ("float32", "float16", "bfloat16", "float64")
@@ -101,9 +102,10 @@ class Engine:
         everything: dict[str, Any] = dict(walk(self.transforms))
         self._functions = {path: each.fn for path, each in everything.items() if hasattr(each, "fn")}
         mixers = [each.num_classes or 0 for each in everything.values() if each._mixes]
-        self._classes = (max(mixers) or num_classes or 0) if mixers else None
+        self.mixed_classes = (max(mixers) or num_classes or 0) if mixers else None
         self._checked = False
-        self._warned: set[str] = set()
+        self._review = Review(self.normalize, self.mixed_classes)
+        self._warned: set[Hashable] = set()
         self._held: dict[Any, torch.Tensor] = {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -114,6 +116,7 @@ class Engine:
     ) -> tuple[Samples, PlanState]:
         indices = _per_sample("indices", indices(count) if callable(indices) else indices, count, np.int64)
         read = Samples(values, self.fields, indices)
+        self._review.add(read)
         state = read.start_plan()
         keys = sample_keys(
             self.seed, epoch, indices, _per_sample("occurrences", occurrences, count, np.int64)
@@ -158,12 +161,12 @@ class Engine:
         buffer = BufferBuilder()
         borrows = target.at_once and target.on_host and self.backend_name(_HOST, state.plain) == "numba"
         placement = Placement(buffer, borrows, target.decodes)
-        output = Output(buffer.add, self.normalize, self.planar, self._classes)
+        output = Output(buffer.add, self.normalize, self.planar, self.mixed_classes)
         tree = ManifestBuilder(
             read, placement, output, _per_sample("filler", filler, state.count, bool)
         ).tree(state)
         manifest = Manifest(
-            tree, state.count, state.plain, target.on_host, borrows, placement.jpegs, read.warnings()
+            tree, state.count, state.plain, target.on_host, borrows, placement.jpegs, self._review.warnings()
         )
         return PackedBatch(manifest, buffer.seal(target.pinned))
 
@@ -176,8 +179,8 @@ class Engine:
     def finish(self, packed: PackedBatch, *, default_dtype: torch.dtype = torch.float32) -> dict[str, Any]:
         """Render a packed batch for its device."""
         manifest = packed.manifest
-        for message in manifest.warnings:
-            self._warn(message, message)
+        for each in manifest.warnings:
+            self._warn((each.check, each.substantial), each.message, each.category)
         name = "numba" if manifest.borrows else self.backend_name(packed.device, manifest.plain)
         buffer = packed.host_buffer if name == "numba" else packed.buffer.to(packed.device)
         backend, dtype = backends.load(name, buffer.device), self.dtype or default_dtype
@@ -186,10 +189,10 @@ class Engine:
         batch: dict[str, Any] = finisher.finish(manifest.tree)
         return batch
 
-    def _warn(self, subject: str, message: str) -> None:
+    def _warn(self, subject: Hashable, message: str, category: type[Warning] = UserWarning) -> None:
         if subject not in self._warned:
             self._warned.add(subject)
-            warnings.warn(message, stacklevel=4)
+            warnings.warn(message, category, stacklevel=4)
 
     def backend_name(self, device: torch.device, plain: bool = True) -> str:
         """Return the backend that renders for `device`, batches of resizes alone or of any steps."""

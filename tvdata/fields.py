@@ -1,7 +1,7 @@
 """The kinds of value that a sample holds, and their options."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -51,7 +51,11 @@ def parse_normalize(value: Any) -> Normalization:
 
 @dataclass(frozen=True)
 class Field:
-    """How the values under one key are treated. An option left `None` takes its default."""
+    """How the values under one key are treated. An option left `None` takes its default.
+
+    Attributes:
+        stated: The options that its declaration names.
+    """
 
     kind: str
     max_value: float | None = None
@@ -64,6 +68,7 @@ class Field:
     fill: tuple[float, ...] | None = None
     invalid: float | None = None
     vectors: str | None = None
+    stated: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
 
 
 def is_other_layout(channels: int, middle: int, other: int) -> bool:
@@ -129,7 +134,9 @@ def _parse_field(key: str, options: dict[str, Any]) -> Field:
             remedy = choices(name, parsers) if parsers else "It takes none."
             raise ValueError(f"the kind {kind!r} has no option {name!r}. {remedy}")
     given = {name: value for name, value in options.items() if value is not None or name == "normalize"}
-    return Field(kind, **{name: parsers[name](value) for name, value in given.items()})
+    return Field(
+        kind, stated=frozenset(given), **{name: parsers[name](value) for name, value in given.items()}
+    )
 
 
 def parse_fields(fields: Any, declared: Any = None) -> dict[str, Field]:

@@ -121,7 +121,7 @@ def test_check_reports_annotations_that_a_source_drops_or_refuses(photos, capsys
     [
         ({"boxes": [[1, 1, 1, 3]]}, "has no area"),
         ({"boxes": [[9, 1, 12, 3]]}, "lies outside the 8x4 image"),
-        ({"boxes": [[5, 1, 2, 3]]}, "not a valid xyxy box"),
+        ({"boxes": [[5, 1, np.nan, 3]]}, "not a valid xyxy box"),
         ({"boxes": [[1, 1, 2, 3]], "labels": [2]}, "'labels' holds 2, which is not one of 2 classes"),
         ({"mask": np.full((4, 8), 7)}, "'mask' holds 7"),
         ({"mask": np.zeros((4, 4), np.uint8)}, "it is 4x4"),

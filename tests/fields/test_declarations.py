@@ -123,7 +123,7 @@ def test_a_tuples_target_may_lack_declared_instance_fields(fields, key):
         ({"clip": tv_tensors.Video(torch.zeros(2, 3, 20, 30))}, {}, "clips are not supported"),
         ({"boxes": [[1, 2, 3, 4, 5]]}, {}, "Rotated boxes are not supported"),
         ({"boxes": tv_boxes([[1.0, 2, 3, 4, 5]], "xywhr")}, {}, r"rotated boxes \(xywhr\)"),
-        ({"boxes": [[9, 9, 3, 4]]}, {}, r"not a valid xyxy box.*'format': 'xywh'"),
+        ({"boxes": [[9, 9, 3, 4]] * 8}, {}, r"not a valid xyxy box.*'format': 'xywh'"),
         ({"boxes": [[0, 0, np.nan, 4]]}, {}, "not a valid xyxy box"),
         ({"boxes": BOX, "labels": [1, 2]}, {}, r"it has 2 instance\(s\), but 'boxes' has 1"),
         ({"boxes": BOX, "masks": np.zeros((2, 20, 30))}, {}, r"key 'masks': it has 2 instance"),

@@ -124,6 +124,9 @@ def test_an_instance_that_leaves_the_view_leaves_every_instance_field(backend):
     for plane, (left, top, right, bottom) in zip(masks, boxes, strict=True):
         plane[top:bottom, left:right] = 255
     sample = {"boxes": boxes, "masks": masks, "labels": np.arange(5), "keypoints": boxes.reshape(5, 2, 2)}
+    sample["keypoints"] = (
+        sample["keypoints"] * (np.arange(5) != 3)[:, None, None]
+    )  # They would give it a box.
     sample["pair"] = np.arange(10, dtype=np.float16).reshape(5, 2)
     samples = [
         {"image": BLANK, "mask": ids(10, 20)} | {k: v[:n] for k, v in sample.items()} for n in (2, 5, 0)

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image, ImageFilter, ImageOps
 
 import tvdata
 from tvdata.sources import DataWarning, MaskFolder
@@ -97,3 +97,25 @@ def test_a_mask_drawn_in_transparency_is_not_read_as_empty(save, channels):
     save("m/a.png", image=Image.fromarray(np.dstack([0 * IDS] * channels + [IDS])))
     with pytest.raises(tvdata.SampleError, match=r"a\.png.*transparency alone"):
         MaskFolder("i", "m")[0]
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("radius", [0, 2])
+def test_soft_edges_do_not_hide_black_and_white_masks(save, radius):
+    ringed = np.pad(np.pad(np.full((12, 12), 255, np.uint8), 1, constant_values=90), 13)
+    mask = Image.fromarray(ringed).filter(ImageFilter.GaussianBlur(radius))
+    save(*(f"{folder}/{n:02}.png" for folder in "im" for n in range(30)), image=Image.new("L", (40, 40)))
+    save("m/13.png", image=mask)
+    for remap in (None, {255: 1}):
+        with pytest.warns(DataWarning, match=r"soft edges.*int\(v > 127\)"):
+            MaskFolder("i", "m", remap=remap)
+    source = MaskFolder("i", "m", remap={v: int(v > 127) for v in range(256)})
+    np.testing.assert_array_equal(source[13]["mask"], np.asarray(mask) > 127)
+
+
+def test_masks_that_each_have_their_own_palette_are_reported(save):
+    save("i/a.png", "i/b.png")
+    for name, colour in (("a", (200, 0, 0)), ("b", (0, 200, 0))):
+        save(f"m/{name}.png", image=Image.fromarray((IDS[..., None] > 9) * np.uint8(colour)).quantize())
+    with pytest.warns(DataWarning, match=r"palettes differ.*b\.png"):
+        MaskFolder("i", "m")

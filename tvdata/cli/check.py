@@ -41,7 +41,9 @@ def run(cfg: DictConfig) -> None:
 
     report, path = survey.report(), Path(HydraConfig.get().runtime.output_dir, "check.json")
     path.write_text(text := json.dumps(report, indent=2), encoding="utf-8")
-    print(text if as_json else "\n".join([*_lines(report), f"full report: {path}"]))
+    shown = text if as_json else "\n".join([*_lines(report), f"full report: {path}"])
+    encoding = sys.stdout.encoding or "utf-8"
+    print(shown.encode(encoding, "backslashreplace").decode(encoding))  # A file's name may be in no encoding.
     if survey.faults:
         sys.exit(1)
 

@@ -14,7 +14,9 @@ from tvdata.io.lazy import LazyPixels
 from tvdata.samples import columns
 from tvdata.samples.batch import Samples
 from tvdata.samples.kinds.image import ImageColumn
+from tvdata.samples.kinds.label import LabelColumn
 from tvdata.samples.kinds.pixels import PixelColumn, readable
+from tvdata.samples.review import Review
 from tvdata.samples.values import as_array
 
 _SLACK = 1.0  # Annotation tools disagree by a pixel on where an image ends.
@@ -63,7 +65,9 @@ class Findings:
     counts: dict[str, Counter[int]] = field(default_factory=dict)
 
 
-def examine(dataset: Any, index: int, fields: Mapping[str, Field], classes: int | None) -> Findings:
+def examine(
+    dataset: Any, index: int, fields: Mapping[str, Field], classes: int | None, review: Review
+) -> Findings:
     """Read a sample in full, as training would, and look for what is wrong with it."""
     found = Findings(f"sample {index}")
     kind, file = "unreadable", ""
@@ -76,6 +80,7 @@ def examine(dataset: Any, index: int, fields: Mapping[str, Field], classes: int 
                 found.name += f" ({file})"
                 break
         samples = Samples(values, fields, np.array([index]))
+        review.add(samples)
         height, width = samples.size[0].tolist()
         _pixels(found, samples)
         found.size = height, width
@@ -112,8 +117,9 @@ def _targets(found: Findings, samples: Samples, classes: int | None) -> None:
     for column in samples.columns:
         key, kind = column.key, column.field.kind
         values: Any = getattr(column, "flat", None)
-        if kind == "label":
+        if isinstance(column, LabelColumn):
             label = as_array(column.values)[0]
+            label = label[0] if column.holds_ids(classes) else label
             found.counts[key] = Counter(np.flatnonzero(label).tolist() if label.ndim else [int(label)])
         elif kind == "per_instance" and key == "labels" and values.ndim == 1:
             found.counts[key] = Counter(values.astype(int).tolist())

@@ -1,7 +1,8 @@
 """Reading every split, and summing the findings up in a report of plain values."""
 
+import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import islice
@@ -11,12 +12,13 @@ import numpy as np
 from tqdm import tqdm
 
 from tvdata.cli.findings import Findings, Moments, class_key, examine
+from tvdata.cli.overrides import normalizing
 from tvdata.datamodule import DataModule, prepared
-from tvdata.engine import Engine
 from tvdata.loading import datasets
 from tvdata.loading.splits import Part
 from tvdata.loading.streams import Stream
 from tvdata.loading.wrappers import is_threaded, undecoded
+from tvdata.samples.review import Review
 
 _CHUNK = 256
 
@@ -51,10 +53,16 @@ class Survey:
             engine = factory.new_engine((), declared=datasets.declared_fields(key, part.whole))
             total = None if isinstance(part.whole, Stream) else min(len(part), limit or len(part))
             classes = None if key == "predict" else len(data.classes or ())
-            findings = tqdm(_findings(part, engine, classes, run.workers, limit), key, total, unit=" samples")
+            trained = factory.new_engine(factory.transforms(key), num_classes=factory.build().num_classes)
+            review = Review(engine.normalize, trained.mixed_classes, math.inf)
+            look = partial(examine, fields=engine.fields, classes=classes, review=review)
+            findings = tqdm(_findings(part, look, run.workers, limit), key, total, unit=" samples")
             self.splits[key] = self._sum_up(key, findings, data.classes)
+            for each in review.findings.report():
+                if each.substantial or not each.check.only_if_usual:
+                    self.add(each.substantial, "values", key, each.message)
             if key == "train":
-                self.overrides = _overrides(self.splits[key]["statistics"], engine)
+                self.overrides = normalizing(self.splits[key]["statistics"], engine.fields, factory.fields)
         for copies in (copies for copies in self._copies.values() if len(copies) > 1):
             leaks = len({key.partition("/")[0] for key, _ in copies} - {"predict"}) > 1
             names = "; ".join(f"{key} {name}" for key, name in copies)
@@ -104,9 +112,8 @@ class Survey:
 
 
 def _findings(
-    part: Part, engine: Engine, classes: int | None, workers: int, limit: int | None
+    part: Part, look: Callable[[Any, int], Findings], workers: int, limit: int | None
 ) -> Iterator[Findings]:
-    look = partial(examine, fields=engine.fields, classes=classes)
     if isinstance(part.whole, Stream):
         index = -1
         try:
@@ -131,16 +138,3 @@ def _by_name(counts: Counter[int], classes: list[Any] | None) -> dict[str, int]:
     for label in sorted(names.keys() | counts.keys()):
         named[names.get(label, str(label))] += counts[label]
     return dict(named)
-
-
-def _overrides(statistics: dict[str, dict[str, list[float]]], engine: Engine) -> list[str]:
-    def text(figures: dict[str, list[float]]) -> str:
-        # A constant channel, such as opaque alpha, cannot be divided by its std.
-        pairs = zip(figures["mean"], figures["std"], strict=True)
-        std = ",".join(f"{std if std > 1e-9 * abs(mean) else 1:.5g}" for mean, std in pairs)
-        return f"{{mean:[{','.join(f'{mean:.5g}' for mean in figures['mean'])}],std:[{std}]}}"
-
-    if len(statistics) == 1 and all(field.normalize is None for field in engine.fields.values()):
-        return [f"data.normalize={text(figures)}" for figures in statistics.values()]
-    fields = ",".join(f"{key}:{{kind:image,normalize:{text(each)}}}" for key, each in statistics.items())
-    return [f"++data.fields={{{fields}}}"] if fields else []

@@ -28,6 +28,7 @@ class FileList(Images):
         kind: Makes one file, of its source and `options`. If there are `annotated` sizes, its own follows.
         mode: The 8-bit mode in which all of them load, if `kind` does that and nothing more.
         annotated: (B, 2) sizes that the files must have, or zeros. A file of `kind` refuses any other.
+        reviewed: Whether their source has looked for doubtful values among its files already.
     """
 
     def __init__(
@@ -37,9 +38,10 @@ class FileList(Images):
         *options: Any,
         mode: str | None = None,
         annotated: np.ndarray | None = None,
+        reviewed: bool = False,
     ) -> None:
         self.sources, self.mode, self._annotated = sources, mode, annotated
-        self._kind, self._options = kind, options
+        self._kind, self._options, self.reviewed = kind, options, reviewed
         self._files: dict[int, File] = {}
         self._table = np.zeros((len(sources), t.COLUMNS), np.int64)
         self._slots: np.ndarray | None = None

@@ -23,7 +23,7 @@ ENCODED = (bytes, bytearray, memoryview)
 FileSource = str | os.PathLike[str] | bytes | bytearray | memoryview
 HELD_BYTES = 1 << 18  # A larger file is read twice, for its size and for its pixels, so that it is not held.
 _OWN = ("source", "_layout", "_shape", "_held")
-_TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _NEVER_TIFF = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".npy")
 
 
@@ -50,7 +50,7 @@ def _check_pixels(height: int, width: int, bands: int = 1) -> None:
         raise Image.DecompressionBombError(f"its {width} x {height} pixels{each} exceed the limit of {limit}")
 
 
-def _tiff(file: IO[bytes]) -> "Tiff":
+def open_tiff(file: IO[bytes]) -> "Tiff":
     from tvdata.io.tiff import Tiff  # Importing tifffile takes time that other formats need not pay.
 
     return Tiff(file)
@@ -86,8 +86,8 @@ def _parse(source: str | bytes, data: bytes, layout: str | None) -> _Shape:
         height, width = npy.shape(source, layout)[:2]
         _check_pixels(height, width)
         return _Shape(height, width, 1)
-    if data.startswith(_TIFF):
-        tiff = _tiff(io.BytesIO(data))
+    if data.startswith(TIFF):
+        tiff = open_tiff(io.BytesIO(data))
         _check_pixels(*tiff.size, tiff.bands)
         return _Shape(*tiff.size, 1)
     try:
@@ -155,15 +155,13 @@ class File(LazyPixels):
     def _settings(self) -> dict[str, Any]:
         """Return what else decides its pixels, by name. Cache digests hold the values in order of name."""
         settings = {name: value for name, value in vars(self).items() if name not in _OWN}
-        if (source := self.source)[:4] in _TIFF or (
-            self.path and not self.path.lower().endswith(_NEVER_TIFF)
-        ):
+        if (source := self.source)[:4] in TIFF or (self.path and not self.path.lower().endswith(_NEVER_TIFF)):
             # A file that cannot be read is not stored, under any digest.
             with (
                 suppress(Exception),
                 io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file,
             ):
-                if self._was_misread(_tiff(file)):
+                if self._was_misread(open_tiff(file)):
                     settings["tiff"] = "tifffile"
         return settings
 
@@ -236,8 +234,8 @@ class ImageFile(File):
                 return pixels
         if data.startswith(npy.MAGIC):
             return self._from_array(np.atleast_3d(npy.load(self.source, self._layout)))
-        if data.startswith(_TIFF):
-            tiff = _tiff(io.BytesIO(data))
+        if data.startswith(TIFF):
+            tiff = open_tiff(io.BytesIO(data))
             if self.mode is None or not tiff.suits_pillow or tiff.is_signed_or_wide:
                 return self._from_tiff(tiff)
         if self.mode is None and header is None:
@@ -290,12 +288,19 @@ class MaskFile(File):
     def _decode(self, data: bytes, header: jpeg.Header | None, reduction: int) -> np.ndarray:
         if data.startswith(npy.MAGIC):
             return pil.class_ids(npy.load(self.source))
-        if data.startswith(_TIFF):
-            return _tiff(io.BytesIO(data)).ids()
+        if data.startswith(TIFF):
+            return open_tiff(io.BytesIO(data)).ids()
         image = pil.open_image(data)
         if image.mode in ("RGB", "RGBA"):  # may be 16-bit, which includes grey with alpha
             return pil.class_ids(pil.full_depth(data), alpha=True)
         return pil.pil_ids(image)
+
+    def _palette(self) -> np.ndarray | None:
+        """Return the (n, 3) colours of its ids, or `None` if it has no palette."""
+        data = self._open()[0]
+        if data.startswith(TIFF):
+            return open_tiff(io.BytesIO(data)).palette()
+        return None if data.startswith(npy.MAGIC) else pil.palette(pil.open_image(data))
 
     def _was_misread(self, tiff: "Tiff") -> bool:
         return super()._was_misread(tiff) or tiff.is_packed_grey

@@ -51,6 +51,12 @@ def pil_ids(image: Image.Image) -> np.ndarray:
     return class_ids(np.asarray(loaded(image)), alpha=True)
 
 
+def palette(image: Image.Image) -> np.ndarray | None:
+    """Return the (n, 3) colours of a mask's ids, or `None` if the ids are its grey values."""
+    colours = image.getpalette() if image.mode in ("P", "PA") else None
+    return np.array(colours, np.uint8).reshape(-1, 3) if colours else None
+
+
 def class_ids(values: np.ndarray, *, alpha: bool = False) -> np.ndarray:
     """Return HW integers from a mask's HW or HWC values. Grey that was saved as RGB or RGBA counts.
 
@@ -127,6 +133,11 @@ def orientation(image: Image.Image, data: bytes) -> int:
     return value if isinstance(value, int) and 1 <= value <= 8 else 1
 
 
+def has_deep_colour(image: ImageFile.ImageFile) -> bool:
+    """Tell whether a file that was only opened is a 16-bit PNG of several channels."""
+    return image.format == "PNG" and image.mode in ("RGB", "RGBA") and ";16" in _raw_mode(image)
+
+
 def full_depth(data: bytes) -> np.ndarray:
     """Return a file's own channels and depth as HWC.
 
@@ -134,13 +145,9 @@ def full_depth(data: bytes) -> np.ndarray:
     order reversed, which yields the low bytes.
     """
     image = open_image(data)
-    if (
-        image.format != "PNG"
-        or image.mode not in ("RGB", "RGBA")
-        or ";16" not in (stored := _raw_mode(image))
-    ):
+    if not has_deep_colour(image):
         return pil_pixels(image)
-    if stored == "LA;16B":
+    if _raw_mode(image) == "LA;16B":
         return _decode_as(data, "RGBA").view(">u2").astype(np.uint16)
     pixels: np.ndarray = np.asarray(image).astype(np.uint16) << 8 | _decode_as(data, f"{image.mode};16L")
     return pixels

@@ -15,6 +15,7 @@ from tvdata.fields import Field
 from tvdata.io.device import Jpegs
 from tvdata.io.images import Block
 from tvdata.plan.program import Program
+from tvdata.samples.findings import Finding
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ class Manifest:
     on_host: bool = False
     borrows: bool = False
     jpegs: list[Jpegs] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Finding] = field(default_factory=list)
 
 
 @cache

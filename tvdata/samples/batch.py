@@ -10,16 +10,16 @@ from tvdata.plan import matrices
 from tvdata.plan.instances import Instances
 from tvdata.plan.state import PlanState
 from tvdata.plan.steps import Move
-from tvdata.samples.columns import classify
+from tvdata.samples.columns import classify, first_value
 from tvdata.samples.kinds import COLUMNS
 from tvdata.samples.kinds.base import Column
-from tvdata.samples.kinds.instances import BoxesColumn, InstanceColumn, KeypointsColumn
-from tvdata.samples.kinds.kept import KeptColumn
+from tvdata.samples.kinds.instances import BoxesColumn, InstanceColumn, KeypointsColumn, PerInstanceColumn
 from tvdata.samples.kinds.masks import InstanceMasksColumn
 from tvdata.samples.kinds.pixels import PixelColumn
 from tvdata.samples.values import Columns, Ragged, as_array, plain, to_host
 
 C = TypeVar("C", bound=Column)
+_OPTIONAL_KINDS = ("label", "mask", "dense")  # A column of `None` counts as absent, as it is at prediction.
 
 
 class Samples:
@@ -36,13 +36,20 @@ class Samples:
             # Samples without objects may lack these keys, and a whole batch of them must look like any other.
             fields |= {key: field for key, field in declared.items() if field.kind in INSTANCE_KINDS}
         valid = to_host(plain(values["instance_valid"])) if fields.pop("instance_valid", None) else None
-        self.indices, self._declared = indices, declared
+        self.indices, self.declared = indices, declared
         self.columns: list[Column] = []
         for key, field in fields.items():
             own = values[key] if key in values else [None] * len(indices)
+            if field.kind in _OPTIONAL_KINDS and _is_absent(own):
+                continue
             if valid is not None and field.kind in INSTANCE_KINDS and key in values:
                 own = _without_padding(key, to_host(plain(own)), valid)
             self.columns.append(COLUMNS[field.kind](key, field, own, indices))
+        boxes = self.of(BoxesColumn)
+        if boxes and (points := self.of(KeypointsColumn)):
+            boxes[0].surround(points[0])
+        for each in boxes:
+            each.check_finite()
         self.counts = self._count()
         lead = self._lead().images
         self.size, self.original_size = lead.size, lead.original_size
@@ -55,21 +62,33 @@ class Samples:
 
     def _count(self) -> np.ndarray | None:
         counted: list[InstanceColumn | InstanceMasksColumn] = [*self.of(InstanceColumn)]
+        counted.sort(key=lambda each: _is_absent(each.values))
         for masks in self.of(InstanceMasksColumn):
             masks.count(counted[0].counts if counted else None)
             counted.append(masks)
         for column in counted[1:]:
+            if (
+                isinstance(column, PerInstanceColumn)
+                and counted[0].counts.any()
+                and _is_absent(column.values)
+            ):
+                self.columns.remove(column)  # The objects are not labelled, as at prediction.
+                continue
             for row in np.flatnonzero(column.counts != counted[0].counts)[:1]:
                 problem = (
                     f"it has {column.counts[row]} instance(s), but {counted[0].key!r} has "
                     f"{counted[0].counts[row]}. Instance fields have one row per object; declare other keys "
                     "as 'keep' or 'label' in fields."
                 )
+                if isinstance(column, InstanceMasksColumn):
+                    problem += " Instance masks are (n, H, W), with the objects first."
                 raise column.located(row, ValueError(problem))
         return counted[0].counts if counted else None
 
     def _lead(self) -> PixelColumn:
         """Return the pixel field that sets the size, once the others are seen to agree."""
+        if not self.of(PixelColumn):
+            raise ValueError("The samples have no pixels: all their masks and dense fields are None.")
         lead, *others = sorted(self.of(PixelColumn), key=lambda each: PIXEL_KINDS.index(each.field.kind))
         for other in others:
             differs = (lead.images.size != other.images.size).any(1)
@@ -97,11 +116,9 @@ class Samples:
             state.instances = instances.moved(Move(state.mask, state.forward, self.size))
         return state
 
-    def warnings(self) -> list[str]:
-        """Return a warning for each undeclared value that looks as if it should move with the image."""
-        kinds = {column.field.kind for column in self.columns}
-        found = (c.warning(self.size, kinds) for c in self.of(KeptColumn) if c.key not in self._declared)
-        return [message for message in found if message]
+
+def _is_absent(values: Any) -> bool:
+    return isinstance(values, list) and first_value(values) is None
 
 
 def _without_padding(key: str, values: Any, valid: Any) -> Any:

@@ -1,5 +1,6 @@
 """Turning samples into one column per key, and finding each key's kind."""
 
+import re
 from collections.abc import Mapping
 from itertools import chain
 from typing import Any
@@ -118,8 +119,11 @@ def classify(values: Columns, declared: Mapping[str, Field]) -> dict[str, Field]
         if ambiguous and (key == "masks" or tv.holds_instances(values[key], boxes)):
             fields[key] = Field("instance_masks")
     if not any(field.kind in PIXEL_KINDS for field in fields.values()):
+        likely = (
+            key for key in values if re.search("im(a?ge?)?$|img|photo|pixel|jpe?g|png", str(key).lower())
+        )
         raise ValueError(
             f"The samples have no image: their keys are {list(values)}. Declare which one it is, "
-            f"as in fields={{{next(iter(values), 'img')!r}: 'image'}}."
+            f"as in fields={{{next(chain(likely, values), 'img')!r}: 'image'}}."
         )
     return fields

@@ -12,6 +12,8 @@ from tvdata.errors import SampleError, one_of
 from tvdata.io.file_list import FileList
 from tvdata.io.files import MODES, MaskFile
 from tvdata.io.images import Images
+from tvdata.samples import class_ids
+from tvdata.samples.review import evenly
 from tvdata.sources._base import class_names, some
 from tvdata.sources._columnar import ColumnSource
 from tvdata.sources._files import existing_folder, image_suffixes, walk
@@ -19,6 +21,7 @@ from tvdata.sources._strings import Strings
 from tvdata.sources._warnings import WarningLog
 
 _PROBED = 8
+_FEW_IDS = 8  # More are replaced faster through a table.
 
 
 class MaskFolder(ColumnSource):
@@ -83,22 +86,41 @@ class MaskFolder(ColumnSource):
             log.fault(f"masks without an image are left out: {some(spare)}.")
         if lossy := [targets[stem] for stem in paired if targets[stem].lower().endswith((".jpg", ".jpeg"))]:
             log.fault(f"JPEG invents class ids along edges: {some(lossy)}. Save masks as PNG.")
-        if remap is None and ignore_index == 255 and self._black_and_white():
+        self._review(log, white_is_ignored=remap is None and ignore_index == class_ids.WHITE)
+        log.warn(self)
+
+    def _review(self, log: WarningLog, white_is_ignored: bool) -> None:
+        """Look at the stored values of a few masks, spread over the folder. Blank ones do not count."""
+        palettes, remapped = class_ids.Palettes(), {old for old, _ in self._remap}
+        edges: list[list[int] | None] = []  # Of the masks that are not blank.
+        blanks: set[int] = set()
+        spaced = np.arange(0, len(self), -(-len(self) // _PROBED**2))
+        indices = spaced[evenly(len(spaced), _PROBED)]
+        for path in self._masks.take(indices, os.path.join(self.masks, "")):
+            if len(edges) == _PROBED:
+                break
+            with suppress(SampleError):  # It is reported when it is read.
+                ids, colours = (file := MaskFile(path)).load(), file._palette()
+                if conflict := palettes.conflict(ids, colours):
+                    log.fault(f"the masks' {class_ids.PALETTES_DIFFER}", f"'{path}', where {conflict}")
+                if ids.min() == ids.max() and ids.flat[0] in (0, class_ids.WHITE):
+                    blanks.add(int(ids.flat[0]))
+                else:
+                    edges.append(class_ids.edge_greys(ids))
+        soft = [greys for greys in edges if set(greys or ()) - remapped]
+        # Where white is known to be the object, even a single grey along its edge is no class.
+        meant = class_ids.WHITE not in remapped and not any(map(class_ids.is_shaded, soft))
+        if 2 * len(soft) >= max(len(edges), 1) and (white_is_ignored or not meant):
+            log.fault(
+                "the masks seem to be black and white with soft edges, where each grey is read as a class "
+                "of its own. If 255 is the object, pass remap={v: int(v > 127) for v in range(256)}; if the "
+                "greys are classes, map each to its id."
+            )
+        elif white_is_ignored and None not in edges and (edges or len(blanks) == 2):
             log.fault(
                 "the masks seem to hold only 0 and 255, and 255 means unlabelled. If white is the object, "
                 "pass remap={255: 1}; if it is unlabelled, remap={}."
             )
-        log.warn(self)
-
-    def _black_and_white(self) -> bool:
-        """Tell whether a few masks hold 0 and 255 and nothing else. Most datasets show more in the first."""
-        found: set[int] = set()
-        for index in range(0, len(self), -(-len(self) // _PROBED)):
-            with suppress(SampleError):  # It is reported when it is read.
-                found.update(np.unique(self._list_files(np.array([index]))["mask"][0].load()).tolist())
-            if found - {0, 255}:
-                break
-        return found == {0, 255}
 
     def _relabel(self, new_ids: np.ndarray) -> None:
         if (new_ids != np.arange(len(new_ids))).any():
@@ -111,9 +133,10 @@ class MaskFolder(ColumnSource):
 
     def _list_files(self, indices: np.ndarray) -> dict[str, FileList]:
         masks = self._masks.take(indices, os.path.join(self.masks, ""))
+        reader: tuple[Any, ...] = (_RemappedMask, self._remap) if self._remap else (MaskFile,)
         return {
             "image": FileList.of_images(self._images.take(indices, os.path.join(self.images, "")), self.mode),
-            "mask": FileList(masks, _RemappedMask, self._remap) if self._remap else FileList(masks, MaskFile),
+            "mask": FileList(masks, *reader, reviewed=True),
         }
 
     def _describe(self, indices: np.ndarray, files: dict[str, Images]) -> dict[str, Any]:
@@ -132,6 +155,11 @@ class _RemappedMask(MaskFile):
 
     def load(self, reduction: int = 1) -> np.ndarray:
         stored = super().load(reduction)
+        if stored.dtype != np.uint8 or len(self._remap) < _FEW_IDS:
+            return self._replaced(stored)
+        return np.asarray(self._replaced(np.arange(256, dtype=np.uint8))[stored])
+
+    def _replaced(self, stored: np.ndarray) -> np.ndarray:
         ids = stored.astype(np.result_type(stored, *(np.min_scalar_type(new) for _, new in self._remap)))
         for old, new in self._remap:
             ids[stored == old] = new

@@ -3,11 +3,8 @@
 import warnings
 from collections.abc import Callable, Hashable, Iterable
 
+from tvdata.samples.findings import DataWarning as DataWarning
 from tvdata.sources._base import some
-
-
-class DataWarning(UserWarning):
-    """Data is left out, or is probably labelled wrongly. `tvdata check` counts it as a fault."""
 
 
 class WarningLog:

@@ -11,6 +11,7 @@ import torch
 from tvdata.errors import SampleError
 from tvdata.fields import Field, Normalization
 from tvdata.plan.state import PlanState
+from tvdata.samples.findings import Findings
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,27 @@ class Output:
     add: Callable[[Any], Any]
     normalize: Normalization
     planar: bool
+    classes: int | None
+
+
+@dataclass(frozen=True)
+class Context:
+    """What the review of one value knows beyond it.
+
+    Attributes:
+        size: The height and width that the sample's coordinates refer to.
+        objects: How many instances the sample has, if there is an instance field.
+        kinds: Those of the sample's keys.
+        declared: Whether the user or the source gave this key's kind.
+        normalize, classes: As in `Output`.
+    """
+
+    findings: Findings
+    size: tuple[int, int]
+    objects: int | None
+    kinds: set[str]
+    declared: bool
+    normalize: Normalization
     classes: int | None
 
 
@@ -58,6 +80,15 @@ class Column:
     def read(self) -> None:
         """Bring `values` into the kind's own form, and raise if they do not fit it."""
         raise NotImplementedError
+
+    @property
+    def needs_review(self) -> bool:
+        """False where the source has reviewed the values, or the host would have to wait to see them."""
+        return True
+
+    def review(self, row: int, context: Context) -> bool:
+        """Count what is doubtful about one sample's value, and tell whether it had anything to judge by."""
+        return True
 
     def pack(self, state: PlanState, output: Output) -> Any:
         """Return the values after a plan, as a node of the manifest. Pixel kinds are rendered instead."""

@@ -3,14 +3,34 @@
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from tvdata.fields import Field, Normalization
+from tvdata.io import losses
 from tvdata.io.files import File, ImageFile
 from tvdata.io.images import Pixels
 from tvdata.plan.lowering import FieldFormat
 from tvdata.plan.state import PlanState
 from tvdata.plan.steps import Opcode
+from tvdata.samples.findings import Check
+from tvdata.samples.kinds.base import Context
 from tvdata.samples.kinds.pixels import PixelColumn
+
+_LOSSES = {
+    losses.DEPTH: (
+        "has 16-bit values in a narrow range, as 12-bit and thermal cameras write them, and few levels are "
+        "left of them in 8 bits. Read the files with mode=None, and declare their range in fields, as "
+        "{'kind': 'image', 'max_value': 4095}."
+    ),
+    losses.OPACITY: (
+        "is partly transparent, and dropping its alpha shows the colours that were hidden. Read the files "
+        "with mode='RGBA', or put them on a background."
+    ),
+    losses.BANDS: (
+        "has further bands in its TIFF files, which are dropped. Let tvdata read them with mode=None."
+    ),
+}
+_STANDARD_SCORES = 16  # Images that were normalised lie well within this.
 
 
 def unit_of(dtype: np.dtype[Any]) -> float:
@@ -48,6 +68,49 @@ class ImageColumn(PixelColumn):
     @staticmethod
     def _file(source: Any, field: Field) -> File:
         return ImageFile(source, "RGB" if field.max_value is None else None)
+
+    def review(self, row: int, context: Context) -> bool:
+        given = self._given(row)
+        lost = losses.of_pillow(given) if isinstance(given, Image.Image) else []
+        if isinstance(given, ImageFile):
+            lost = losses.of_file(given)
+        for name, problem in _LOSSES.items():
+            self._count(context, Check(f"{self.key!r} {problem}"), name in lost, row)
+        eight_bit = isinstance(given, ImageFile) and (given.mode or given._open()[1].header)
+        if not eight_bit and (pixels := self._for_review(row)) is not None and pixels.dtype.kind == "f":
+            return self._review_range(losses.thinned(pixels), row, context)
+        return True
+
+    def _review_range(self, pixels: np.ndarray, row: int, context: Context) -> bool:
+        """Count floats that are not on the scale that the field and its normalisation assume."""
+        finite, key = pixels[np.isfinite(pixels)], repr(self.key)
+        if not finite.any():
+            return False
+        low, high = float(finite.min()), float(finite.max())
+        span = f", whose values run from {low:.4g} to {high:.4g}"
+        if (white := self.field.max_value) is not None:
+            problem = (
+                f"{key} has floats within 0..1, and is divided by max_value={white:g}. Leave that option out."
+            )
+            self._count(context, Check(problem, 1), white >= 255 and low >= 0 and high <= 1, row, span)
+            return True
+        normalize = self.field.normalize or context.normalize
+        if max(*map(abs, normalize.mean), *normalize.std) > 1:  # It was made for another scale.
+            return True
+        large = max(-low, high) > _STANDARD_SCORES
+        problem = (
+            f"{key} has floats or signed integers far outside 0..1, and those are not scaled. Declare the "
+            "value that is white in fields, as {'kind': 'image', 'max_value': 255}, or give 1 to keep the "
+            "scale."
+        )
+        self._count(context, Check(problem, 0.25), large, row, span)
+        problem = (
+            f"{key} seems to be normalised already, and normalize= does that again. Take Normalize out of "
+            "the dataset, or pass normalize=None. If its scale is meant, declare the field with max_value 1."
+        )
+        twice = not large and (low < -0.5 or high > 2) and normalize != Normalization()
+        self._count(context, Check(problem, 0.25), twice, row, span)
+        return True
 
     def value_range(self, states: list[PlanState], dtype: np.dtype[Any]) -> float | None:
         if dtype.kind != "f" and self.field.max_value is None:

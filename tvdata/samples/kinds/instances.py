@@ -1,5 +1,6 @@
 """The kinds `boxes`, `keypoints` and `per_instance`, which have a row per object and move on the host."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,12 @@ from tvdata.plan import polygons
 from tvdata.plan.instances import Instances
 from tvdata.plan.state import PlanState
 from tvdata.samples import tv
-from tvdata.samples.kinds.base import Column, Output, WayBack
+from tvdata.samples.findings import Check, Findings
+from tvdata.samples.kinds.base import Column, Context, Output, WayBack
 from tvdata.samples.values import Ragged, as_array, plain, to_host
 
 _NOTHING = np.zeros(0, np.int64)
+_MANY_REVERSED = 8
 
 
 def padded(values: np.ndarray, state: PlanState) -> np.ndarray:
@@ -24,7 +27,14 @@ def padded(values: np.ndarray, state: PlanState) -> np.ndarray:
 
 
 def _coordinates(value: Any) -> np.ndarray:
-    array = as_array([] if value is None else value)
+    if isinstance(value[0] if isinstance(value, list | tuple) and value else value, Mapping):
+        raise TypeError("expected numbers, not dicts. Take the coordinates out, as one row per object.")
+    try:
+        array = as_array([] if value is None else value)
+    except ValueError:
+        raise ValueError(
+            "its objects differ in length. Give each the same number of values, padding keypoints with NaN."
+        ) from None
     if array.dtype.kind not in "buif":
         raise TypeError(f"expected numbers, not {value!r}.")
     return array.astype(np.float64)
@@ -72,6 +82,21 @@ class InstanceColumn(Column):
         if isinstance(self.values, list):
             self.map(tv.check_canvas, self.values, sizes.tolist())
 
+    def _of_sample(self, row: int) -> np.ndarray:
+        return self.flat[self.counts[:row].sum() :][: self.counts[row]]
+
+    def _review_pixels(self, coordinates: np.ndarray, row: int, context: Context) -> bool:
+        """Count a sample whose coordinates seem to be fractions of its image's size."""
+        if not coordinates.any():
+            return False
+        problem = (
+            f"{self.key!r} lies within about 0..1, but is read as pixels. If it holds fractions, multiply "
+            "them by the image's width and height."
+        )
+        fractions = coordinates.max() < 1.5 and (coordinates % 1).any() and min(context.size) > 4
+        context.findings.count(Check(problem, 0.75), bool(fractions), int(self.indices[row]))
+        return True
+
     def pack(self, state: PlanState, output: Output) -> Any:
         return output.add(padded(self._after(state.instances), state))
 
@@ -100,7 +125,11 @@ class PerInstanceColumn(InstanceColumn):
 
 
 class BoxesColumn(InstanceColumn):
-    """Its rows become xyxy."""
+    """Its rows become xyxy, from whichever corner they were drawn.
+
+    Attributes:
+        reversed: The samples that own the boxes with a negative width or height, once per box.
+    """
 
     def read(self) -> None:
         listed = self.values if isinstance(self.values, list) else [self.values]
@@ -111,18 +140,65 @@ class BoxesColumn(InstanceColumn):
         forms = np.broadcast_to(forms, len(self.counts))[owner, None]
         boxes[:, :2] -= np.where(forms == "cxcywh", boxes[:, 2:] / 2, 0)
         boxes[:, 2:] += np.where(forms != "xyxy", boxes[:, :2], 0)
-        for row in np.flatnonzero(~(np.isfinite(boxes).all(1) & (boxes[:, 2:] >= boxes[:, :2]).all(1)))[:1]:
+        self.flat, self.reversed = boxes, _NOTHING
+        if (backwards := (boxes[:, 2:] < boxes[:, :2]).any(1)).any():
+            self.reversed = owner[backwards]
+            boxes[:] = np.sort(boxes.reshape(-1, 2, 2), axis=1).reshape(-1, 4)
+            stated = self.field.format or any(map(tv.kind_of, listed))
+            if not stated and len(self.reversed) >= max(_MANY_REVERSED, len(boxes) / 3):
+                row = int(backwards.argmax())
+                problem = (
+                    f"{given[row].tolist()} is not a valid xyxy box, nor are {len(self.reversed) - 1} more "
+                    f"of the batch's {len(boxes)}. Declare their format in fields, as {{'kind': 'boxes', "
+                    "'format': 'xywh'}, or as 'xyxy' if they were drawn from the far corner."
+                )
+                raise self.located(owner[row], ValueError(problem))
+
+    def surround(self, points: "KeypointsColumn") -> None:
+        """Give objects that have keypoints, and no box or one without area, the box around those."""
+        lacking = (self.counts == 0) & (points.counts > 0)
+        if (self.counts != points.counts)[~lacking].any():
+            return  # That is refused when the instances are counted.
+        if lacking.any():
+            located = np.repeat(~lacking, points.counts)
+            given, self.flat, self.counts = self.flat, np.zeros((len(located), 4)), points.counts
+            self.flat[located] = given
+        if (rows := np.flatnonzero(~(self.flat[:, 2:] > self.flat[:, :2]).all(1))).size:
+            rows = rows[points.placed()[rows].any(1)]
+            pixels, placed = np.floor(points.flat[rows, :, :2]), points.placed()[rows, :, None]
+            self.flat[rows, :2] = pixels.min(1, where=placed, initial=np.inf)
+            self.flat[rows, 2:] = pixels.max(1, where=placed, initial=-np.inf) + 1
+
+    def check_finite(self) -> None:
+        for row in np.flatnonzero(~np.isfinite(self.flat).all(1))[:1]:
+            owner = int(np.searchsorted(np.cumsum(self.counts), row, "right"))
             problem = (
-                f"{given[row].tolist()} is not a valid {forms[row, 0]} box. If the boxes are in another "
-                "format, declare it in fields, as {'kind': 'boxes', 'format': 'xywh'}."
+                f"{self.flat[row].tolist()} is not a valid xyxy box. Leave out boxes with NaN or infinity."
             )
-            raise self.located(owner[row], ValueError(problem))
-        self.flat = boxes
+            raise self.located(owner, ValueError(problem))
+
+    def count_reversed(self, findings: Findings) -> None:
+        """Count the whole batch's boxes whose corners were put in order."""
+        problem = (
+            f"{self.key!r} has boxes with a negative width or height, which are read as drawn from the far "
+            "corner. If they are in another format, declare it in fields, as {'kind': 'boxes', 'format': "
+            "'xywh'}."
+        )
+        first = int(self.indices[self.reversed[0]]) if len(self.reversed) else 0
+        findings.count(
+            Check(problem, 0.1, 2, "boxes", True), len(self.reversed), first, checked=len(self.flat)
+        )
+
+    def review(self, row: int, context: Context) -> bool:
+        return self._review_pixels(self._of_sample(row), row, context)
 
     def _read(self, value: Any) -> np.ndarray:
         boxes = _coordinates(value)
         if boxes.size and (boxes.ndim > 2 or boxes.shape[-1:] != (4,)):
-            raise ValueError(f"boxes are (n, 4), not shape {boxes.shape}. Rotated boxes are not supported.")
+            raise ValueError(
+                f"boxes are (n, 4), not shape {boxes.shape}. Put a column of classes under 'labels', and "
+                "other columns under 'per_instance' keys. Rotated boxes are not supported."
+            )
         return boxes.reshape(-1, 4)
 
     def _after(self, instances: Instances) -> np.ndarray:
@@ -152,6 +228,14 @@ class KeypointsColumn(InstanceColumn):
         if max((max(pair) for pair in self.field.flip_pairs), default=-1) >= (joints := points.shape[1]):
             raise ValueError(f"flip_pairs names a joint beyond the {joints} that it has. Count from 0.")
         return np.where(np.isfinite(points).all(2, keepdims=True), points, 0)
+
+    def placed(self) -> np.ndarray:
+        """Return which of the (n, K) points are visible. Those at or before (0, 0) are taken for padding."""
+        return np.asarray((self.flat[..., 2] > 0) & (self.flat[..., :2] > 0).any(2))
+
+    def review(self, row: int, context: Context) -> bool:
+        points = self._of_sample(row)
+        return self._review_pixels(points[points[..., 2] > 0][:, :2], row, context)
 
     def _after(self, instances: Instances) -> np.ndarray:
         points = instances.points[self.key].astype(np.float32)

@@ -1,22 +1,18 @@
 """The kind `keep`: values that tvdata only collates."""
 
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
 
 from tvdata.plan.state import PlanState
-from tvdata.samples import tv
-from tvdata.samples.columns import first_value
-from tvdata.samples.kinds.base import Column, Output
+from tvdata.samples import tv, undeclared
+from tvdata.samples.findings import Check
+from tvdata.samples.kinds.base import Column, Context, Output
 from tvdata.samples.values import plain
 
-_USUAL_NAMES = {
-    **dict.fromkeys(("boxes", "box", "bboxes", "bbox"), "boxes"),
-    **dict.fromkeys(("keypoints", "landmarks"), "keypoints"),
-}
+_MANY_ROWS = 5  # A shorter value, such as a size, may be as long as the boxes by chance.
 
 
 def _rounds(array: np.ndarray, numbers: Any) -> bool:
@@ -63,21 +59,6 @@ def _collate(values: Any, ship: Callable[[torch.Tensor], Any]) -> Any:
     return [value if tensor is None else ship(tensor) for value, tensor in zip(values, kept, strict=True)]
 
 
-def _looks_spatial(value: Any, size: tuple[int, ...]) -> bool:
-    if isinstance(value, list | tuple):
-        return bool(value) and _looks_spatial(value[0], size)
-    shape = value.size[::-1] if isinstance(value, Image.Image) else tuple(getattr(value, "shape", ()))
-    return size in (shape[-2:], shape[:2]) or tv.kind_of(value) is not None
-
-
-def _suggested(key: Any, kinds: Container[str]) -> str | None:
-    """Return the kind that a key's name suggests, unless another key has it: this is then a raw copy."""
-    if key == "iscrowd":  # `to_targets` hands it to detectors, beside the boxes that are left.
-        return "per_instance" if "boxes" in kinds else None
-    kind = _USUAL_NAMES.get(key)
-    return None if kind is None or kind in kinds else kind
-
-
 class KeptColumn(Column):
     """Values that are stacked where they can be, and otherwise listed."""
 
@@ -91,35 +72,79 @@ class KeptColumn(Column):
             self._packed = _collate(self.values, output.add)
         return self._packed
 
-    def warning(self, sizes: np.ndarray, kinds: Container[str]) -> str | None:
-        """Return a warning if the values look as if they should move with images of (B, 2) `sizes`.
+    def review(self, row: int, context: Context) -> bool:
+        if context.declared:
+            return True
+        key, value, size = self.key, _row(self.values, row), context.size
 
-        Args:
-            kinds: Those of the samples' other keys.
-        """
-        key, values, size = self.key, self.values, tuple(sizes[0].tolist())
-        if isinstance(values, dict):
-            value = {name: first_value(inner) for name, inner in values.items()}
-        else:
-            row = next((row for row in range(len(values)) if values[row] is not None), 0)
-            value, size = values[row], tuple(sizes[row].tolist())
-        to_keep = f"To leave it alone and end this warning, use fields={{{key!r}: 'keep'}}."
-        for name, inner in value.items() if isinstance(value, Mapping) else ():
-            if _looks_spatial(inner, size) or _suggested(name, kinds):
-                return (
-                    f"{key!r} holds {name!r}, which looks spatial, but nested values are not transformed. "
-                    "To move it with the image, put it at the sample's top level and give its kind. "
-                    + to_keep
-                )
-        if kind := _suggested(key, kinds):
-            return (
-                f"{key!r} is not declared, so it does not follow the transforms. To keep it in step, give "
-                f"its kind, as in fields={{{key!r}: {kind!r}}}. {to_keep}"
+        def count(problem: str, found: bool = True, share: float = 0) -> None:
+            to_keep = f"To leave it alone and end this warning, use fields={{{key!r}: 'keep'}}."
+            context.findings.count(
+                Check(f"{key!r} {problem} {to_keep}", share), found, int(self.indices[row])
             )
-        if not _looks_spatial(value, size):
+
+        def remedy(kind: str) -> str:
+            return f"To keep it in step, give its kind, as in fields={{{key!r}: {kind!r}}}."
+
+        inside = list(undeclared.nested(value))
+        for name, inner in inside:
+            if (
+                tv.kind_of(inner)
+                or undeclared.named_kind(name, inner, context.kinds)
+                or undeclared.map_size(name, inner, size)
+            ):
+                count(
+                    f"holds {name!r}, which looks spatial, but nested values are not transformed. To move it "
+                    "with the image, put it at the sample's top level and give its kind."
+                )
+                return True
+        if kind := undeclared.named_kind(key, value, context.kinds):
+            count(f"is not declared, so it does not follow the transforms. {remedy(kind)}")
+        elif undeclared.is_empty(value):
+            return False
+        elif (own := undeclared.map_size(key, value, size)) == size:
+            count(
+                "has the image's height and width but is not declared, so it is not transformed. To move it "
+                f"with the image, give its kind, as in fields={{{key!r}: 'mask'}} ('image' and 'dense' are "
+                "the others)."
+            )
+        elif not undeclared.is_raw_copy(key, context.kinds):
+            count(
+                "looks like an image or a map at another resolution, and is not declared, so it is not "
+                "transformed. To move it with the image, resize it to the image's size, and declare it as "
+                "'mask', 'image' or 'dense'.",
+                own is not None,
+                0.9,
+            )
+            shaped = {undeclared.shaped_kind(each, size) for each in (value, *(inner for _, inner in inside))}
+            for kind in ("boxes", "keypoints"):
+                how = (
+                    "To move them, put them at the sample's top level and give their kind."
+                    if inside
+                    else remedy(kind)
+                )
+                count(f"seems to hold {kind}, which do not follow the transforms. {how}", kind in shaped, 0.9)
+            if (
+                not (own or any(shaped))
+                and (per_object := self._has_row_per_object(value, context)) is not None
+            ):
+                problem = (
+                    "has one row per object but is not declared, so it keeps the rows of objects that are "
+                    "dropped."
+                )
+                count(f"{problem} {remedy('per_instance')}", per_object, 1)
+        return True
+
+    def _has_row_per_object(self, value: Any, context: Context) -> bool | None:
+        """Tell whether the value is as long as the sample's instances, or `None` if that may be chance."""
+        if not (objects := context.objects) or "boxes" not in context.kinds:
             return None
-        return (
-            f"{key!r} has the image's height and width but is not declared, so it is not transformed. To "
-            f"move it with the image, give its kind, as in fields={{{key!r}: 'mask'}} ('image' and 'dense' "
-            f"are the others). {to_keep}"
-        )
+        if undeclared.rows(value) != objects:
+            return False
+        varies = context.findings.memory.setdefault((self.key, "rows"), objects) != objects
+        return True if varies or objects >= _MANY_ROWS or undeclared.is_named_per_object(self.key) else None
+
+
+def _row(values: Any, row: int) -> Any:
+    """Return one sample's value. A stacked batch's nested dict holds a column under each of its keys."""
+    return {key: _row(each, row) for key, each in values.items()} if isinstance(values, dict) else values[row]

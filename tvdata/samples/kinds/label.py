@@ -1,6 +1,6 @@
 """The kind `label`: a sample's class, or its shares of several."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +8,8 @@ import numpy as np
 import torch
 
 from tvdata.plan.state import PlanState
-from tvdata.samples.kinds.base import Column, Output
+from tvdata.samples.findings import Check
+from tvdata.samples.kinds.base import Column, Context, Output
 from tvdata.samples.values import as_array, is_on_device, plain, to_host
 
 
@@ -33,16 +34,30 @@ class SoftLabel:
 def _label(value: Any) -> Any:
     if value is None:
         raise ValueError("the label is missing, but other samples of the batch have one.")
+    first = value[0] if isinstance(value, list | tuple) and value else value
+    if isinstance(first, Mapping):
+        raise TypeError(
+            "the target is a dict or a list of dicts, and not a class. For torchvision's detection datasets, "
+            "use torchvision.datasets.wrap_dataset_for_transforms_v2, or tvdata.sources.Coco. In your own, "
+            "return 'boxes' and 'labels' with a row per object."
+        )
+    if isinstance(first, str | bytes):
+        raise TypeError(
+            f"a label is a class index or a (classes,) vector, not {first!r}. Map names to indices, "
+            "or declare the key as 'keep' in fields to leave it alone."
+        )
     array = as_array(value)
-    if (
-        array.dtype.kind not in "buif"
-        or array.ndim > 1
-        or (array.ndim == 0 and not float(array).is_integer())
-    ):
+    if array.dtype.kind == "f" and array.ndim == 0 and not float(array).is_integer():
+        raise TypeError(
+            f"a label is a class index or a (classes,) vector, not {value!r}. Give a score as a vector of "
+            "one float, or declare the key as 'keep' in fields."
+        )
+    if array.dtype.kind not in "buif" or array.ndim > 1:
         given = f"shape {array.shape}" if array.ndim else repr(value)
         raise TypeError(
             f"a label is a class index or a (classes,) vector, not {given}. Declare the key's real kind in "
-            "fields, such as 'mask', or 'keep' to leave it alone."
+            "fields, such as 'mask', or 'keep' to leave it alone. For a tuple, name all its values in "
+            "order, as in fields={'image': 'image', 'mask': 'mask'}."
         )
     return array if array.ndim else int(array)
 
@@ -54,7 +69,11 @@ def _are_labels(stack: np.ndarray) -> bool:
 
 
 class LabelColumn(Column):
-    """Its `values` become (B,) int64 class indices, or (B, classes) float32 vectors."""
+    """Its `values` become (B,) int64 class indices, or (B, classes) float32 vectors.
+
+    Attributes:
+        integral: Whether they were given as integers.
+    """
 
     spatial = False
 
@@ -67,11 +86,13 @@ class LabelColumn(Column):
             values = torch.stack(values) if alike else values
         # Fractions in place of class indices can be refused only on the host.
         if is_on_device(values) and values.ndim in ((2,) if values.is_floating_point() else (1, 2)):
+            self.integral = not values.is_floating_point() and values.dtype != torch.bool
             self.values = values.detach().to(torch.int64 if values.ndim == 1 else torch.float32)
             return
         values = to_host(values)
         if isinstance(values, list) or not _are_labels(stack := as_array(values)):
             stack = self._stacked(self.map(_label, values))
+        self.integral = stack.dtype.kind in "iu"
         self.values = stack.astype(np.int64 if stack.ndim == 1 else np.float32, copy=False)
 
     def _stacked(self, labels: list[Any]) -> np.ndarray:
@@ -79,16 +100,39 @@ class LabelColumn(Column):
         self.refuse(
             np.array([shape != shapes[0] for shape in shapes]),
             lambda row: (
-                f"the label has shape {shapes[row]}, but {shapes[0]} in sample {self.indices[0]}. "
-                "Give all samples an index, or all a vector."
+                f"the label has shape {shapes[row]}, but {shapes[0]} in sample {self.indices[0]}. Give all "
+                "samples an index, or all a vector. For several classes per sample, that has one entry per "
+                "class, and does not list their ids."
             ),
         )
-        return np.array(labels, np.float32 if shapes[0] else np.int64)
+        return np.array(labels, None if shapes[0] else np.int64)
+
+    def holds_ids(self, classes: int | None) -> bool:
+        """Tell whether vectors of one integer are class indices. With two classes they are a share."""
+        return self.integral and self.values.shape[1:] == (1,) and (classes or 0) > 2
+
+    def review(self, row: int, context: Context) -> bool:
+        labels, classes = self.values, context.classes
+        if classes is None or labels.ndim == 1 or self.holds_ids(classes):
+            return True
+        width = labels.shape[1]
+        other_length = classes not in (0, width) and (width, classes) != (1, 2)
+        listed = self.integral and isinstance(labels, np.ndarray) and labels[row].max(initial=0) > 1
+        known = f" with {classes} classes" if classes else ""
+        problem = (
+            f"{self.key!r} is mixed as a vector of {width} share(s), which it does not seem to be{known}. "
+            "Give class ids as single integers, and the mixing transform num_classes=. Give numbers that "
+            "are to be blended as floats."
+        )
+        context.findings.count(Check(problem, 0), other_length or listed, int(self.indices[row]))
+        return True
 
     def pack(self, state: PlanState, output: Output) -> Any:
         labels, classes = self.values, output.classes
         if classes is None:
             return output.add(labels)
+        if self.holds_ids(classes):
+            labels = labels[:, 0].astype(np.int64) if isinstance(labels, np.ndarray) else labels[:, 0].long()
         if labels.ndim == 2:
             classes = labels.shape[1]
         elif not classes:

@@ -1,5 +1,7 @@
 """The kinds `mask` and `instance_masks`, which are never blended."""
 
+import os
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,11 +12,13 @@ from tvdata.fields import LARGEST_ID, Field, Normalization
 from tvdata.io.files import File, MaskFile
 from tvdata.io.images import READABLE, ImageList, ImageViews, Pixels, map_rows
 from tvdata.io.lazy import LazyPixels, Region
-from tvdata.io.pil import pil_ids
+from tvdata.io.pil import palette, pil_ids
 from tvdata.plan.lowering import FieldFormat
 from tvdata.plan.state import PlanState
 from tvdata.plan.steps import Kernel
-from tvdata.samples.kinds.base import WayBack
+from tvdata.samples import class_ids
+from tvdata.samples.findings import Check
+from tvdata.samples.kinds.base import Context, WayBack
 from tvdata.samples.kinds.pixels import PixelColumn, numeric
 
 
@@ -37,11 +41,48 @@ class MaskColumn(PixelColumn):
         if values.ndim == 3 and 1 in (values.shape[0], values.shape[2]):
             values = values[0] if values.shape[0] == 1 else values[..., 0]
         if values.ndim != 2:
-            raise ValueError(
-                f"a mask is (H, W) class ids, not shape {tuple(values.shape)}. Declare one plane an object "
-                "as 'instance_masks', and several channels of values as 'dense'."
+            remedy = (
+                "Take the argmax of a one-hot mask. Declare one plane per object as 'instance_masks', and "
+                "several channels of values as 'dense'."
             )
+            if values.ndim == 3 and 3 in (values.shape[0], values.shape[2]):
+                remedy = f"If it was read in colour, read it as grey or map each colour to its id. {remedy}"
+            raise ValueError(f"a mask is (H, W) class ids, not shape {tuple(values.shape)}. {remedy}")
         return values[..., None]
+
+    def review(self, row: int, context: Context) -> bool:
+        if (pixels := self._for_review(row)) is None:
+            return True
+        ids, key, given = pixels[..., 0], repr(self.key), self._given(row)
+        if isinstance(given, Image.Image) or type(given) is MaskFile:
+            colours = palette(given) if isinstance(given, Image.Image) else given._palette()
+            earlier = context.findings.memory.setdefault((self.key, "palettes"), class_ids.Palettes())
+            conflict = earlier.conflict(ids, colours)
+            check = Check(f"{key} has masks whose {class_ids.PALETTES_DIFFER}", 0)
+            self._count(context, check, conflict is not None, row, f", where {conflict}")
+            lossy = (
+                given.format == "JPEG"
+                if isinstance(given, Image.Image)
+                else given._open()[1].header is not None
+            )
+            problem = f"{key} has JPEG files, and JPEG invents class ids along edges. Save masks as PNG."
+            self._count(context, Check(problem, 0), lossy, row)
+        if not ids.any() or (ids == class_ids.WHITE).all():
+            return False
+        greys = class_ids.edge_greys(ids)
+        problem = (
+            f"{key} is black and white with soft edges, so each grey is read as a class of its own, and 255 "
+            "is not 1. Threshold it, as with mask > 127."
+        )
+        self._count(context, Check(problem, 0.5), class_ids.is_shaded(greys), row)
+        if "ignore_index" not in self.field.stated and not class_ids.is_shaded(greys):
+            problem = (
+                f"{key} is black and white, and 255 means unlabelled. If white is the object, make it 1, as "
+                f"with mask > 127; if it is unlabelled, declare fields={{{key}: {{'kind': 'mask', "
+                "'ignore_index': 255}}."
+            )
+            self._count(context, Check(problem, 0.9), greys is not None, row)
+        return True
 
     @property
     def kernel(self) -> Kernel:
@@ -51,9 +92,10 @@ class MaskColumn(PixelColumn):
         if region.dtype != bool and region.dtype not in self.as_stored:
             low, high = region.min(), region.max()
             if region.dtype.kind == "f" and (region != np.round(region)).any():
-                raise ValueError(
-                    "a mask holds whole class ids, but this has fractions. Declare it as 'dense'."
-                )
+                remedy = "Declare it as 'dense'."
+                if low >= 0 and high <= 1 and np.allclose(region * 255, np.round(region * 255), atol=1e-3):
+                    remedy = "If ToTensor divided it by 255, leave that out. Otherwise declare it as 'dense'."
+                raise ValueError(f"a mask holds whole class ids, but this has fractions. {remedy}")
             if max(-float(low), float(high)) > LARGEST_ID:
                 raise ValueError(
                     f"class ids must lie within ±{LARGEST_ID}, not {low} to {high}. Renumber them."
@@ -74,6 +116,17 @@ class MaskColumn(PixelColumn):
         return way.maps(value, 0 if value.dtype == torch.bool else Field.ignore_index)
 
 
+def _is_encoded(mask: Any) -> bool:
+    """Tell whether one object's mask is a path, or in one of COCO's forms. A plane has more than one row."""
+    polygon = (
+        isinstance(mask, list)
+        and len(mask) == 1
+        and isinstance(mask[0], list)
+        and max(mask[0], default=0) not in (0, 1, 255)
+    )
+    return polygon or isinstance(mask, Mapping | str | os.PathLike)
+
+
 class InstanceMasksColumn(PixelColumn):
     """A binary plane per object.
 
@@ -87,6 +140,11 @@ class InstanceMasksColumn(PixelColumn):
     def pixels(cls, value: Any, field: Field) -> Pixels:
         if isinstance(value, LazyPixels):
             return value
+        if isinstance(value, list | tuple) and value and _is_encoded(value[0]):
+            raise TypeError(
+                "instance masks are (n, H, W) pixels, not polygons, run lengths or paths. Draw or load them "
+                "first, or read COCO files with tvdata.sources.Coco(masks=True)."
+            )
         array = numeric([] if value is None else value, "(n, H, W) masks")
         return cls._arranged(array, field, True) if array.size else np.zeros((1, 1, 0), bool)
 

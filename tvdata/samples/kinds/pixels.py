@@ -12,19 +12,20 @@ from tvdata.fields import Field, Normalization, is_other_layout
 from tvdata.io.file_list import FileList
 from tvdata.io.files import ENCODED, File, ImageFile
 from tvdata.io.images import READABLE, ImageList, Images, ImageViews, Pixels, StoredPixels
-from tvdata.io.lazy import LazyPixels
+from tvdata.io.lazy import LazyPixels, Region
 from tvdata.io.pil import pil_pixels
 from tvdata.plan.lowering import FieldFormat
 from tvdata.plan.state import PlanState
 from tvdata.plan.steps import Kernel
 from tvdata.samples import views
-from tvdata.samples.kinds.base import Column
+from tvdata.samples.findings import Check
+from tvdata.samples.kinds.base import Column, Context
 from tvdata.samples.values import Rows, as_array, is_on_device, plain, to_host
 
 
 def numeric(value: Any, expected: str) -> np.ndarray:
     if value is None:
-        raise ValueError("the value is missing, but other samples of the batch have it.")
+        raise ValueError("the value is missing or None. Give it in every sample.")
     array = as_array(value)
     if array.dtype.kind not in "buif":
         raise TypeError(f"expected {expected}, not {type(value).__name__}.")
@@ -108,10 +109,18 @@ class PixelColumn(Column):
         if len(shape) == 2:
             return values[..., None]
         if len(shape) != 3:
-            raise ValueError(
-                f"expected an image of 2 or 3 dimensions, not shape {shape}. Video clips and volumes are "
-                "not supported; give each frame its own key, or stack them as channels."
+            remedy = (
+                "Video clips and volumes are not supported; give each frame its own key, or stack them as "
+                "channels. For several crops of one image, return the image once and use Views."
             )
+            if len(shape) < 2:
+                remedy = (
+                    "Reshape flat pixels. If a tuple has its image elsewhere, name its values in order in "
+                    "fields."
+                )
+            elif shape[0] == 1:
+                remedy = "Remove its leading axis of length 1."
+            raise ValueError(f"expected an image of 2 or 3 dimensions, not shape {shape}. {remedy}")
         channels, other = (shape[2], shape[0]) if is_array else (shape[0], shape[2])
         if not field.layout and is_other_layout(channels, shape[1], other):
             kind, usual, given = ("An array", "HWC", "chw") if is_array else ("A tensor", "CHW", "hwc")
@@ -153,6 +162,30 @@ class PixelColumn(Column):
             return ""
         return f" ({pixels})"
 
+    # Reviewing.
+
+    @property
+    def needs_review(self) -> bool:
+        if isinstance(images := self.images, ImageViews):
+            return not isinstance(images.memory, torch.Tensor)
+        return not (isinstance(images, FileList) and images.reviewed)
+
+    def _count(self, context: Context, check: Check, found: bool, row: int, detail: str = "") -> None:
+        context.findings.count(check, found, int(self.indices[row]), self.file(row) + detail if found else "")
+
+    def _given(self, row: int) -> Any:
+        """Return a sample's Pillow image if it had one, else its pixels."""
+        given = self.values[row] if isinstance(self.values, list) else None
+        return given if isinstance(given, Image.Image) else self.images[row]
+
+    def _for_review(self, row: int) -> np.ndarray | None:
+        """Return what there is of a sample's HWC pixels, unless loading them runs a user's code."""
+        pixels = self.images[row]
+        if isinstance(pixels, Region):
+            return pixels.pixels
+        ours = isinstance(pixels, np.ndarray) or type(pixels).__module__.startswith("tvdata.")
+        return self.images.load(row) if ours else None
+
     # Packing.
 
     @property
@@ -179,11 +212,12 @@ class PixelColumn(Column):
 
     def channels(self, states: list[PlanState], stored: np.ndarray) -> tuple[int, np.ndarray]:
         """Return how many channels are rendered, and which images show one `stored` channel in all."""
+        photos = self.field.kind == "image" and stored.max() <= 4
         self.refuse(
             stored != stored[0],
             lambda row: (
                 f"it has {stored[row]} channel(s), but {stored[0]} in sample {self.indices[0]}. "
-                "Start the transforms with RGB()."
+                + ("Start the transforms with RGB()." if photos else "Give all samples the same channels.")
             ),
         )
         return int(stored[0]), np.zeros(len(stored), bool)
