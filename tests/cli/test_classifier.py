@@ -1,10 +1,19 @@
+import re
+from pathlib import Path
+
+import numpy as np
 import pytest
 import torch
 from lightning.pytorch import Trainer
 from torch import nn
 from torch.utils.data import DataLoader
 
+from tvdata import DataModule
+from tvdata.cli import main
 from tvdata.cli.classifier import Classifier
+from tvdata.cli.labels import is_multi_label
+from tvdata.cli.models import SmallClassifier
+from tvdata.sources import Arrays
 
 LOGITS = torch.tensor([[3.0, 0, 1], [0, 2, 1], [1, 0, 4], [9, 0, 0]])
 FILLER = torch.tensor([False, False, False, True])
@@ -43,3 +52,61 @@ def test_the_training_loss_leaves_out_filler_rows(label):
         Classifier(nn.Sequential(nn.Flatten(), identity)), DataLoader([batch(label)], batch_size=None)
     )
     assert trainer.callback_metrics["loss"].item() == pytest.approx(reference_loss(label))
+
+
+def test_multi_label_metrics_agree_with_their_definitions():
+    generator = torch.Generator().manual_seed(0)
+    label = (torch.rand(40, 4, generator=generator) < torch.tensor([0.1, 0.5, 0.8, 0])).float()
+    logits, filler = torch.randn(40, 4, generator=generator) + label, torch.arange(40) % 7 == 0
+    batches = [
+        {"image": logits[rows, :, None, None], "label": label[rows], "tvdata": {"filler": filler[rows]}}
+        for rows in torch.arange(40).split(16)
+    ]
+    model = Classifier(nn.Flatten(), channels=4, multi_label=True)
+    (metrics,) = quiet_trainer().validate(model, DataLoader(batches, batch_size=None), verbose=False)
+    logits, label = logits[~filler], label[~filler]
+    sides = [(logits[label[:, n] == 1, n].numpy(), logits[label[:, n] == 0, n].numpy()) for n in range(3)]
+    assert metrics == pytest.approx(
+        {
+            "val/loss": -torch.where(label == 1, logits, -logits).sigmoid().log().mean().item(),
+            "val/accuracy": sum((yes > 0).mean() + (no <= 0).mean() for yes, no in sides) / 6,
+            "val/auroc": sum((yes[:, None] > no).mean() for yes, no in sides) / 3,
+        },
+        rel=1e-5,
+    )
+
+
+@pytest.mark.parametrize("density", [0.03, 0.9])
+def test_random_multi_label_data_scores_as_guessing_does(capsys, density):
+    rng = np.random.default_rng(0)
+    np.save("x.npy", rng.integers(0, 256, (1500, 8, 8, 3), np.uint8))
+    np.save("y.npy", rng.random((1500, 4)) < density)
+    data = [
+        "data=arrays",
+        "data.train.images=x.npy",
+        "data.train.labels=y.npy",
+        "data.train.classes=[a,b,c,d]",
+    ]
+    main(["fit", *data, "data.val_fraction=0.7", "augment.size=8", "model.width=2", "trainer.max_epochs=1"])
+    printed = capsys.readouterr().out
+    figures = re.findall(r"^val/(?:accuracy|auroc): ([\d.]+)%", printed, re.MULTILINE)
+    assert len(figures) == 2 and all(40 < float(figure) < 60 for figure in figures)
+    assert SmallClassifier.load_from_checkpoint(next(Path().rglob("*.ckpt"))).multi_label
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [([0, 2], False), ([[0], [2]], False), (np.eye(3)[:2], False), ([[1, 0, 0], [1, 0, 1]], True)],
+)
+def test_only_vectors_that_do_not_add_up_to_one_are_multi_label(labels, expected):
+    source = Arrays(
+        {"image": np.zeros((2, 4, 4), np.uint8), "label": np.array(labels)}, classes=["a", "b", "c"]
+    )
+    assert is_multi_label(DataModule(train=source)) == expected
+
+
+@pytest.mark.parametrize(("label", "accuracy"), [(HARD[:, None].float(), 2 / 3), (0 * SOFT, 0)])
+def test_ids_in_vectors_count_and_empty_rows_are_no_hits(label, accuracy):
+    loader = DataLoader([batch(label)], batch_size=None)
+    (metrics,) = quiet_trainer().validate(Classifier(nn.Flatten()), loader, verbose=False)
+    assert metrics["val/accuracy"] == pytest.approx(accuracy)

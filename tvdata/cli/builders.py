@@ -13,6 +13,8 @@ from lightning.pytorch.callbacks import Checkpoint, ModelCheckpoint
 
 from tvdata import transforms
 from tvdata.arguments import height_width, integer, number, positive
+from tvdata.cli.classifier import Classifier
+from tvdata.cli.labels import is_multi_label
 from tvdata.errors import choices
 
 # Lightning compares these with numbers unchecked, some only once training has begun.
@@ -30,7 +32,10 @@ def seed(value: Any) -> None:
 
 def model(config: Any, data: Any) -> Any:
     """Return the configured model, with a head for the classes of the data module."""
-    return instantiate(config, classes=[str(name) for name in data.classes or range(data.num_classes)])
+    made = instantiate(config, classes=[str(name) for name in data.classes or range(data.num_classes)])
+    if isinstance(made, Classifier) and made.multi_label is None and is_multi_label(data):
+        made.use_multi_label()
+    return made
 
 
 def resize_for_crop(size: int | Sequence[int], crop_fraction: float, interpolation: str) -> transforms.Resize:

@@ -10,28 +10,8 @@ from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 from torchmetrics import Metric
 
-from tvdata.arguments import number
-
-
-class RealRowMean(Metric):
-    """The mean of one value a row, over all ranks, without the filler rows."""
-
-    full_state_update = False
-    total: Tensor
-    rows: Tensor
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.add_state("total", torch.tensor(0.0), dist_reduce_fx="sum")
-        self.add_state("rows", torch.tensor(0), dist_reduce_fx="sum")
-
-    def update(self, values: Tensor, filler: Tensor) -> None:
-        # Under `*-true` precision the state was cast along with the model.
-        self.total = self.total.float() + values.detach().float().masked_fill(filler, 0).sum()
-        self.rows = self.rows + (~filler).sum()
-
-    def compute(self) -> Tensor:
-        return self.total / self.rows
+from tvdata.arguments import flag, number
+from tvdata.cli.metrics import BalancedAccuracy, MeanAuroc, RealRowMean
 
 
 class Classifier(LightningModule):
@@ -40,6 +20,9 @@ class Classifier(LightningModule):
     Labels are `(B,)` class ids or `(B, classes)` weights. Filler rows count in neither the loss nor
     the metrics, `{train,val,test}/{loss,accuracy}`, which pool all loaders of their stage.
 
+    With `multi_label`, each class is a decision of its own. The loss is then binary cross-entropy,
+    `accuracy` is balanced between presence and absence, and `{val,test}/auroc` are logged too.
+
     Args:
         network: Maps `(B, channels, H, W)` images to `(B, classes)` logits.
         channels: What `network` takes.
@@ -47,6 +30,8 @@ class Classifier(LightningModule):
         weight_decay: Applies to weights, not to biases and norms.
         warmup: The share of all steps over which the learning rate rises.
         label_smoothing: As in `torch.nn.functional.cross_entropy`.
+        multi_label: Whether a sample may have any number of classes. With `None`, `tvdata fit` looks at
+            the labels.
     """
 
     def __init__(
@@ -58,6 +43,7 @@ class Classifier(LightningModule):
         weight_decay: float = 0.05,
         warmup: float = 0.1,
         label_smoothing: float = 0.0,
+        multi_label: bool | None = None,
     ) -> None:
         super().__init__()
         self.network, self.channels = network, channels
@@ -68,6 +54,15 @@ class Classifier(LightningModule):
         self.loss = nn.CrossEntropyLoss(reduction="none", label_smoothing=smoothing)
         names = [f"{stage}/{name}" for stage in ("train", "val", "test") for name in ("loss", "accuracy")]
         self.means = nn.ModuleDict({name: RealRowMean() for name in names})
+        self.multi_label = None if multi_label is None else flag("multi_label", multi_label)
+        if multi_label:
+            self.use_multi_label()
+
+    def use_multi_label(self) -> None:
+        """Switch to the loss and the metrics of multi-label data."""
+        self.multi_label = self.hparams["multi_label"] = True
+        self.means.update({f"{stage}/accuracy": BalancedAccuracy() for stage in ("train", "val", "test")})
+        self.means.update({f"{stage}/auroc": MeanAuroc() for stage in ("val", "test")})
 
     def forward(self, image: Tensor) -> Tensor:
         if (channels := image.shape[1]) != self.channels:
@@ -106,11 +101,24 @@ class Classifier(LightningModule):
                 "as the recipes in examples/ do."
             )
         logits, label, filler = self(batch["image"]).float(), batch["label"], batch["tvdata"]["filler"]
-        losses: Tensor = self.loss(logits, label)
-        guess = logits.argmax(1)
-        hits = guess == label if label.ndim == 1 else label.gather(1, guess[:, None])[:, 0] == label.amax(1)
-        self.means[f"{stage}/loss"].update(losses, filler)  # type: ignore[operator]
-        self.means[f"{stage}/accuracy"].update(hits, filler)  # type: ignore[operator]
+        if label.shape[1:] == (1,) and logits.shape[1] > 1:
+            label = label[:, 0].long()
+        metrics: Any = self.means
+        if self.multi_label:
+            label = label if label.ndim == 2 else torch.zeros_like(logits).scatter_(1, label[:, None], 1)
+            smooth = label + self.loss.label_smoothing * (0.5 - label)
+            losses = nn.functional.binary_cross_entropy_with_logits(logits, smooth, reduction="none").mean(1)
+            for name in metrics.keys() & {f"{stage}/accuracy", f"{stage}/auroc"}:
+                metrics[name].update(logits, label, filler)
+        else:
+            losses, guess = self.loss(logits, label), logits.argmax(1)
+            if label.ndim == 1:
+                hits = guess == label
+            else:  # A row without any class has no right answer.
+                share = label.gather(1, guess[:, None])[:, 0]
+                hits = (share == label.amax(1)) & (share > 0)
+            metrics[f"{stage}/accuracy"].update(hits, filler)
+        metrics[f"{stage}/loss"].update(losses, filler)
         return losses.masked_fill(filler, 0).sum().div((~filler).sum().clamp(min=1))
 
     def _log_means(self, stage: str) -> None:

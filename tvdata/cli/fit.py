@@ -71,9 +71,11 @@ def run(cfg: DictConfig) -> float | None:
             metrics |= trainer.callback_metrics
 
     if trainer.is_global_zero:
-        for name in ("val/accuracy", "test/accuracy"):
+        for name in ("val/accuracy", "val/auroc", "test/accuracy", "test/auroc"):
             if name in metrics:
                 print(f"{name}: {metrics[name]:.1%}")
+        if getattr(model, "multi_label", False):
+            print("The data is multi-label: accuracy is balanced per class, and guessing scores 50% in both.")
         if checkpoint:
             print(f"checkpoint: {checkpoint}")
     return float(metrics["val/accuracy"]) if "val/accuracy" in metrics else None

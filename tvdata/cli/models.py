@@ -20,7 +20,7 @@ class SmallClassifier(Classifier):
         **training: The other arguments of `Classifier`.
     """
 
-    def __init__(self, classes: list[str], *, width: int = 16, channels: int = 3, **training: float) -> None:
+    def __init__(self, classes: list[str], *, width: int = 16, channels: int = 3, **training: Any) -> None:
         width, channels = integer("width", width, 1), integer("channels", channels, 1)
         layers: list[nn.Module] = []
         features = (channels, width, 2 * width, 2 * width, 4 * width, 4 * width)
@@ -53,7 +53,7 @@ class TimmClassifier(Classifier):
         size: int | list[int] | None = None,
         options: dict[str, Any] | None = None,
         channels: int = 3,
-        **training: float,
+        **training: Any,
     ) -> None:
         try:
             import timm
