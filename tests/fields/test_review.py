@@ -15,6 +15,7 @@ from tests.helpers import as_float, noise, run
 from tvdata import sources
 from tvdata import transforms as T
 from tvdata.samples.kinds.image import ImageColumn
+from tvdata.samples.review import warn_of_encodings
 from tvdata.sources import DataWarning
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -159,7 +160,7 @@ def test_palettes_that_differ(form):
     first = indexed(one, [black, red, green])
     assert "id 1 is (0, 128, 0) here and (128, 0, 0)" in of(first, indexed(one, [black, green]))
     assert "(128, 0, 0) is id 2 here and id 1" in of(first, indexed(2 * one, [black, green, red]))
-    assert "palettes differ" in of(Image.fromarray(one), indexed(one, [black, [2, 2, 2]]))
+    assert "palettes differ" in of(indexed(one, [black, [2, 2, 2]]), Image.fromarray(one))
     assert not of(
         first, indexed(2 * one, [black, red, green, red]), indexed(one, [black, red]), Image.fromarray(one)
     )
@@ -343,6 +344,15 @@ def test_a_warning_reaches_the_user_once(tmp_path, way):
     assert ["far outside 0..1" in str(each.message) for each in caught if each.category is DataWarning] == [
         True
     ]
+
+
+def test_encodings_can_be_reviewed_without_the_values():
+    sample = {"image": encoded(np.dstack([IMAGE, SHAPE])), "mask": encoded(SHAPE)}
+    with pytest.warns(
+        DataWarning, match="partly transparent.*1 of 1 samples checked, first in sample 5"
+    ) as caught:
+        warn_of_encodings({5: sample, 6: {"image": b""}}, {})
+    assert len(caught) == 1
 
 
 def test_only_the_first_samples_are_reviewed(monkeypatch):

@@ -1,13 +1,20 @@
 """Looking at a bounded number of samples for data that would be trained on wrongly without an error."""
 
 import math
+import warnings
+from collections.abc import Mapping
 from contextlib import suppress
+from typing import Any
 
-from tvdata.fields import Normalization
+import numpy as np
+
+from tvdata.fields import Field, Normalization
 from tvdata.samples.batch import Samples
+from tvdata.samples.columns import gather
 from tvdata.samples.findings import Finding, Findings
 from tvdata.samples.kinds.base import Context
 from tvdata.samples.kinds.instances import BoxesColumn
+from tvdata.samples.kinds.pixels import PixelColumn
 
 SAMPLES = 16
 _EMPTY = 1 / 8  # What a sample counts for if it tells nothing, as one without objects does.
@@ -59,3 +66,17 @@ class Review:
     def warnings(self) -> list[Finding]:
         """Return what the user should hear during training."""
         return [each for each in self.findings.report() if each.substantial or each.check.always]
+
+
+def warn_of_encodings(samples: Mapping[int, Any], fields: Mapping[str, Field]) -> None:
+    """Warn of what only the files and Pillow images of these samples show, for a cache that replaces them."""
+    findings = Findings()
+    for index, sample in samples.items():
+        with suppress(Exception):  # What cannot be read fails later, where `on_error` decides.
+            read = Samples(gather([sample], fields)[0], fields, np.array([index]))
+            context = Context(findings, (0, 0), None, set(), True, Normalization(), None)
+            for column in read.of(PixelColumn):
+                column.review_encoding(0, context)
+    for each in findings.report():
+        if each.substantial:
+            warnings.warn(each.message, each.category, stacklevel=2)

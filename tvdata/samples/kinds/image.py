@@ -69,13 +69,17 @@ class ImageColumn(PixelColumn):
     def _file(source: Any, field: Field) -> File:
         return ImageFile(source, "RGB" if field.max_value is None else None)
 
-    def review(self, row: int, context: Context) -> bool:
+    def review_encoding(self, row: int, context: Context) -> None:
         given = self._given(row)
         lost = losses.of_pillow(given) if isinstance(given, Image.Image) else []
         if isinstance(given, ImageFile):
             lost = losses.of_file(given)
         for name, problem in _LOSSES.items():
             self._count(context, Check(f"{self.key!r} {problem}"), name in lost, row)
+
+    def review(self, row: int, context: Context) -> bool:
+        self.review_encoding(row, context)
+        given = self._given(row)
         eight_bit = isinstance(given, ImageFile) and (given.mode or given._open()[1].header)
         if not eight_bit and (pixels := self._for_review(row)) is not None and pixels.dtype.kind == "f":
             return self._review_range(losses.thinned(pixels), row, context)

@@ -50,23 +50,27 @@ class MaskColumn(PixelColumn):
             raise ValueError(f"a mask is (H, W) class ids, not shape {tuple(values.shape)}. {remedy}")
         return values[..., None]
 
+    def review_encoding(self, row: int, context: Context) -> None:
+        if isinstance(given := self._given(row), Image.Image):
+            colours, lossy = palette(given), given.format == "JPEG"
+        elif type(given) is MaskFile:
+            colours, lossy = given._palette(), given._open()[1].header is not None
+        else:
+            return
+        problem = f"{self.key!r} has JPEG files, and JPEG invents class ids along edges. Save masks as PNG."
+        self._count(context, Check(problem, 0), lossy, row)
+        if colours is None and (self.key, "palettes") not in context.findings.memory:
+            return  # Grey masks agree with each other, and need not be decoded for this.
+        earlier = context.findings.memory.setdefault((self.key, "palettes"), class_ids.Palettes())
+        conflict = earlier.conflict(self.images.load(row)[..., 0], colours)
+        check = Check(f"{self.key!r} has masks whose {class_ids.PALETTES_DIFFER}", 0)
+        self._count(context, check, conflict is not None, row, f", where {conflict}")
+
     def review(self, row: int, context: Context) -> bool:
+        self.review_encoding(row, context)
         if (pixels := self._for_review(row)) is None:
             return True
-        ids, key, given = pixels[..., 0], repr(self.key), self._given(row)
-        if isinstance(given, Image.Image) or type(given) is MaskFile:
-            colours = palette(given) if isinstance(given, Image.Image) else given._palette()
-            earlier = context.findings.memory.setdefault((self.key, "palettes"), class_ids.Palettes())
-            conflict = earlier.conflict(ids, colours)
-            check = Check(f"{key} has masks whose {class_ids.PALETTES_DIFFER}", 0)
-            self._count(context, check, conflict is not None, row, f", where {conflict}")
-            lossy = (
-                given.format == "JPEG"
-                if isinstance(given, Image.Image)
-                else given._open()[1].header is not None
-            )
-            problem = f"{key} has JPEG files, and JPEG invents class ids along edges. Save masks as PNG."
-            self._count(context, Check(problem, 0), lossy, row)
+        ids, key = pixels[..., 0], repr(self.key)
         if not ids.any() or (ids == class_ids.WHITE).all():
             return False
         greys = class_ids.edge_greys(ids)

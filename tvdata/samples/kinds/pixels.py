@@ -170,6 +170,9 @@ class PixelColumn(Column):
             return not isinstance(images.memory, torch.Tensor)
         return not (isinstance(images, FileList) and images.reviewed)
 
+    def review_encoding(self, row: int, context: Context) -> None:
+        """Do the part of `review` that needs a sample's file or Pillow image, and not only its pixels."""
+
     def _count(self, context: Context, check: Check, found: bool, row: int, detail: str = "") -> None:
         context.findings.count(check, found, int(self.indices[row]), self.file(row) + detail if found else "")
 
