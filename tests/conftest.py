@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from torch.utils.data import BatchSampler, DataLoader
 
 from tests.helpers import DEVICE
 
@@ -29,6 +30,23 @@ def test_data():
     if not os.environ.get("TVDATA_TEST_DATA"):
         pytest.skip("needs real data: set TVDATA_TEST_DATA")
     return Path(os.environ["TVDATA_TEST_DATA"])
+
+
+@pytest.fixture(autouse=True)
+def _unpatched_loaders():
+    """Undo what Lightning does to these classes, and leaves if a `*_dataloader` method raises."""
+    names = ("__init__", "__setattr__", "__delattr__")
+    classes = [each for base in (DataLoader, BatchSampler) for each in (base, *_subclasses(base))]
+    before = {(each, name): getattr(each, name) for each in classes for name in names}
+    yield
+    for (each, name), method in before.items():
+        if f"__old{name}" in vars(each):
+            setattr(each, name, method)
+            delattr(each, f"__old{name}")
+
+
+def _subclasses(base):
+    return [each for child in base.__subclasses__() for each in (child, *_subclasses(child))]
 
 
 def _usable(backend):

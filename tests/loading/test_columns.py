@@ -13,7 +13,7 @@ from torch.utils.data import ConcatDataset, Dataset, Subset, TensorDataset
 
 import tvdata
 from tests.helpers import noise
-from tvdata import sources
+from tvdata import memory, sources
 from tvdata import transforms as T
 
 COUNT = 64
@@ -161,6 +161,7 @@ def test_columns_give_the_batches_of_single_samples(datasets, tmp_path, name, wa
 )
 def test_a_further_sample_takes_no_further_call(datasets, tmp_path, name, cached):
     def calls(batch_size):
+        memory._free.clear()  # Looking through the blocks that other tests left would count.
         loader = module(datasets[name], batch_size, cache=tmp_path if cached else None).train_dataloader()
         next(iter(loader))
         with cProfile.Profile() as profile:
