@@ -23,6 +23,9 @@ bench:
   json: false
   seconds: 3  # for each stage
   model: true
+cache:
+  compact: false  # drop what is dead from the folder data.cache, instead of filling it
+  unused_days: null  # with compact, also drop what no run has opened for this long
 
 hydra:
   job:

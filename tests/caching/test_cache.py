@@ -152,7 +152,7 @@ def test_a_user_s_dataset_is_cached_whole(tmp_path, count, workers):
     assert_same(epoch(Scenes(count), tmp_path, **options), expected)
     Scenes.reads = 0
     assert_same(epoch(Scenes(count), tmp_path, **options), expected)
-    assert Scenes.reads == 16  # Eight samples, twice, to see that the dataset is the same.
+    assert Scenes.reads == 16 + min(count, 64)  # Eight samples twice, and those that are compared.
     assert_same(epoch(Scenes(count, seed=5), tmp_path, **options), epoch(Scenes(count, seed=5), **options))
 
 
@@ -325,7 +325,11 @@ def test_the_command_fills_the_cache(photos, tmp_path, monkeypatch, capsys, deco
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"folder": 3}, "cache must be a folder"), ({"folder": "x", "max_side": 0}, "max_side must be")],
+    [
+        ({"folder": 3}, "cache must be a folder"),
+        ({"folder": "x", "max_side": 0}, "max_side must be"),
+        ({"folder": "x", "key": object()}, "key must be a string or a number"),
+    ],
 )
 def test_bad_arguments(options, message):
     with pytest.raises((TypeError, ValueError), match=message):

@@ -64,6 +64,7 @@ def stored(folder):
     ],
     ids=["frame", "nested", "object", "slots", "set"],
 )
+@pytest.mark.usefixtures("no_comparison")
 def test_one_corrected_label_is_noticed_however_it_is_held(tmp_path, hold, read):
     ids = [0] * COUNT
     epoch(Labelled(hold(ids.copy()), read), tmp_path)
@@ -74,6 +75,7 @@ def test_one_corrected_label_is_noticed_however_it_is_held(tmp_path, hold, read)
     assert labels(epoch(Labelled(hold(ids), read), tmp_path)) == ids
 
 
+@pytest.mark.usefixtures("no_comparison")
 def test_annotations_behind_a_link_are_noticed_and_logs_are_not(tmp_path):
     root, notes, cache = tmp_path / "root", tmp_path / "notes", tmp_path / "root" / "cache"
     (root / "wandb").mkdir(parents=True)
@@ -161,9 +163,7 @@ def test_an_unreadable_file_does_not_ask_for_write_access(tmp_path, monkeypatch)
     assert_same(run(), expected)
 
 
-def test_the_order_of_a_table_of_functions_does_not_count(tmp_path):
-    sizes = set()
+def test_the_order_of_a_table_of_functions_does_not_count(tmp_path, fills):
     for table in ({"a": labels, "b": stored}, {"b": stored, "a": labels}):
         epoch(Labelled(table, lambda *_: 0), tmp_path)
-        sizes.add(stored(tmp_path))
-    assert len(sizes) == 1
+    assert fills == [COUNT]

@@ -1,30 +1,46 @@
 """Caching any other dataset, sample by sample."""
 
+import os
 import pickle
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Generator, Tensor
 from torch.utils.data import DataLoader
+from xxhash import xxh3_64_intdigest
 
-from tvdata.caching import fingerprints, table
-from tvdata.caching.base import Cached, Decoded
-from tvdata.caching.store import DIGEST, ENTRY, Store, Writer
-from tvdata.packing.trimming import weight
+from tvdata.caching import fingerprints, records, released, table
+from tvdata.caching.base import Cached, Decoded, are_close
+from tvdata.caching.fingerprints import digest
+from tvdata.caching.snapshots import Snapshot, of_value
+from tvdata.caching.store import ENTRY, Store, Writer, derived
 from tvdata.samples import columns
-from tvdata.samples.values import Columns
+from tvdata.samples.values import Columns, as_array
+from tvdata.workers import end_with_parent
 
 _CHUNK, _CHUNK_BYTES = 16, 1 << 24  # What a worker reads at a time.
 _LARGEST_TABLE = 1 << 29  # Bytes of records.
 _WORTH_WORKERS = 256  # Samples.
-_REREADS = 16
+_REREADS, _REREAD_BYTES = 128, 1 << 27  # Of each probe, if reading it draws random numbers.
 
 
 def _random_state() -> bytes:
-    return fingerprints.of_value((random.getstate(), np.random.get_state(), torch.get_rng_state()))
+    return of_value((random.getstate(), np.random.get_state(), torch.get_rng_state()))
+
+
+def _are_alike(stored: Any, fresh: Any) -> bool:
+    if isinstance(stored, Mapping) and isinstance(fresh, Mapping):
+        return stored.keys() == fresh.keys() and all(_are_alike(stored[key], fresh[key]) for key in stored)
+    if of_value(stored) == of_value(fresh):
+        return True
+    numbers = type(stored) is type(fresh) and isinstance(stored, float | np.floating | np.ndarray | Tensor)
+    if not numbers or of_value(getattr(stored, "__dict__", 0)) != of_value(getattr(fresh, "__dict__", 0)):
+        return False
+    return as_array(stored).dtype.kind == "f" and are_close(as_array(stored), as_array(fresh))
 
 
 class CachedDataset(Cached):
@@ -33,66 +49,117 @@ class CachedDataset(Cached):
     def _read(self, index: int) -> dict[str, Any]:
         return dict(columns.as_dict(self._dataset[index], self._declared))
 
-    def _refuse_random(self, seen: bytes, probed: list[int]) -> None:
-        for _ in range(_REREADS):
-            before = _random_state()
-            if seen != fingerprints.of_samples((index, self._read(index)) for index in probed):
-                raise ValueError(
-                    f"{type(self._dataset).__name__} returns another sample each time that an index is "
-                    "read, and a cache would freeze one. Move its random transforms into train_transforms, "
-                    "or drop cache=."
-                )
-            if _random_state() == before:  # Otherwise a transform that seldom applies may be hiding.
-                return
+    def _read_as_stored(self, index: int) -> tuple[dict[str, Any], Decoded]:
+        """Return a sample with `None` for its pixels, and those."""
+        decoded = self._decode(sample := self._read(index), self._kinds)
+        return sample | dict.fromkeys(decoded), decoded
 
-    def _digests(self) -> np.ndarray:
-        seen, probed = fingerprints.of_samples(self._probes.items()), list(self._probes)
-        self._chunk = min(max(_CHUNK_BYTES // max([1, *map(weight, self._probes.values())]), 1), _CHUNK)
+    def _refuse_random(self) -> None:
+        if any(of_value(self._read(index)) != seen for index, seen in self._seen.items()):
+            raise self._random()
+
+    def _digests(self, store: Store) -> np.ndarray:
+        self._seen = {index: of_value(sample) for index, sample in self._probes.items()}
         self._probes = {}
-        self._refuse_random(seen, probed)
-        whole = fingerprints.of_value(self._dataset, on_disk=True)
+        before, drawn = Snapshot(self._dataset), _random_state()
+        self._refuse_random()
+        now = Snapshot(self._dataset)
+        self._draws = (before.draws, drawn) != (now.draws, _random_state())
+        self._state = now.values, now.code
         layouts = {key: (field.kind, field.layout, field.max_value) for key, field in self._kinds.items()}
-        self._base = base = fingerprints.digest(whole, seen, len(self), layouts, list(self._declared))
-        return np.array([fingerprints.digest(base, index) for index in range(len(self))], DIGEST)[:, None]
+        form = layouts, list(self._declared)
+        self._identity = digest(now.lasting(before), len(self), *form)
+        on_disk = fingerprints.of_paths(now.texts)
+        version = digest(self._identity, now.code, on_disk, self._seen, self._cache.key)
+        if self._cache.key is not None:
+            digests = fingerprints.numbered(version, len(self))
+        else:
+            probes = ((index, self._read(index)) for index in self._seen)
+            digests = released.adopted(
+                store, version, len(self), lambda: released.of_dataset(self._dataset, probes, *form)
+            )
+        self._adopted = digests[:1].tobytes() != digest(version, 0)
+        return digests[:, None]
+
+    def _family(self, place: str) -> bytes:
+        return digest(place, type(self._dataset).__qualname__, len(self))
+
+    def _slots(self, place: str) -> np.ndarray:
+        first = np.uint64(xxh3_64_intdigest(digest(place, self._identity)))
+        return first + np.arange(len(self), dtype=np.uint64)[:, None]
+
+    def _is_stored_as_read(self, index: int) -> bool:
+        if not self._present[index]:
+            return True
+        (stored, entries), (fresh, decoded) = self._unpickled(index), self._read_as_stored(index)
+        return (
+            entries.keys() == decoded.keys()
+            and all(self._holds(key, entries[key], *each) for key, each in decoded.items())
+            and _are_alike(stored, pickle.loads(records.pickled(fresh)))
+        )
+
+    def open(self, store: Store, workers: int, place: str, chosen: np.ndarray) -> Cached:
+        super().open(store, workers, place, chosen)
+        self._table = {key: table.Column(*column) for key, column in self._tabulate(store).items()}
+        before, self._state = self._state, self._state_now()
+        self._changes_as_read = before != self._state
+        return self
+
+    def _state_now(self) -> tuple[dict[str, bytes], list[bytes]]:
+        now = Snapshot(self._dataset)
+        return now.values, now.code
+
+    def is_current(self, chosen: np.ndarray) -> bool:
+        if len(self) != len(self.digests) or self._state_now() != self._state:
+            return False
+        changed = self._first_changed(chosen)
+        if self._changes_as_read:
+            self._state = self._state_now()
+        return changed is None
 
     def _fill(self, writer: Writer, digests: np.ndarray, missing: np.ndarray, workers: int) -> Iterator[None]:
-        rows = np.flatnonzero(missing).tolist()
-        chunks = [rows[first : first + self._chunk] for first in range(0, len(rows), self._chunk)]
-        workers = workers if len(rows) > _WORTH_WORKERS else 0
+        if self._draws and missing.all():  # A transform that seldom applies may be hiding.
+            for _ in range(min(max(_REREAD_BYTES // self._weight, 16), _REREADS)):
+                self._refuse_random()
+        rows, size = np.flatnonzero(missing).tolist(), min(max(_CHUNK_BYTES // self._weight, 1), _CHUNK)
         reader: Any = _Reader(self)
         for chunk in DataLoader(
-            reader, batch_sampler=chunks, num_workers=workers, collate_fn=list, generator=Generator()
+            reader,
+            batch_sampler=[rows[first : first + size] for first in range(0, len(rows), size)],
+            num_workers=workers if len(rows) > _WORTH_WORKERS else 0,
+            collate_fn=list,
+            worker_init_fn=end_with_parent,
+            generator=Generator(),
         ):
             for index, rest, decoded in chunk:
                 if rest is not None:
                     entries = {key: writer.add(*each) for key, each in decoded.items()}
-                    record = np.frombuffer(pickle.dumps((rest, entries), 4), np.uint8)
-                    writer.add(record[None, None], (0, 0), bytes(digests[index, 0]))
+                    records.add(writer, (rest, entries), bytes(digests[index, 0]))
                 yield
 
-    def _unpickled(self, index: int) -> tuple[dict[str, Any], dict[str, Any]]:
+    def _look_up(self, store: Store) -> None:
+        super()._look_up(store)
+        self._present = self._entries["dtype"][:, 0] != b""
+
+    def _unpickled(self, index: int) -> tuple[dict[str, Any], records.Entries]:
         """Return a stored sample without its pixels, and their entries."""
-        rest, entries = pickle.loads(self._pixels.array(self._entries[index, 0].item()).data)
+        rest, entries = records.load(self._pixels, self._entries[index, 0].item())
         return pickle.loads(rest), entries
 
-    def _read_from(self, store: Store, digests: np.ndarray, writer: Writer | None) -> None:
-        """Also take the records as a table. One that is stored spares later runs a read of every record."""
-        super()._read_from(store, digests, writer)
-        self._present = present = self._entries["dtype"][:, 0] != b""
-        kinds = {key: field.kind for key, field in self._all_fields.items()}
-        digest = fingerprints.digest(self._base, "table", kinds, np.flatnonzero(~present).tolist())
-        (entry,) = store.find(np.array([digest], DIGEST)).tolist()
-        found: table.Table = {}
-        if entry[-1]:
-            found = pickle.loads(self._pixels.array(entry).data)
-        elif present.any() and self._entries["third"].sum(dtype=np.int64) <= _LARGEST_TABLE:
-            rows = np.where(
-                present, np.arange(len(self)), present.argmax()
-            )  # An absent one's row is not used.
-            found = table.build(map(self._unpickled, rows.tolist()), kinds)
-            if writer:
-                writer.add(np.frombuffer(pickle.dumps(found, 4), np.uint8)[None, None], (0, 0), digest)
-        self._table = {key: table.Column(*column) for key, column in found.items()}
+    def _tabulate(self, store: Store) -> table.Table:
+        """Return the records as a table. One that is stored spares later runs a read of every record."""
+        kinds, present = {key: field.kind for key, field in self._all_fields.items()}, self._present
+        name = derived(digest(kinds, self._pixels.path.name) + self._entries.tobytes())
+        if entry := store.find_one(name):
+            return dict(records.load(self._pixels, entry))
+        if not present.any() or self._entries["third"].sum(dtype=np.int64) > _LARGEST_TABLE:
+            return {}
+        rows = np.where(present, np.arange(len(self)), present.argmax())  # An absent one's row is not used.
+        found = table.build(map(self._unpickled, rows.tolist()), kinds)
+        if not self._adopted and os.access(store.folder, os.W_OK):
+            with suppress(OSError), store.writing() as writer:
+                records.add(writer, found, name)
+        return found
 
     def _record(self, index: int) -> dict[str, Any]:
         if not self._present[index]:
@@ -138,14 +205,7 @@ class _Reader:
 
     def __getitem__(self, index: int) -> tuple[int, bytes | None, Decoded]:
         try:
-            sample = self._cached._read(index)
-            decoded = self._cached._decode(sample, self._cached._kinds)
+            rest, decoded = self._cached._read_as_stored(index)
         except Exception:  # It fails again when it is used, where `on_error` decides.
             return index, None, {}
-        # A clone, since a view would be pickled with all of its storage.
-        rest = {
-            key: value.clone() if isinstance(value, Tensor) else value
-            for key, value in sample.items()
-            if key not in decoded
-        }
-        return index, pickle.dumps(dict.fromkeys(sample) | rest, 4), decoded
+        return index, records.pickled(rest), decoded

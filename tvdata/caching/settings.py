@@ -15,19 +15,29 @@ class Cache:
         max_side: Larger samples are stored shrunk to this longer side. Transforms then see the smaller
             sample; `original_size` and `to_original` still refer to the source.
         on_device: Whether the store is copied to the training device once, so that only plans cross the bus.
+        key: The version of the data. With another key, everything is read again. Change it when the data
+            changes in a way that tvdata cannot see, as in a database.
     """
 
     def __init__(
-        self, folder: str | os.PathLike[str], max_side: int | None = None, on_device: bool = False
+        self,
+        folder: str | os.PathLike[str],
+        max_side: int | None = None,
+        on_device: bool = False,
+        key: str | float | None = None,
     ) -> None:
         if not isinstance(folder, str | os.PathLike) or not os.fspath(folder):
             raise TypeError(f"cache must be a folder or tvdata.Cache(folder, ...), not {folder!r}.")
         self.folder = Path(folder).expanduser().absolute()
         self.max_side = None if max_side is None else arguments.integer("max_side", max_side, 1)
         self.on_device = arguments.flag("on_device", on_device)
+        if isinstance(key, bool) or not isinstance(key, str | int | float | None):
+            raise TypeError(f"key must be a string or a number, as in key='v2', not {key!r}.")
+        self.key = None if key is None else str(key)
 
     def __repr__(self) -> str:
-        return f"Cache({str(self.folder)!r}, max_side={self.max_side}, on_device={self.on_device})"
+        key = "" if self.key is None else f", key={self.key!r}"
+        return f"Cache({str(self.folder)!r}, max_side={self.max_side}, on_device={self.on_device}{key})"
 
 
 def parse_cache(value: Any) -> Cache | None:

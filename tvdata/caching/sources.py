@@ -1,5 +1,6 @@
 """Caching a source, file by file."""
 
+import copy
 import os
 import zlib
 from collections import deque
@@ -10,11 +11,14 @@ from typing import Any
 
 import numpy as np
 from tqdm.auto import tqdm
+from xxhash import xxh3_64_intdigest, xxh3_128_digest
 
 from tvdata.caching import fingerprints
 from tvdata.caching.base import Cached, Decoded
-from tvdata.caching.store import DIGEST, Writer
+from tvdata.caching.snapshots import Snapshot
+from tvdata.caching.store import DIGEST, Store, Writer
 from tvdata.errors import SampleError
+from tvdata.fields import Field
 from tvdata.io.files import ENCODED, File
 from tvdata.io.images import Images
 from tvdata.samples.kinds import PIXEL_COLUMNS
@@ -28,6 +32,55 @@ def _checksum(file: File) -> int:
     return zlib.crc32(
         file.source if isinstance(file.source, bytes) else file.source.encode("utf-8", "surrogatepass")
     )
+
+
+def _is_users(file: object) -> bool:
+    return isinstance(file, File) and not type(file).__module__.startswith("tvdata.")
+
+
+class _Digester:
+    """Digests files. A user's subclass may load other pixels, so its code counts, and any value it holds."""
+
+    def __init__(self, key: str | None) -> None:
+        self._key = key
+        self._classes: dict[type, bytes] = {}
+        self._values: dict[object, tuple[Any, bytes]] = {}  # Holds each value, so that its id stays its own.
+
+    def __call__(self, file: File, field: Field) -> bytes:
+        own = [self._of_class(file), *self._settings(file)] if _is_users(file) else None
+        digest = fingerprints.of_file(file, field, own)
+        return digest if self._key is None else fingerprints.digest(digest, self._key)
+
+    def slot(self, file: File, field: Field) -> int:
+        """Return what stays of a file's digest when its contents, its class's code or the key change."""
+        which = os.path.abspath(file.source) if isinstance(file.source, str) else xxh3_128_digest(file.source)
+        how = type(file).__qualname__, field.kind, field.layout, field.max_value, self._settings(file)
+        return xxh3_64_intdigest(fingerprints.digest(which, *how))
+
+    def _of_class(self, file: File) -> bytes:
+        if (kind := type(file)) not in self._classes:
+            before = Snapshot(kind)
+            with suppress(Exception):  # It fails again when it is used, where `on_error` decides.
+                copy.copy(file).load()
+            now = Snapshot(kind)
+            self._classes[kind] = fingerprints.digest(now.lasting(before), now.code)
+        return self._classes[kind]
+
+    def _settings(self, file: File) -> list[object]:
+        return [self._of_setting(value) for value in fingerprints.settings_of(file)]
+
+    def _of_setting(self, value: object) -> object:
+        if isinstance(value, int | float | None):
+            return value
+        if type(value) is tuple:
+            return list(map(self._of_setting, value))
+        if (name := value if type(value) is str else id(value)) not in self._values:
+            if len(self._values) > _CHUNK:
+                self._values.clear()
+            whole = Snapshot(value)
+            named = fingerprints.of_paths(whole.texts, folders=False)  # It may name a second file.
+            self._values[name] = value, fingerprints.digest(whole.values, whole.code, named)
+        return self._values[name][1]
 
 
 class CachedSource(Cached):
@@ -47,31 +100,64 @@ class CachedSource(Cached):
                 sample[key] = PIXEL_COLUMNS[field.kind].pixels(sample[key], field)
         return sample
 
-    def _files(self) -> Iterator[dict[str, Any]]:
+    def _files(self, chosen: np.ndarray) -> Iterator[dict[str, Any]]:
         """Yield each sample's values by key, or at least its files."""
         if not self._gives_columns():
-            for index in range(len(self)):
+            for index in chosen.tolist():
                 sample = {}
                 with suppress(Exception):  # It fails again when it is used, where `on_error` decides.
                     sample = self._read(index)
                 yield sample
             return
-        for start in range(0, len(self), _CHUNK):
-            indices = np.arange(start, min(start + _CHUNK, len(self)))
+        for start in range(0, len(chosen), _CHUNK):
+            indices = chosen[start : start + _CHUNK]
             files = self._dataset._list_files(indices)
             yield from ({key: each[row] for key, each in files.items()} for row in range(len(indices)))
 
-    def _digests(self) -> np.ndarray:
-        digests = np.zeros((len(self), len(self._kinds)), DIGEST)
+    def _digests(self, store: Store) -> np.ndarray:
+        digests, of_file = np.zeros((len(self), len(self._kinds)), DIGEST), _Digester(self._cache.key)
         self._named = np.zeros(digests.shape, np.uint32)
-        for index, sample in enumerate(
-            tqdm(self._files(), "Checking the cache", len(self), leave=False, delay=2)
-        ):
+        samples = self._files(np.arange(len(self)))
+        for index, sample in enumerate(tqdm(samples, "Checking the cache", len(self), leave=False, delay=2)):
             for column, (key, field) in enumerate(self._kinds.items()):
                 if isinstance(file := sample.get(key), File):
-                    digests[index, column] = fingerprints.of_file(file, field)
+                    digests[index, column] = of_file(file, field)
                     self._named[index, column] = _checksum(file)
         return digests
+
+    def _family(self, place: str) -> bytes:
+        return xxh3_128_digest(self.digests.tobytes())  # Its slots say all that is known.
+
+    def _slots(self, place: str) -> np.ndarray:
+        slots, digester = np.zeros(self.digests.shape, np.uint64), _Digester(self._cache.key)
+        for index, sample in enumerate(self._files(np.arange(len(self)))):
+            for column, (key, field) in enumerate(self._kinds.items()):
+                if isinstance(file := sample.get(key), File):
+                    slots[index, column] = digester.slot(file, field)
+        return slots
+
+    def _is_stored_as_read(self, index: int) -> bool:
+        if self._gives_columns():  # tvdata's own files hold nothing that their digests miss.
+            return True
+        sample = self._read(index)
+        entries = {
+            key: entry
+            for column, (key, entry) in enumerate(
+                zip(self._kinds, self._entries[index].tolist(), strict=True)
+            )
+            if entry[-1] and _is_users(sample.get(key)) and self._is_listed(sample[key], index, column)
+        }
+        return all(self._holds(key, entries[key], *own) for key, own in self._decode(sample, entries).items())
+
+    def is_current(self, chosen: np.ndarray) -> bool:
+        if len(self) != len(self.digests):
+            return False
+        of_file = _Digester(self._cache.key)
+        for index, sample in zip(chosen.tolist(), self._files(chosen), strict=True):
+            for (key, field), digest in zip(self._kinds.items(), self.digests[index].tolist(), strict=True):
+                if isinstance(file := sample.get(key), File) and of_file(file, field).rstrip(b"\0") != digest:
+                    return False
+        return self._first_changed(chosen) is None
 
     def _is_listed(self, value: Any, index: int, column: int) -> bool:
         """Tell whether a record names the same file as when the cache was opened. A user's source may not."""

@@ -14,7 +14,7 @@ from tvdata.errors import choices
 from tvdata.io import device as device_decoder
 from tvdata.io.files import PixelLimit
 from tvdata.loading import datasets, prefetching
-from tvdata.loading.caching import cached
+from tvdata.loading.caching import CachedParts
 from tvdata.loading.loader import Loader
 from tvdata.loading.order import Order
 from tvdata.loading.reader import BatchReader
@@ -86,7 +86,7 @@ class LoaderFactory:
 
     def __post_init__(self) -> None:
         self._splits: Splits | None = None
-        self._parts: dict[str, Part] = {}
+        self._cached = self.cache and CachedParts(self.cache, self.fields)
         self._engines: dict[tuple[str, int], Engine] = {}
         self._pixel_limit = PixelLimit()
         self._name = uuid4().hex
@@ -150,12 +150,10 @@ class LoaderFactory:
             if isinstance(stream, Stream)
         }
 
-    def read_from(self, key: str, workers: int) -> Part:
+    def read_from(self, key: str, workers: int, *, check: bool = True) -> Part:
         """Return the part that a loader reads: the split itself, or the same from the cache, once filled."""
-        if not self._parts:
-            parts = self.build().parts
-            self._parts = cached(parts, self.cache, self.fields, workers) if self.cache else parts
-        return self._parts[key]
+        parts = self.build().parts
+        return self._cached.read_from(parts, key, workers, check) if self._cached else parts[key]
 
     def engine(self, key: str, seed: int, maker: str | None = None) -> Engine:
         """Return a split's engine. The arguments are a batch's `origin`, which may name another factory."""
@@ -169,7 +167,7 @@ class LoaderFactory:
         if (key, seed) not in self._engines:
             self._engines[key, seed] = self.new_engine(
                 self.transforms(key),
-                declared=datasets.declared_fields(key, self.read_from(key, 0).whole),
+                declared=datasets.declared_fields(key, self.read_from(key, 0, check=False).whole),
                 seed=seed,
                 num_classes=self.build().num_classes,
             )

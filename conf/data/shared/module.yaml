@@ -24,7 +24,7 @@ val_fraction: null
 test_fraction: null
 split_seed: 0
 seed: null
-cache: null  # a folder, or {folder: ..., max_side: ..., on_device: ...}
+cache: null  # a folder, or {folder: ..., max_side: ..., on_device: ..., key: ...}
 decode: host
 on_error: raise
 max_skipped: 0.01
