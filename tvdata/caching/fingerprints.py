@@ -35,7 +35,8 @@ def _stamp(path: str) -> tuple[object, ...]:
 
 
 def settings_of(file: File) -> list[object]:
-    return [value for _, value in sorted(file._settings().items())]
+    settings = file._settings()
+    return list(map(settings.__getitem__, sorted(settings)))
 
 
 def of_file(file: File, field: Field, settings: list[object] | None = None) -> bytes:

@@ -7,7 +7,8 @@ from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any
+from functools import lru_cache
+from typing import Any, cast
 
 import numpy as np
 from tqdm.auto import tqdm
@@ -34,8 +35,9 @@ def _checksum(file: File) -> int:
     )
 
 
-def _is_users(file: object) -> bool:
-    return isinstance(file, File) and not type(file).__module__.startswith("tvdata.")
+@lru_cache
+def _is_users(kind: type) -> bool:
+    return issubclass(kind, File) and not kind.__module__.startswith("tvdata.")
 
 
 class _Digester:
@@ -46,8 +48,9 @@ class _Digester:
         self._classes: dict[type, bytes] = {}
         self._values: dict[object, tuple[Any, bytes]] = {}  # Holds each value, so that its id stays its own.
 
-    def __call__(self, file: File, field: Field) -> bytes:
-        own = [self._of_class(file), *self._settings(file)] if _is_users(file) else None
+    def digest(self, file: File, field: Field) -> bytes:
+        kind: type = type(file)
+        own = [self._of_class(file), *self._settings(file)] if _is_users(kind) else None
         digest = fingerprints.of_file(file, field, own)
         return digest if self._key is None else fingerprints.digest(digest, self._key)
 
@@ -115,11 +118,11 @@ class CachedSource(Cached):
             yield from ({key: each[row] for key, each in files.items()} for row in range(len(indices)))
 
     def _digests(self, store: Store) -> np.ndarray:
-        digests, of_file = np.zeros((len(self), len(self._kinds)), DIGEST), _Digester(self._cache.key)
+        digests, of_file = np.zeros((len(self), len(self._kinds)), DIGEST), _Digester(self._cache.key).digest
         self._named = np.zeros(digests.shape, np.uint32)
-        samples = self._files(np.arange(len(self)))
+        samples, kinds = self._files(np.arange(len(self))), list(enumerate(self._kinds.items()))
         for index, sample in enumerate(tqdm(samples, "Checking the cache", len(self), leave=False, delay=2)):
-            for column, (key, field) in enumerate(self._kinds.items()):
+            for column, (key, field) in kinds:
                 if isinstance(file := sample.get(key), File):
                     digests[index, column] = of_file(file, field)
                     self._named[index, column] = _checksum(file)
@@ -145,14 +148,16 @@ class CachedSource(Cached):
             for column, (key, entry) in enumerate(
                 zip(self._kinds, self._entries[index].tolist(), strict=True)
             )
-            if entry[-1] and _is_users(sample.get(key)) and self._is_listed(sample[key], index, column)
+            if entry[-1]
+            and _is_users(cast(type, type(sample.get(key))))
+            and self._is_listed(sample[key], index, column)
         }
         return all(self._holds(key, entries[key], *own) for key, own in self._decode(sample, entries).items())
 
     def is_current(self, chosen: np.ndarray) -> bool:
         if len(self) != len(self.digests):
             return False
-        of_file = _Digester(self._cache.key)
+        of_file = _Digester(self._cache.key).digest
         for index, sample in zip(chosen.tolist(), self._files(chosen), strict=True):
             for (key, field), digest in zip(self._kinds.items(), self.digests[index].tolist(), strict=True):
                 if isinstance(file := sample.get(key), File) and of_file(file, field).rstrip(b"\0") != digest:

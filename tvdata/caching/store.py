@@ -179,7 +179,11 @@ class Store:
         """Return the entry of each digest."""
         found = np.zeros(digests.shape, ENTRY)
         if len(self._digests):
-            places = np.searchsorted(self._digests, digests).clip(max=len(self._digests) - 1)
+            # Searching in order of the first two bytes spares most of the CPU's cache misses.
+            flat, places = digests.ravel(), np.empty(digests.size, np.intp)
+            order = np.argsort(flat.astype("S2").view(">u2").astype(np.uint16), kind="stable")
+            places[order] = np.searchsorted(self._digests, flat[order])
+            places = places.reshape(digests.shape).clip(max=len(self._digests) - 1)
             known = self._digests[places] == digests
             found[known] = self._entries[places[known]]
         return found
