@@ -355,6 +355,14 @@ def test_encodings_can_be_reviewed_without_the_values():
     assert len(caught) == 1
 
 
+def test_a_cache_does_not_hide_what_was_flattened(tmp_path):
+    (tmp_path / "a").mkdir()
+    (path := tmp_path / "a/1.png").write_bytes(encoded((4095 * RAMP).astype(np.uint16)))
+    for dataset in [sources.ImageFolder(path.parent), [{"image": path}]] * 2:
+        with pytest.warns(DataWarning, match="narrow range"):
+            next(tvdata.DataModule(val=dataset, cache=tmp_path / "cache", num_workers=0).batches("val"))
+
+
 def test_only_the_first_samples_are_reviewed(monkeypatch):
     rows, pipeline = [], tvdata.Pipeline([], backend="torch")
     monkeypatch.setattr(ImageColumn, "review", lambda self, row, context: not rows.append(row))

@@ -20,6 +20,7 @@ from tvdata.io.lazy import LazyPixels
 from tvdata.packing.trimming import weight
 from tvdata.samples import columns
 from tvdata.samples.kinds import PIXEL_COLUMNS
+from tvdata.samples.review import warn_of_encodings
 from tvdata.sources._base import Source
 from tvdata.sources._warnings import DataWarning
 
@@ -73,6 +74,7 @@ class Cached(Source):
             np.unique(np.linspace(0, count - 1, min(count, _PROBES)).astype(int))
         )
         self._weight = max([1, *map(weight, self._probes.values())])
+        warn_of_encodings(self._probes, fields)
         self._all_fields: dict[str, Field] = {}
         if self._probes:
             self._all_fields = columns.classify(
