@@ -62,7 +62,7 @@ def write_coco(root: Path, instances: int) -> Path:
         file.write(json.dumps({"images": images, "categories": categories})[:-1] + ', "annotations": [')
         file.writelines(
             f'{"," if each else ""}{{"id": {each}, "image_id": {each % count}, '
-            f'"category_id": {each % 80}, {shape[1:]}'
+            f'"category_id": {sum(divmod(each, count)) % 80}, {shape[1:]}'
             for each in range(instances)
         )
         file.write("]}")
