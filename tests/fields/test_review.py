@@ -120,6 +120,17 @@ def test_images_that_are_normalised_twice():
     assert not said([{"image": as_float(IMAGE) * 1.1 - 0.05}], normalize="imagenet")
 
 
+def test_pillow_s_mode_i_holds_16_bits_whatever_its_values():
+    deep = (65535 * RAMP).astype(np.uint16)
+    image = run([], [{"image": Image.fromarray(deep).convert("I")}])["image"]
+    np.testing.assert_allclose(image[0, 0], deep / 65535, atol=1e-6)
+    signed = [{"image": Image.fromarray(np.array([[3000, low]], np.int32))} for low in (0, -5)]
+    with pytest.raises(ValueError, match=r"Sample 1.*from -5 to 3000.*max_value"):
+        run([], signed)
+    image = run([], signed, fields={"image": {"max_value": 1}})["image"]
+    assert image.flatten().tolist() == [3000, 0, 3000, -5]
+
+
 # Masks.
 
 

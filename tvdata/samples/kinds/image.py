@@ -56,6 +56,16 @@ def check_range(region: np.ndarray, white: float) -> None:
         )
 
 
+def _as_16_bit(pixels: np.ndarray) -> np.ndarray:
+    if (low := pixels.min()) < 0 or pixels.max() > 65535:
+        raise ValueError(
+            f"a PIL image of mode 'I' is read as 16 bits, but its values run from {low:g} to "
+            f"{pixels.max():g}. Declare the value that is white in fields, as {{'kind': 'image', "
+            "'max_value': 65535}, or give 1 to keep the scale."
+        )
+    return pixels.astype(np.uint16)
+
+
 class ImageColumn(PixelColumn):
     """The only kind whose files may be decoded at a reduced scale, or on the device."""
 
@@ -63,7 +73,10 @@ class ImageColumn(PixelColumn):
     def pixels(cls, value: Any, field: Field) -> Pixels:
         if type(value) is np.ndarray and value.dtype.char == "B" and value.shape[2:] == (3,):
             return value if value.size and not field.layout else super().pixels(value, field)
-        return super().pixels(value, field)
+        pixels = super().pixels(value, field)
+        # Unless a file says otherwise, mode "I" is how Pillow holds 16 bits.
+        widened = isinstance(value, Image.Image) and value.mode == "I" and value.format is None
+        return _as_16_bit(np.asarray(pixels)) if widened and field.max_value is None else pixels
 
     @staticmethod
     def _file(source: Any, field: Field) -> File:
