@@ -153,6 +153,20 @@ def test_jpeg_masks():
         assert "JPEG invents class ids" in said([{"image": IMAGE, "mask": mask}])
 
 
+def test_scribbles_and_sparse_labels_are_quiet():
+    scribbles = np.full_like(SHAPE, 255)
+    scribbles[4:44:8, 10:50] = np.arange(5)[:, None]
+    sparse = np.where(IMAGE[..., 0] < 16, IMAGE[..., 1] % 19, 255).astype(np.uint8)
+    for mask in (scribbles, sparse):
+        assert not said([{"image": IMAGE, "mask": mask}])
+
+
+def test_soft_instance_masks_do_not_swell_silently():
+    assert "every grey" in said([{"image": IMAGE, "masks": np.stack([BLURRED, BLURRED])}])
+    for masks in (SHAPE, BLURRED / 255, SHAPE > 0):
+        assert not said([{"image": IMAGE, "masks": masks[None]}])
+
+
 def test_classes_with_an_unlabelled_border_are_quiet():
     outlined = SHAPE.copy()
     outlined[16:32, 19:45] = 7

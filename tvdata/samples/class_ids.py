@@ -28,7 +28,11 @@ def edge_greys(ids: np.ndarray) -> list[int] | None:
     if count > ids.size / 2 or np.count_nonzero(flat) > count / 10:  # A class fills areas.
         return None
     greys: list[int] = np.unique(ids[grey]).astype(int).tolist()
-    beside = np.count_nonzero(grey & np.logical_or.reduce(_neighbours(white)))
+    beside, by_black = (
+        np.count_nonzero(grey & np.logical_or.reduce(_neighbours(side))) for side in (white, ids == 0)
+    )
+    if by_black < beside / 4:  # An edge has two sides, and scribbles lie within what is unlabelled.
+        return None
     return greys if beside > count / 4 or (beside and len(greys) > 16) else None
 
 

@@ -184,6 +184,19 @@ class InstanceMasksColumn(PixelColumn):
             items[row], self.counts[row] = array, array.shape[2]
         self.images = ImageList(items, planes=True)
 
+    def review(self, row: int, context: Context) -> bool:
+        if not self.counts[row]:
+            return False
+        if isinstance(self.images[row], np.ndarray | Region):
+            plane = np.asarray(self._for_review(row))[..., 0]
+            problem = (
+                f"{self.key!r} is black and white with soft edges, and every grey counts as the object. "
+                "Threshold it, as with masks > 127."
+            )
+            soft = plane.dtype.kind in "iu" and class_ids.is_shaded(class_ids.edge_greys(plane))
+            self._count(context, Check(problem, 0.5), soft, row)
+        return True
+
     @property
     def kernel(self) -> Kernel:
         return Kernel.NEAREST
