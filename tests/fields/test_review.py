@@ -2,6 +2,7 @@
 
 import io
 import warnings
+import zlib
 
 import numpy as np
 import pytest
@@ -145,6 +146,24 @@ def test_black_and_white_masks_in_any_form(form):
         assert "soft edges" in said(
             [{"image": IMAGE, "mask": form(soft)}], fields={"mask": {"ignore_index": 255}}
         )
+
+
+def test_values_that_pillow_stretches(tmp_path):
+    ids = SHAPE // 85
+    packed = encoded(indexed(ids, [[0] * 3] * 4), bits=2)
+    header = packed[12:25] + b"\0" + packed[26:29]  # The same bits as grey, which Pillow cannot write.
+    grey = packed[:12] + header + zlib.crc32(header).to_bytes(4, "big") + packed[33:]
+    for data in (grey, b"P5 64 48 20\n" + ids.tobytes()):
+        for field in ("mask", "dense", {"kind": "image", "max_value": 20}):
+            assert "stretched" in said([{"image": IMAGE, "other": data}], fields={"other": field})
+        assert not said([{"image": data}])
+    for data in (packed, encoded(ids, "PPM"), encoded(ids.astype(np.uint16), "PPM"), encoded(ids > 0, "PPM")):
+        assert not said([{"image": IMAGE, "mask": data}])
+    (tmp_path / "a.png").write_bytes(encoded(IMAGE))
+    (tmp_path / "a_ids.png").write_bytes(grey)
+    with pytest.warns(DataWarning, match="stretched.*remap="):
+        sources.MaskFolder(tmp_path, tmp_path, mask_suffix="_ids", ignore_index=9)
+    assert sources.MaskFolder(tmp_path, tmp_path, mask_suffix="_ids", remap={255: 3})[0]["mask"].max() == 3
 
 
 def test_jpeg_masks():

@@ -9,6 +9,10 @@ from PIL import Image
 from tvdata.io import files, npy, pil
 
 DEPTH, OPACITY, BANDS = "depth", "opacity", "bands"
+STRETCHED = (
+    "grey PNGs of 2 or 4 bits, or PGMs with their own maximum, whose values are stretched to 8 or 16 bits as "
+    "they are read. Save them as PNGs of that depth"
+)
 _SAMPLES_PER_PIXEL_TAG = 277
 _TRANSPARENT_SHARE = 0.05
 _FEW_LEVELS = 64
@@ -44,6 +48,12 @@ def of_file(file: files.ImageFile) -> list[str]:
     if image.mode.startswith("I") or pil.has_deep_colour(image):
         return list(_of_values(pil.full_depth(data), file.mode))
     return [OPACITY] if file.mode != "RGBA" and _is_transparent(image) else []
+
+
+def is_stretched(file: files.File) -> bool:
+    """Tell whether a file loads as other numbers than it stores."""
+    data = file._open()[0]
+    return data.startswith((b"\x89PNG", b"P")) and pil.is_stretched(pil.open_image(data))
 
 
 def of_pillow(image: Image.Image) -> list[str]:

@@ -138,6 +138,15 @@ def has_deep_colour(image: ImageFile.ImageFile) -> bool:
     return image.format == "PNG" and image.mode in ("RGB", "RGBA") and ";16" in _raw_mode(image)
 
 
+def is_stretched(image: ImageFile.ImageFile) -> bool:
+    """Tell whether Pillow scales the values of a file that was only opened up to 8 or 16 bits."""
+    if image.format == "PNG":
+        return _raw_mode(image) in ("L;2", "L;4")
+    if image.format != "PPM" or image.tile[0].codec_name == "raw":
+        return False
+    return isinstance(options := image.tile[0].args, tuple) and options[-1] not in (255, 65535)
+
+
 def full_depth(data: bytes) -> np.ndarray:
     """Return a file's own channels and depth as HWC.
 

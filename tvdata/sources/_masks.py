@@ -9,6 +9,7 @@ import numpy as np
 
 from tvdata.arguments import integer
 from tvdata.errors import SampleError, one_of
+from tvdata.io import losses
 from tvdata.io.file_list import FileList
 from tvdata.io.files import MODES, MaskFile
 from tvdata.io.images import Images
@@ -94,6 +95,7 @@ class MaskFolder(ColumnSource):
         palettes, remapped = class_ids.Palettes(), {old for old, _ in self._remap}
         edges: list[list[int] | None] = []  # Of the masks that are not blank.
         blanks: set[int] = set()
+        stretched = 0
         spaced = np.arange(0, len(self), -(-len(self) // _PROBED**2))
         indices = spaced[evenly(len(spaced), _PROBED)]
         for path in self._masks.take(indices, os.path.join(self.masks, "")):
@@ -107,6 +109,9 @@ class MaskFolder(ColumnSource):
                     blanks.add(int(ids.flat[0]))
                 else:
                     edges.append(class_ids.edge_greys(ids))
+                    stretched += losses.is_stretched(file)
+        if 2 * stretched > len(edges) and not remapped:
+            log.fault(f"the masks are {losses.STRETCHED}, or map the stretched values back with remap=.")
         soft = [greys for greys in edges if set(greys or ()) - remapped]
         # Where white is known to be the object, even a single grey along its edge is no class.
         meant = class_ids.WHITE not in remapped and not any(map(class_ids.is_shaded, soft))

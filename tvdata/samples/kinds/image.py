@@ -83,6 +83,7 @@ class ImageColumn(PixelColumn):
         return ImageFile(source, "RGB" if field.max_value is None else None)
 
     def review_encoding(self, row: int, context: Context) -> None:
+        super().review_encoding(row, context)
         given = self._given(row)
         lost = losses.of_pillow(given) if isinstance(given, Image.Image) else []
         if isinstance(given, ImageFile):

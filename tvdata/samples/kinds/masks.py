@@ -51,6 +51,7 @@ class MaskColumn(PixelColumn):
         return values[..., None]
 
     def review_encoding(self, row: int, context: Context) -> None:
+        super().review_encoding(row, context)
         if isinstance(given := self._given(row), Image.Image):
             colours, lossy = palette(given), given.format == "JPEG"
         elif type(given) is MaskFile:

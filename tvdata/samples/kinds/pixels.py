@@ -9,8 +9,9 @@ import torch
 from PIL import Image
 
 from tvdata.fields import Field, Normalization, is_other_layout
+from tvdata.io import losses
 from tvdata.io.file_list import FileList
-from tvdata.io.files import ENCODED, File, ImageFile
+from tvdata.io.files import ENCODED, File, ImageFile, MaskFile
 from tvdata.io.images import READABLE, ImageList, Images, ImageViews, Pixels, StoredPixels
 from tvdata.io.lazy import LazyPixels, Region
 from tvdata.io.pil import pil_pixels
@@ -170,8 +171,17 @@ class PixelColumn(Column):
             return not isinstance(images.memory, torch.Tensor)
         return not (isinstance(images, FileList) and images.reviewed)
 
+    def review(self, row: int, context: Context) -> bool:
+        self.review_encoding(row, context)
+        return True
+
     def review_encoding(self, row: int, context: Context) -> None:
         """Do the part of `review` that needs a sample's file or Pillow image, and not only its pixels."""
+        # An image that is divided by its type's white loses nothing by being stretched to that.
+        as_stored = self.field.kind != "image" or self.field.max_value not in (None, 255, 65535)
+        if as_stored and type(file := self._given(row)) in (ImageFile, MaskFile):
+            check = Check(f"{self.key!r} has {losses.STRETCHED}.", 0.5)
+            self._count(context, check, losses.is_stretched(file), row)
 
     def _count(self, context: Context, check: Check, found: bool, row: int, detail: str = "") -> None:
         context.findings.count(check, found, int(self.indices[row]), self.file(row) + detail if found else "")
