@@ -95,6 +95,13 @@ def test_a_band_beyond_rgb_is_not_dropped_silently():
     assert not said([{"image": sources.ImageFile(file.getvalue(), None)}])
 
 
+def test_further_pages_are_not_dropped_silently():
+    tifffile.imwrite(file := io.BytesIO(), noise(5, 8, 8), photometric="minisblack")
+    assert "further bands" in said([{"image": file.getvalue()}])
+    thumbnail = {"save_all": True, "append_images": [Image.fromarray(IMAGE[:8, :8])]}
+    assert not said([{"image": encoded(IMAGE, "TIFF", **thumbnail)}])
+
+
 def test_a_stray_file_is_not_substantial():
     samples = [{"image": encoded(np.dstack([IMAGE, SHAPE]))}] + [{"image": encoded(IMAGE)}] * 11
     assert not said(samples)

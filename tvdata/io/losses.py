@@ -32,7 +32,7 @@ def of_file(file: files.ImageFile) -> list[str]:
         if file.mode is None:
             return []
         tiff = files.open_tiff(io.BytesIO(data))
-        lost = [BANDS] if tiff.is_rgb and tiff.unnamed_bands else []
+        lost = [BANDS] if (tiff.is_rgb and tiff.unnamed_bands) or tiff.is_stack() else []
         if tiff.has_alpha or tiff.is_16_bit:
             lost += _of_values(tiff.pixels()[..., : 3 + tiff.has_alpha], file.mode)
         return lost

@@ -27,7 +27,8 @@ _LOSSES = {
         "with mode='RGBA', or put them on a background."
     ),
     losses.BANDS: (
-        "has further bands in its TIFF files, which are dropped. Let tvdata read them with mode=None."
+        "has further bands or pages in its TIFF files, which are dropped. Let tvdata read them with "
+        "mode=None, as the bands of one page."
     ),
 }
 _STANDARD_SCORES = 16  # Images that were normalised lie well within this.
