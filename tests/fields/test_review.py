@@ -226,6 +226,9 @@ def test_palettes_that_differ(form):
         ({"gtBoxes": BOXES / 64}, "{'gtBoxes': 'boxes'}"),
         ({"face_rect": [1, 2, 3, 4]}, "{'face_rect': 'boxes'}"),
         ({"where": BOXES}, "{'where': 'boxes'}"),
+        ({"annot": np.c_[BOXES, [0, 70, 2]]}, "'annot' seems to hold boxes"),
+        ({"targets": np.c_[[0, 70, 2], BOXES]}, "'targets' seems to hold boxes"),
+        ({"orig_boxes": BOXES}, "{'orig_boxes': 'boxes'}"),
         ({"where": [[40, 30, 9, 9]]}, "{'where': 'boxes'}"),
         ({"joints_2d": np.ones((17, 3))}, "{'joints_2d': 'keypoints'}"),
         ({"outline": BOXES.reshape(-1, 2)}, "{'outline': 'keypoints'}"),
@@ -271,6 +274,24 @@ def test_ordinary_values_are_kept_quietly():
         "meta": {"camera": {"id": 3}, "nothing": None},
     }
     assert not said([{"image": IMAGE, "boxes": BOXES[:n], **values} for n in (2, 0, 3)])
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        {"objects": {"bbox": BOXES, "category": [1, 2, 3]}},
+        {"annotations": [{"bbox": box, "iscrowd": 0} for box in BOXES.tolist()]},
+        {"orig_boxes": BOXES},
+        {"bbox_3d": np.ones(6), "joints3D": np.ones((17, 3)), "worldPoints": np.ones((9, 3))},
+        {"viewpoint": [30.0, 10, 2], "timepoints": np.arange(12), "waypoints": np.ones((8, 2))},
+        {"geo_bbox": [5e5, 4e6, 6e5, 5e6], "item": {"proj:bbox": [5e5, 4e6, 6e5, 5e6]}},
+        {"attention_mask": np.tri(77)},
+    ],
+)
+def test_raw_copies_and_values_outside_the_image_s_plane_are_kept_quietly(values):
+    assert not said(
+        [{"image": IMAGE, "boxes": BOXES[:2], **values}, {"image": IMAGE, "boxes": BOXES, **values}]
+    )
 
 
 # Coordinates.

@@ -18,18 +18,23 @@ _USUAL_KEYS = {
     **dict.fromkeys(("keypoints", "landmarks"), "keypoints"),
 }
 _BOX_WORDS = re.compile(r"\w*box(es)?|bbs?|rect(angle)?s?|rois?|xyxy|xywh|cxcywh|ltrb")
-_POINT_WORDS = re.compile(r"\w*points?|landmarks?|joints?|kps?|kpts?|pts|polygons?|corners|centers|centres")
+_POINT_WORDS = re.compile(
+    r"(key)?points?|landmarks?|joints?|kps?|kpts?|pts|polygons?|corners|centers|centres"
+)
 _MAP_WORDS = re.compile(r"\w*(mask|map)s?|seg\w*|depth|disp(arity)?|flow|normals?|density|alpha|image|img")
 _OBJECT_WORDS = re.compile(
     r"(is)?crowd|areas?|difficult\w*|truncat\w+|occlu\w+|scores|labels|class(es)?|categor(y|ies)|ids|tracks?"
 )
+_COPY_WORDS = re.compile(r"orig(inal)?|raw")
+_ELSEWHERE_WORDS = re.compile(r"3d|world|geo|proj|attention|attn")  # Such values do not lie in the image.
 _DEPTH, _BREADTH = 4, 64  # How far nested values are searched.
 _SMALLEST_MAP = 8
 
 
 def _named(key: Any, words: re.Pattern[str]) -> bool:
     return any(
-        words.fullmatch(word.lower()) for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", str(key))
+        words.fullmatch(word.lower())
+        for word in re.findall(r"3[dD](?![a-z])|[A-Z]?[a-z]+|[A-Z]+(?![a-z])", str(key))
     )
 
 
@@ -52,17 +57,17 @@ def is_empty(value: Any) -> bool:
     return value is None or 0 in _shape(value) or (isinstance(value, list | tuple) and not value)
 
 
-def is_raw_copy(key: Any, kinds: Container[str]) -> bool:
-    """Tell whether a usual name stands beside another key of its kind, among the sample's `kinds`."""
-    return _USUAL_KEYS.get(key, "") in kinds
+def is_meant_to_stay(key: Any, kinds: Container[str]) -> bool:
+    """Tell whether a key names something outside the image, or a raw copy of one of the sample's `kinds`."""
+    copied = "boxes" if _named(key, _BOX_WORDS) else "keypoints" if _named(key, _POINT_WORDS) else ""
+    kind = _USUAL_KEYS.get(key, copied if _named(key, _COPY_WORDS) else "")
+    return kind in kinds or _named(key, _ELSEWHERE_WORDS)
 
 
-def named_kind(key: Any, value: Any, kinds: Container[str]) -> str | None:
+def named_kind(key: Any, value: Any) -> str | None:
     """Return the instance kind that a key's name suggests, if the value's shape allows it."""
-    if key == "iscrowd":  # `to_targets` hands it to detectors, beside the boxes that are left.
-        return "per_instance" if "boxes" in kinds else None
     if kind := _USUAL_KEYS.get(key):
-        return None if is_raw_copy(key, kinds) else kind
+        return kind
     if (shape := _shape(value)) and shape[-1] in (4, 5, 6) and len(shape) <= 2 and _named(key, _BOX_WORDS):
         return "boxes"
     coordinates = shape and shape[-1] > 1 and (shape[-1] in (2, 3) or not (shape[-1] % 2 and shape[-1] % 3))
@@ -72,6 +77,9 @@ def named_kind(key: Any, value: Any, kinds: Container[str]) -> str | None:
 def shaped_kind(value: Any, size: tuple[int, int]) -> str | None:
     """Return `boxes` or `keypoints` if the numbers are such coordinates, in pixels of an image of `size`."""
     shape = _shape(value)
+    if shape[1:] == (5,) and not is_on_device(value):  # A class may stand before or after each box.
+        table = as_array(value)
+        return shaped_kind(table[:, :4], size) or shaped_kind(table[:, 1:], size)
     boxes, points = (
         len(shape) == 2 and shape[1] == 4,
         len(shape) in (2, 3) and shape[-1] == 2 and shape[-2] > 2,
@@ -105,7 +113,9 @@ def map_size(key: Any, value: Any, size: tuple[int, int]) -> tuple[int, int] | N
 
 
 def rows(value: Any) -> int | None:
-    """Return the length of a value that could have a row per object."""
+    """Return the length of a value that could have a row per object. Dicts are taken for raw annotations."""
+    if isinstance(value, list | tuple) and value and isinstance(value[0], Mapping):
+        return None
     return len(value) if isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0 else None
 
 

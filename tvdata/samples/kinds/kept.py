@@ -75,7 +75,7 @@ class KeptColumn(Column):
     def review(self, row: int, context: Context) -> bool:
         if context.declared:
             return True
-        key, value, size = self.key, _row(self.values, row), context.size
+        key, value, size, stays = self.key, _row(self.values, row), context.size, undeclared.is_meant_to_stay
 
         def count(problem: str, found: bool = True, share: float = 0) -> None:
             to_keep = f"To leave it alone and end this warning, use fields={{{key!r}: 'keep'}}."
@@ -86,11 +86,11 @@ class KeptColumn(Column):
         def remedy(kind: str) -> str:
             return f"To keep it in step, give its kind, as in fields={{{key!r}: {kind!r}}}."
 
-        inside = list(undeclared.nested(value))
+        inside = [each for each in undeclared.nested(value) if not stays(each[0], context.kinds)]
         for name, inner in inside:
             if (
                 tv.kind_of(inner)
-                or undeclared.named_kind(name, inner, context.kinds)
+                or undeclared.named_kind(name, inner)
                 or undeclared.map_size(name, inner, size)
             ):
                 count(
@@ -98,7 +98,10 @@ class KeptColumn(Column):
                     "with the image, put it at the sample's top level and give its kind."
                 )
                 return True
-        if kind := undeclared.named_kind(key, value, context.kinds):
+        # `to_targets` hands `iscrowd` to detectors, beside the boxes that are left.
+        crowd = key == "iscrowd" and "boxes" in context.kinds
+        kind = "per_instance" if crowd else undeclared.named_kind(key, value)
+        if kind and not stays(key, context.kinds):
             count(f"is not declared, so it does not follow the transforms. {remedy(kind)}")
         elif undeclared.is_empty(value):
             return False
@@ -108,7 +111,7 @@ class KeptColumn(Column):
                 f"with the image, give its kind, as in fields={{{key!r}: 'mask'}} ('image' and 'dense' are "
                 "the others)."
             )
-        elif not undeclared.is_raw_copy(key, context.kinds):
+        elif not stays(key, context.kinds):
             count(
                 "looks like an image or a map at another resolution, and is not declared, so it is not "
                 "transformed. To move it with the image, resize it to the image's size, and declare it as "
