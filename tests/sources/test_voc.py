@@ -161,6 +161,7 @@ def pairs(source):
     "xml, image, split, others, options",
     [
         ("xml/a.xml", "img/a.jpg", None, ["masks/a.png", "drawn/a.jpg"], {}),
+        ("xml/a.xml", "data/Photos/a.jpg", None, ["data/drawn_images/a.jpg"], {}),
         ("xml/a.jpg.xml", "shots/a.jpg", None, ["masks/a.png"], {}),
         ("Annotations/a.xml", "PNGImages/a.png", "listed", ["SegmentationClass/a.png"], {}),
         ("ann/a.xml", "img/a.jpg", "listed", ["img/b.jpg"], {}),
@@ -186,6 +187,8 @@ def test_other_folders(tmp_path, xml, image, split, others, options):
     [
         (["xml/a.xml", "left/a.jpg", "right/a.jpg"], None, {}, "has no image .* set images="),
         (["xml/a.xml", "a.png", "img/a.jpg"], None, {}, "has no image"),
+        (["xml/a.xml", "raw/a.jpg", "depth_images/a.png"], None, {}, "set images="),
+        (["xml/a.xml", "rgb/a.jpg", "annotated_frames/a.jpg"], None, {}, "set images="),
         (["xml/a.xml", "masks/a.png"], None, {}, "has no image"),
         (["xml/val/a.xml", "img/train/a.jpg"], "val", {}, "has no image"),
         (["old/val/a.xml", "new/val/a.xml"], "val", {}, "Set annotations= to one"),

@@ -14,7 +14,7 @@ from tvdata.sources._warnings import WarningLog
 
 _CLASS_LIST_ROW = re.compile(r"(.*\S)\s+(?:-1|0|1)")
 _SPLITS = frozenset({"train", "val", "valid", "validation", "test"})
-_PHOTOS = re.compile(r"image|img|jpe?g|photo|pic|frame", re.IGNORECASE)
+_PHOTOS = re.compile(r"(^|/)((jpe?g|png)?(image|img)|jpe?g|photo|pic(ture)?|frame)s?/", re.IGNORECASE)
 _MASKS = re.compile(r"mask|segment", re.IGNORECASE)
 
 Folder = str | os.PathLike[str] | None
