@@ -26,6 +26,7 @@ _QUOTED_LIST = re.compile(
     rf"[\[({{]\s*(?:(?:{_QUOTED})[\s,;|]*)*[])}}]"
 )  # as pandas, numpy and JSON save one
 _BARE_LIST = re.compile(r"\[[^][]*\]|\{[^{}]*\}|\([^(),]*,[^()]*\)")
+_ID_LIST = re.compile(r"\[(?:[\s,]*(?:\d+\b|np\.u?int\d+\(\d+\)))+\s*\]|\(\d+,\)")  # also as numpy prints one
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)")
 
 
@@ -43,6 +44,8 @@ def _names_in(cell: str, separator: str) -> list[str]:
             ]
         except SyntaxError:
             raise ValueError(f"the list {cell[:80]!r} has a stray backslash. Double it.") from None
+    if _ID_LIST.fullmatch(cell):
+        return re.findall(r"\b\d+", cell)
     if not _BARE_LIST.fullmatch(cell) or (cell.startswith("(") and separator not in cell):
         return [] if cell == "set()" else cell.split(None if separator == " " else separator)
     separator = separator if separator in cell else ","
