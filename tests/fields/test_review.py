@@ -333,6 +333,14 @@ def test_keypoints_without_a_box_get_the_one_around_them(boxes):
     assert batch["keypoints"].tolist() == [points] * 2
 
 
+def test_objects_that_are_written_twice():
+    twice = {"image": IMAGE, "boxes": np.tile(BOXES, (2, 1))}
+    assert "written twice" in said([twice | {"labels": [0, 1, 2] * 2}])
+    assert not said(
+        [twice | {"labels": range(6)}, {"image": IMAGE, "boxes": np.zeros((6, 4)), "labels": [0] * 6}]
+    )
+
+
 def test_rows_of_padding_get_no_box():
     sample = {"image": IMAGE, "boxes": np.zeros((2, 4)), "keypoints": [[[0, 0]], [[-1, -1]]]}
     assert run([], [sample])["instance_valid"].shape == (1, 0)

@@ -13,7 +13,7 @@ from tvdata.samples.batch import Samples
 from tvdata.samples.columns import gather
 from tvdata.samples.findings import Finding, Findings
 from tvdata.samples.kinds.base import Context
-from tvdata.samples.kinds.instances import BoxesColumn
+from tvdata.samples.kinds.instances import BoxesColumn, InstanceColumn
 from tvdata.samples.kinds.pixels import PixelColumn
 
 SAMPLES = 16
@@ -51,7 +51,7 @@ class Review:
             kinds = {each.field.kind for each in samples.columns}
             for row in evenly(len(samples.size), SAMPLES):
                 (height, width), told = samples.original_size[row].tolist(), True
-                objects = None if samples.counts is None else int(samples.counts[row])
+                objects = [each.of_sample(row) for each in samples.of(InstanceColumn)]
                 declared = column.key in samples.declared
                 context = Context(
                     self.findings, (height, width), objects, kinds, declared, self._normalize, self._classes
@@ -74,7 +74,7 @@ def warn_of_encodings(samples: Mapping[int, Any], fields: Mapping[str, Field]) -
     for index, sample in samples.items():
         with suppress(Exception):  # What cannot be read fails later, where `on_error` decides.
             read = Samples(gather([sample], fields)[0], fields, np.array([index]))
-            context = Context(findings, (0, 0), None, set(), True, Normalization(), None)
+            context = Context(findings, (0, 0), [], set(), True, Normalization(), None)
             for column in read.of(PixelColumn):
                 column.review_encoding(0, context)
     for each in findings.report():

@@ -36,7 +36,7 @@ class Context:
 
     Attributes:
         size: The height and width that the sample's coordinates refer to.
-        objects: How many instances the sample has, if there is an instance field.
+        objects: The sample's rows of each field of boxes, keypoints or per-instance values.
         kinds: Those of the sample's keys.
         declared: Whether the user or the source gave this key's kind.
         normalize, classes: As in `Output`.
@@ -44,7 +44,7 @@ class Context:
 
     findings: Findings
     size: tuple[int, int]
-    objects: int | None
+    objects: list[np.ndarray]
     kinds: set[str]
     declared: bool
     normalize: Normalization

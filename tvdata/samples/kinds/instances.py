@@ -82,7 +82,7 @@ class InstanceColumn(Column):
         if isinstance(self.values, list):
             self.map(tv.check_canvas, self.values, sizes.tolist())
 
-    def _of_sample(self, row: int) -> np.ndarray:
+    def of_sample(self, row: int) -> np.ndarray:
         return self.flat[self.counts[:row].sum() :][: self.counts[row]]
 
     def _review_pixels(self, coordinates: np.ndarray, row: int, context: Context) -> bool:
@@ -190,7 +190,17 @@ class BoxesColumn(InstanceColumn):
         )
 
     def review(self, row: int, context: Context) -> bool:
-        return self._review_pixels(self._of_sample(row), row, context)
+        boxes = self.of_sample(row)
+        real = (boxes[:, 2:] > boxes[:, :2]).all(1)
+        # Sources count their own, and instance masks may tell equal boxes apart.
+        if real.any() and not isinstance(self.values, Ragged) and "instance_masks" not in context.kinds:
+            table = np.hstack([each.reshape(len(boxes), -1) for each in context.objects])[real]
+            problem = (
+                f"{self.key!r} has objects that are written twice, and so count twice. Remove the duplicates."
+            )
+            again, index = len(table) - len(np.unique(table, axis=0)), int(self.indices[row])
+            context.findings.count(Check(problem, 0.1, 2, "objects"), again, index, checked=len(table))
+        return self._review_pixels(boxes, row, context)
 
     def _read(self, value: Any) -> np.ndarray:
         boxes = _coordinates(value)
@@ -234,7 +244,7 @@ class KeypointsColumn(InstanceColumn):
         return np.asarray((self.flat[..., 2] > 0) & (self.flat[..., :2] > 0).any(2))
 
     def review(self, row: int, context: Context) -> bool:
-        points = self._of_sample(row)
+        points = self.of_sample(row)
         return self._review_pixels(points[points[..., 2] > 0][:, :2], row, context)
 
     def _after(self, instances: Instances) -> np.ndarray:

@@ -140,7 +140,7 @@ class KeptColumn(Column):
 
     def _has_row_per_object(self, value: Any, context: Context) -> bool | None:
         """Tell whether the value is as long as the sample's instances, or `None` if that may be chance."""
-        if not (objects := context.objects) or "boxes" not in context.kinds:
+        if "boxes" not in context.kinds or not (objects := len(context.objects[0])):
             return None
         if undeclared.rows(value) != objects:
             return False
