@@ -1,5 +1,6 @@
 """A cache never serves what a user's dataset gave before it changed."""
 
+import argparse
 import array
 import collections
 import functools
@@ -21,6 +22,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 import torch
+from omegaconf import OmegaConf
 from PIL import Image
 from torch import distributed
 from torch.utils.data import ConcatDataset, Dataset, Subset
@@ -29,6 +31,7 @@ import tvdata
 from tests.caching.test_cache import assert_same, epoch
 from tests.caching.test_datasets import COUNT, UNPROBED, Labelled, labels, photos
 from tests.helpers import noise
+from tests.loading.runs import fit
 from tvdata import sources
 from tvdata.caching.datasets import CachedDataset
 
@@ -134,6 +137,69 @@ def test_comments_other_globals_and_logs_of_reads_are_no_change(tmp_path, fills)
     epoch(first := written(), tmp_path)
     epoch(first, tmp_path)
     epoch(written(start="# A comment.\nlearning_rate = 0.1\n"), tmp_path)
+    assert fills == [COUNT]
+
+
+class Settings:
+    def __init__(self, ids, run):
+        self.ids, self.run, self.reads = ids, run, 0
+
+    def read(self, index):
+        self.reads += 1
+        return self.pick(index)
+
+    def pick(self, index):
+        return self.ids[index] if index >= 0 else self.pick(-index)
+
+
+def by_attribute(config):
+    return lambda index: config.ids[index]
+
+
+def by_key(config):
+    return lambda index: config["ids"][index]
+
+
+CONFIGS = {
+    "arguments": lambda **values: by_attribute(argparse.Namespace(**values)),
+    "class": lambda **values: by_attribute(type("Config", (), values)),
+    "dict": lambda **values: by_key(values),
+    "global": lambda **values: eval("lambda index: args.ids[index]", {"args": Settings(**values)}),
+    "method": lambda **values: Settings(**values).read,
+    "omegaconf": lambda **values: by_attribute(OmegaConf.create(values)),
+    "interpolation": lambda **values: functools.partial(
+        pick, OmegaConf.create(values | {"own": [f"${{ids.{n}}}" for n in range(COUNT)]}).own
+    ),
+    "whole frame": lambda ids, run: (lambda frame: lambda index: frame.iloc[index, 0])(pd.DataFrame(ids)),
+}
+
+
+@pytest.mark.usefixtures("no_comparison")
+@pytest.mark.parametrize("make", CONFIGS.values(), ids=CONFIGS)
+def test_of_a_config_only_what_is_read_counts(tmp_path, fills, make):
+    ids = [0] * COUNT
+    for run in ("monday", "tuesday"):
+        epoch(calling(make(ids=ids.copy(), run=run)), tmp_path)
+    assert fills == [COUNT]
+    ids[UNPROBED] = 1
+    assert labels(epoch(calling(make(ids=ids, run="tuesday")), tmp_path)) == ids
+
+
+@pytest.mark.usefixtures("no_comparison")
+def test_a_method_that_passes_its_object_on_depends_on_all_of_it(tmp_path):
+    class Inheriting(Settings):
+        def read(self, index):
+            return super().read(index)
+
+    for label in (0, 1):
+        ids = [label * (index == UNPROBED) for index in range(COUNT)]
+        assert labels(epoch(calling(Inheriting(ids, "").read), tmp_path)) == ids
+
+
+def test_the_progress_of_a_trainer_is_no_change(tmp_path, fills):
+    dataset = calling(bool)
+    dataset.data = module(dataset, tmp_path)
+    fit(dataset.data, max_epochs=3, reload_dataloaders_every_n_epochs=1)
     assert fills == [COUNT]
 
 

@@ -7,6 +7,7 @@ import copyreg
 import pickle
 import random
 import re
+import sys
 import threading
 from collections import Counter, deque
 from collections.abc import Callable
@@ -28,6 +29,8 @@ from tvdata.samples.values import as_array
 
 _PLAIN = {int, float, bool, type(None), bytes, tuple, list}
 _GENERATORS = (random.Random, np.random.Generator, np.random.RandomState, np.random.BitGenerator)
+# A dataset may refer to its data module, and so to this cache and to the Trainer.
+_RUN = ("tvdata.loading.factory", "lightning.pytorch.trainer.", "pytorch_lightning.trainer.")
 _ROOT = ""
 
 
@@ -58,12 +61,12 @@ class Snapshot:
                 _Pickler(SimpleNamespace(write=hasher.update), self).dump(held)
             self.values[name] = hasher.digest()
 
-    def name(self, owner: type | FunctionType) -> bytes:
-        """Return what stands for a function or a class, and take in what it depends on."""
+    def name(self, owner: type | FunctionType | MethodType) -> bytes:
+        """Return what stands for a class, a function or a bound method, and take in what it depends on."""
         if owner not in self._names:
             self._namesakes[owner.__qualname__] += 1
             name = f"{owner.__qualname__} {self._namesakes[owner.__qualname__]}"
-            installed = code.library(code.module_of(owner))
+            installed = None if isinstance(owner, MethodType) else code.library(code.module_of(owner))
             self._names[owner] = name.encode() + (installed or b"")
             if not installed and isinstance(owner, FunctionType):
                 self.code.append(code.of_code(owner.__code__))
@@ -121,7 +124,11 @@ class _Pickler(pickle.Pickler):
         if kind is str:
             self._snapshot.texts.add(value)
             return value.encode("utf-8", "surrogatepass")
-        if kind is FunctionType or issubclass(kind, type):
+        if (
+            kind is FunctionType
+            or issubclass(kind, type)
+            or (kind is MethodType and not code.reads_all_of_self(value))
+        ):
             return self._snapshot.name(value)
         # Albumentations fills tables of functions from a set.
         if kind in (set, frozenset) or (kind is dict and value and all(map(callable, value.values()))):
@@ -167,9 +174,11 @@ class _Pickler(pickle.Pickler):
             return value.__func__, value.__self__
         if isinstance(value, property):
             return value.fget
-        # A dataset may refer to its data module, and so to this cache.
-        if isinstance(value, threading.Thread) or kind.__module__.startswith("tvdata.loading.factory"):
+        if isinstance(value, threading.Thread) or kind.__module__.startswith(_RUN):
             return None
+        if kind.__module__.startswith("omegaconf.") and vars(value).get("_parent") is not None:
+            with suppress(Exception):  # A part of a config pickles all the rest, which it may refer to.
+                return sys.modules["omegaconf"].OmegaConf.to_container(value, resolve=True)
         if (callable(value) or kind is classmethod) and hasattr(value, "__wrapped__"):
             return value.__wrapped__
         reduce: Callable[[Any], Any] | None = copyreg.dispatch_table.get(kind)
