@@ -13,6 +13,7 @@ import sqlite3
 import subprocess
 import sys
 import threading
+import time
 import warnings
 from pathlib import Path
 from types import ModuleType
@@ -251,6 +252,47 @@ def test_a_dataset_is_the_same_in_another_process(capsys, monkeypatch):
         [sys.executable, "-c", STABLE], cwd=Path(__file__).parents[2], text=True
     )
     assert printed == capsys.readouterr().out
+
+
+class Packed(Dataset):
+    """Opens its file at the first read, so that each worker of a plain loader has a handle of its own."""
+
+    def __init__(self, folder, ids):
+        self.parts, self.file = (bytes(folder), b"ids"), None
+        if not (folder / "ids").exists() or (folder / "ids").read_bytes() != bytes(ids):
+            (folder / "ids").write_bytes(bytes(ids))
+
+    def __len__(self):
+        return 300
+
+    def __getitem__(self, index):
+        self.file = self.file or open(os.fsdecode(os.path.join(*self.parts)), "rb", buffering=0)  # noqa: SIM115
+        self.file.seek(index)
+        time.sleep(1e-4)  # Another worker would seek now.
+        return noise(4, 4), self.file.read(1)[0]
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning", "ignore::ResourceWarning")
+@pytest.mark.usefixtures("no_comparison")
+class TestOpenFiles:
+    def test_workers_do_not_share_a_position(self, tmp_path):
+        ids = [index % 251 for index in range(300)]
+        assert labels(epoch(Packed(tmp_path, ids), tmp_path / "cache", num_workers=2)) == ids
+
+    def test_a_change_of_the_file_is_noticed(self, tmp_path, fills):
+        for label in (0, 0, 1):
+            ids = [label * (index == UNPROBED) for index in range(300)]
+            assert labels(epoch(Packed(tmp_path, ids), tmp_path / "cache")) == ids
+        assert fills == [300, 300]
+
+
+def test_a_dataset_that_lets_go_of_its_data_when_pickled_keeps_it(tmp_path):
+    class Forgetting(Labelled):
+        def __getstate__(self):
+            self.held = None
+            return vars(self)
+
+    assert labels(epoch(Forgetting([1] * COUNT, pick), tmp_path)) == [1] * COUNT
 
 
 class Database(Dataset):

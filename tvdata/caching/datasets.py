@@ -65,7 +65,7 @@ class CachedDataset(Cached):
         self._refuse_random()
         now = Snapshot(self._dataset)
         self._draws = (before.draws, drawn) != (now.draws, _random_state())
-        self._state = now.values, now.code
+        self._state, self._holds_open_file = (now.values, now.code), now.holds_open_file
         layouts = {key: (field.kind, field.layout, field.max_value) for key, field in self._kinds.items()}
         form = layouts, list(self._declared)
         self._identity = digest(now.lasting(before), len(self), *form)
@@ -126,7 +126,8 @@ class CachedDataset(Cached):
         for chunk in DataLoader(
             reader,
             batch_sampler=[rows[first : first + size] for first in range(0, len(rows), size)],
-            num_workers=workers if len(rows) > _WORTH_WORKERS else 0,
+            # Forked workers would share the position in an open file, which the probes may have opened.
+            num_workers=workers if len(rows) > _WORTH_WORKERS and not self._holds_open_file else 0,
             collate_fn=list,
             worker_init_fn=end_with_parent,
             generator=Generator(),

@@ -4,6 +4,7 @@ The pickle is never loaded, so it leaves out whatever differs between processes 
 """
 
 import copyreg
+import io
 import pickle
 import random
 import re
@@ -28,6 +29,7 @@ from tvdata.io.files import File
 from tvdata.samples.values import as_array
 
 _PLAIN = {int, float, bool, type(None), bytes, tuple, list}
+_FILES = (io.FileIO, io.BufferedReader, io.BufferedRandom, io.TextIOWrapper)
 _GENERATORS = (random.Random, np.random.Generator, np.random.RandomState, np.random.BitGenerator)
 # A dataset may refer to its data module, and so to this cache and to the Trainer.
 _RUN = ("tvdata.loading.factory", "lightning.pytorch.trainer.", "pytorch_lightning.trainer.")
@@ -42,6 +44,7 @@ class Snapshot:
         code: The digests of those functions' code.
         texts: Every string in the values.
         draws: The states of their random generators, which count nowhere else.
+        holds_open_file: Whether one of them is a file that is open for reading.
     """
 
     def __init__(self, value: Any, *, with_variables: bool = True) -> None:
@@ -49,6 +52,7 @@ class Snapshot:
         self.code: list[bytes] = []
         self.texts: set[str] = set()
         self.draws: list[bytes] = []
+        self.holds_open_file = False
         self._names: dict[Any, bytes] = {}
         self._namesakes = Counter[str]()
         self._variables: set[tuple[int, str]] = set()
@@ -143,10 +147,9 @@ class _Pickler(pickle.Pickler):
         kind, contents = type(value), None
         with suppress(Exception):  # A lock, a handle or a connection counts by its type.
             contents = self._contents(value)
-        partial = contents is None or any("__getstate__" in vars(base) for base in kind.__mro__[:-1])
-        if partial and not code.library(code.module_of(kind)):  # The user's class may keep data from pickles.
+        if contents is None and not code.library(code.module_of(kind)):
             with suppress(TypeError):
-                contents = contents, object.__getstate__(value)
+                contents = object.__getstate__(value)
         return list, (), (kind, contents)
 
     def _contents(self, value: Any) -> object:
@@ -159,6 +162,9 @@ class _Pickler(pickle.Pickler):
             return value.size, xxh3_128_digest(pil.loaded(value).tobytes()), value.mode, value.getpalette()
         if isinstance(value, File):
             return value.source, value._settings()
+        if isinstance(value, _FILES) and value.readable():
+            self._snapshot.holds_open_file = True
+            return value.name if isinstance(value.name, str | PurePath) else None
         if isinstance(value, PurePath):
             return str(value)
         if hasattr(kind, "to_numpy") and kind.__module__.partition(".")[0] in ("pandas", "polars"):
@@ -181,6 +187,8 @@ class _Pickler(pickle.Pickler):
                 return sys.modules["omegaconf"].OmegaConf.to_container(value, resolve=True)
         if (callable(value) or kind is classmethod) and hasattr(value, "__wrapped__"):
             return value.__wrapped__
+        if isinstance(getter := kind.__getstate__, FunctionType) and not code.library(code.module_of(getter)):
+            return None  # A user's own may hide data, or close the handles of the object itself.
         reduce: Callable[[Any], Any] | None = copyreg.dispatch_table.get(kind)
         parts = reduce(value) if reduce else value.__reduce_ex__(5)
         if isinstance(parts, str):
