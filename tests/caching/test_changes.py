@@ -470,6 +470,23 @@ def test_what_reading_changes_is_no_change_for_later_loaders(tmp_path, fills):
     assert fills == [200]
 
 
+def test_splits_that_share_a_memo_are_stored_once(tmp_path, fills):
+    for _ in range(2):
+        shared = Remembering()
+        train, val = (
+            Labelled([shared, start], lambda held, index: held[0][held[1] + index][1]) for start in (0, 100)
+        )
+        data = module(train, tmp_path, val=val)
+        for _ in range(2):
+            data.train_dataloader(), data.val_dataloader()
+    assert fills == [COUNT, COUNT]
+    train.read = lambda held, index: held[0][index][1] + (index == UNPROBED)
+    data.val_dataloader()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(CachedDataset, "_first_changed", lambda *_: None)
+        assert labels(data.batches("train"))[UNPROBED] == 1
+
+
 def test_a_later_loader_follows_a_source_s_rewritten_files(tmp_path):
     source = sources.ImageFolder(photos(tmp_path / "data"))
     data = module(source, tmp_path / "cache")

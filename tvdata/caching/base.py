@@ -132,15 +132,24 @@ class Cached(Source):
     def _fill(self, writer: Writer, digests: np.ndarray, missing: np.ndarray, workers: int) -> Iterator[None]:
         """Store what is `missing`, and yield after each sample."""
 
-    def open(self, store: Store, workers: int, place: str, chosen: np.ndarray) -> "Cached":
+    def may_drift(self) -> bool:
+        """Tell whether reads change what the dataset holds, and nothing else has since `settle`."""
+        return False
+
+    def settle(self) -> None:
+        """Put down to reading whatever has changed in the dataset, such as a memo that has grown."""
+
+    def identify(self, store: Store, place: str) -> None:
+        """Find the `digests`. `place` says which dataset of the data module this is."""
+        self.digests, self._probes = self._digests(store), {}
+        usage.note(store, self._family(place), self.digests, lambda: self._slots(place))
+
+    def open(self, store: Store, workers: int, chosen: np.ndarray) -> None:
         """Store whatever is new or has changed, and read from `store` from now on.
 
         Args:
-            place: Which dataset of the data module this is.
             chosen: The samples that are read again, to catch a change that the digests miss.
         """
-        self.digests, self._probes = self._digests(store), {}
-        usage.note(store, self._family(place), self.digests, lambda: self._slots(place))
         self._look_up(store)
         rows = np.flatnonzero(self._missing().any(1)).tolist()
         # Unreadable samples are always missing, which must not shut others out of a read-only store.
@@ -152,7 +161,6 @@ class Cached(Source):
                 self._look_up(store)  # Another process may have done the work.
                 self._forget_if_changed(store, writer, chosen)
                 self._store_missing(store, writer, workers, chosen)
-        return self
 
     def _look_up(self, store: Store) -> None:
         self._entries, self._pixels = store.find(self.digests), store.pixels

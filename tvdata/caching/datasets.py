@@ -46,6 +46,8 @@ def _are_alike(stored: Any, fresh: Any) -> bool:
 class CachedDataset(Cached):
     """A user's dataset, whose samples are stored whole: pixels as arrays, and the rest as a pickle."""
 
+    _changes_as_read = False
+
     def _read(self, index: int) -> dict[str, Any]:
         return dict(columns.as_dict(self._dataset[index], self._declared))
 
@@ -98,24 +100,24 @@ class CachedDataset(Cached):
             and _are_alike(stored, pickle.loads(records.pickled(fresh)))
         )
 
-    def open(self, store: Store, workers: int, place: str, chosen: np.ndarray) -> Cached:
-        super().open(store, workers, place, chosen)
+    def open(self, store: Store, workers: int, chosen: np.ndarray) -> None:
+        super().open(store, workers, chosen)
         self._table = {key: table.Column(*column) for key, column in self._tabulate(store).items()}
-        before, self._state = self._state, self._state_now()
-        self._changes_as_read = before != self._state
-        return self
 
     def _state_now(self) -> tuple[dict[str, bytes], list[bytes]]:
         now = Snapshot(self._dataset)
         return now.values, now.code
 
+    def may_drift(self) -> bool:
+        return self._changes_as_read and self._state_now() == self._state
+
+    def settle(self) -> None:
+        before, self._state = self._state, self._state_now()
+        self._changes_as_read |= before != self._state
+
     def is_current(self, chosen: np.ndarray) -> bool:
-        if len(self) != len(self.digests) or self._state_now() != self._state:
-            return False
-        changed = self._first_changed(chosen)
-        if self._changes_as_read:
-            self._state = self._state_now()
-        return changed is None
+        same = len(self) == len(self.digests) and self._state_now() == self._state
+        return same and self._first_changed(chosen) is None
 
     def _fill(self, writer: Writer, digests: np.ndarray, missing: np.ndarray, workers: int) -> Iterator[None]:
         if self._draws and missing.all():  # A transform that seldom applies may be hiding.

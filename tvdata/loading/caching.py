@@ -66,6 +66,8 @@ class CachedParts:
         due: dict[int, _Due] = {}  # Held-out splits share their dataset with `train`.
         seed = _fresh_seed()
         with _global_generators_kept():
+            # Datasets may share a memo, so reading one can change the others.
+            drifting = [cached for _, cached in self._opened if check and cached.may_drift()]
             for name in [key] if opened else parts:
                 own = {id(leaf): leaf for leaf in leaves(parts[name].whole)}
                 count = min(max(_PER_SPLIT // len(own), _LEAST), _MOST)
@@ -79,6 +81,8 @@ class CachedParts:
                         due.setdefault(id(leaf), (leaf, name, number, chosen))
             if due:
                 opened |= self._open(list(due.values()), workers)
+            for cached in drifting + [opened[number][1] for number in due]:
+                cached.settle()
         self._opened = list(opened.values())
         return Part(map_leaves(parts[key].whole, lambda leaf: opened[id(leaf)][1]), parts[key].indices)
 
@@ -87,11 +91,14 @@ class CachedParts:
         folder = cache.folder / (f"max-side-{cache.max_side}" if cache.max_side else "full-size")
         store = Store(folder, self._pixels)
         before = store.pixels.size
-        for leaf, key, number, chosen in due:
+        for leaf, key, number, _ in due:
             declared = declared_fields(key, leaf) or {}
             kind = CachedSource if reads_like(leaf, Source) else CachedDataset
             cached = kind(leaf, cache, parse_fields(self._fields, declared), declared)
-            opened[id(leaf)] = leaf, cached.open(store, workers, f"{key} {number}", chosen)
+            cached.identify(store, f"{key} {number}")
+            opened[id(leaf)] = leaf, cached
+        for leaf, _, _, chosen in due:  # Only now, since these reads differ from run to run.
+            opened[id(leaf)][1].open(store, workers, chosen)
         if 0 < before < store.pixels.size:
             usage.warn_if_dead(store, np.concatenate([each.digests.ravel() for _, each in opened.values()]))
         self._pixels = store.pixels
