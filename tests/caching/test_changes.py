@@ -412,11 +412,19 @@ def test_a_rare_transform_with_its_own_generator_is_refused(tmp_path, make):
         epoch(Labelled(make(), lambda draw, _: draw() < 0.01), tmp_path)
 
 
-def test_randomness_from_nowhere_is_refused_and_not_kept(tmp_path, fills):
+def test_a_sample_that_differed_only_when_it_was_stored_is_refused_and_not_kept(tmp_path, fills, monkeypatch):
     for _ in range(2):
+        monkeypatch.setenv("DRAW", "1")
         with pytest.raises(ValueError, match="returns another sample each time"):
-            epoch(calling(lambda index: index == UNPROBED and int.from_bytes(os.urandom(7))), tmp_path)
+            epoch(calling(lambda index: index == UNPROBED and os.environ.pop("DRAW", 0)), tmp_path)
     assert fills == [COUNT, COUNT]
+
+
+def test_a_random_stand_in_for_one_sample_draws_a_warning_and_keeps_the_cache(tmp_path, fills):
+    for _ in range(2):
+        with pytest.warns(sources.DataWarning, match="Sample 1 of Labelled is another each time"):
+            epoch(calling(lambda index: index == UNPROBED and int.from_bytes(os.urandom(3))), tmp_path)
+    assert fills == [COUNT]
 
 
 def module(dataset, cache, **options):

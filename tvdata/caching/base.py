@@ -4,7 +4,6 @@ import os
 import warnings
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from tqdm.auto import tqdm
 from tvdata.caching import records, usage
 from tvdata.caching.settings import Cache
 from tvdata.caching.shrinking import Shrunk, loaded, shrink
+from tvdata.caching.snapshots import of_value
 from tvdata.caching.store import ENTRY, Store, Writer
 from tvdata.fields import PIXEL_KINDS, Field
 from tvdata.io.images import ImageList, Images, Pixels
@@ -172,9 +172,21 @@ class Cached(Source):
     def _first_changed(self, chosen: np.ndarray) -> int | None:
         """Return one of the `chosen` samples that differs from what is stored, if any does."""
         for index in chosen[: max(_COMPARED_BYTES // self._weight, _PROBES)].tolist():
-            with suppress(Exception):  # What cannot be read just now may still be right.
-                if not self._is_stored_as_read(index):
+            try:
+                if self._is_stored_as_read(index):
+                    continue
+                if of_value(self._read(index)) == of_value(self._read(index)):
                     return int(index)
+            except Exception:  # What cannot be read just now may still be right.
+                continue
+            # An error would end only those runs that happen to choose this sample.
+            warnings.warn(
+                f"Sample {index} of {type(self._dataset).__name__} is another each time that it is read, and "
+                "the cache has frozen one. If a random sample stands in for an unreadable file, raise instead "
+                'and pass on_error="skip". Move random transforms into train_transforms.',
+                DataWarning,
+                stacklevel=2,
+            )
         return None
 
     def _forget_if_changed(self, store: Store, writer: Writer, chosen: np.ndarray) -> None:
