@@ -29,7 +29,7 @@ from torch import distributed
 from torch.utils.data import ConcatDataset, Dataset, Subset
 
 import tvdata
-from tests.caching.test_cache import assert_same, epoch
+from tests.caching.test_cache import CHAIN, assert_same, epoch
 from tests.caching.test_datasets import COUNT, UNPROBED, Labelled, labels, photos
 from tests.helpers import noise
 from tests.loading.runs import fit
@@ -441,6 +441,15 @@ def test_a_later_loader_follows_labels_and_indices(tmp_path, fills):
     pool.indices = [4, 1, 5]
     assert labels(data.batches("train")) == [4, 7, 5]
     assert fills == [COUNT, COUNT]
+
+
+@pytest.mark.parametrize("cached", [False, True])
+def test_a_later_loader_follows_the_indices_into_a_dataset_with_classes(tmp_path, cached):
+    pool = Subset(whole := sources.ImageFolder(photos(tmp_path / "data")), [0, 1])
+    data = module(pool, tmp_path / "cache" if cached else None, train_transforms=CHAIN)
+    data.train_dataloader()
+    pool.indices = [5, 0, 4]
+    assert next(data.batches("train"))["path"] == [whole[index]["path"] for index in pool.indices]
 
 
 def test_a_later_loader_follows_a_list_that_grows(tmp_path):

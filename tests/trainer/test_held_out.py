@@ -116,6 +116,14 @@ def test_a_user_s_own_random_split_is_compared_by_index(tmp_path):
     assert f"trained on {leaked} of the 10 samples" in said(module(**parts(1)), path)
 
 
+def test_the_record_follows_subsets_that_are_given_other_indices(tmp_path):
+    train, test = random_split(tensors(40), [20, 20])
+    first = trained(data := module(train=train, test=test), tmp_path / "1.ckpt")
+    train.indices, test.indices = test.indices, train.indices
+    assert not said(data, trained(data, tmp_path / "2.ckpt"))
+    assert "trained on 20 of the 20 samples" in said(data, first)
+
+
 @pytest.mark.parametrize("changed", [tensors(41), tensors(40, seed=1)], ids=["longer", "other rows"])
 def test_changed_samples_without_files_may_have_leaked(tmp_path, changed):
     path = trained(split(tensors(40)), tmp_path / "run.ckpt")

@@ -58,8 +58,7 @@ def build(given: Mapping[str, Any], fields: Any) -> dict[str, Any]:
     # `take` alone only shortens an epoch. It splits a stream where another split skips what it takes.
     takes = any(cuts.is_cut(dataset, takes=False) for key, dataset in datasets.items() if key != "train")
     for key, dataset in dict(datasets).items():
-        if any(with_fields(leaf) is not leaf for leaf in leaves(dataset)):
-            datasets[key] = dataset = map_leaves(dataset, with_fields)
+        datasets[key] = dataset = map_leaves(dataset, with_fields)
         if is_stream(dataset):
             datasets[key] = Stream(dataset, takes or key != "train")
         elif len(dataset) == 0:

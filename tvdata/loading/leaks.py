@@ -1,10 +1,11 @@
 """Samples that are scored on although they are trained on: now, or in the run that wrote a checkpoint."""
 
 import base64
+import pickle
 import re
 import warnings
+import zlib
 from collections.abc import Iterator, Mapping
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from tvdata.loading import cuts
 from tvdata.loading.classes import Ints
 from tvdata.loading.identities import Identities, Ids
 from tvdata.loading.streams import Stream
+from tvdata.loading.wrappers import selections
 from tvdata.sources._warnings import DataWarning
 
 # A checkpoint holds this many ids of trained samples, the lowest. Any later run picks the same ones, so they
@@ -56,6 +58,7 @@ class Members:
 
     def __init__(self, datasets: Mapping[str, Any], held: Mapping[str, Ints]) -> None:
         self._datasets, self._held = datasets, held
+        self._last: tuple[int, dict[str, Any]] | None = None
         # To score on the very dataset that is trained on is no accident.
         self._scored = [
             key
@@ -117,15 +120,16 @@ class Members:
                     stacklevel=2,
                 )
 
-    @cached_property
     def _listed(self) -> dict[str, Any]:
-        known = Identities(self._datasets)
-        found = dict(self._ids(known, ["train", *self._scored]))
-        return {
-            "root": known.root,
-            "trained": _encoded(_lowest(found["train"])) if "train" in found else "",
-            "splits": {key: f"{len(ids)} samples <checksum {ids.sum():016x}>" for key, ids in found.items()},
-        }
+        """Return the record of the splits that have indices. It is made again when a `Subset` has changed."""
+        chosen = zlib.crc32(pickle.dumps([list(selections(each)) for each in self._datasets.values()]))
+        if self._last is None or self._last[0] != chosen:
+            known = Identities(self._datasets)
+            found = dict(self._ids(known, ["train", *self._scored]))
+            splits = {key: f"{len(ids)} samples <checksum {ids.sum():016x}>" for key, ids in found.items()}
+            trained = _encoded(_lowest(found["train"])) if "train" in found else ""
+            self._last = chosen, {"root": known.root, "trained": trained, "splits": splits}
+        return self._last[1]
 
     def record(self, readers: Mapping[str, int]) -> dict[str, Any]:
         """Return what a checkpoint keeps of the members, as plain values. `readers` divide each stream."""
@@ -134,7 +138,8 @@ class Members:
             + ("" if stream.takes or cuts.is_cut(stream.dataset, False) else ", taken afresh in each epoch")
             for key, stream in self._cut.items()
         }
-        return self._listed | {"splits": self._listed["splits"] | streams}
+        listed = self._listed()
+        return listed | {"splits": listed["splits"] | streams}
 
     def compare(self, saved: Mapping[str, Any], readers: Mapping[str, int]) -> None:
         """Warn of each split that has, or may have, samples which the run that wrote `saved` trained on."""

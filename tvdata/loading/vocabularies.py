@@ -7,7 +7,7 @@ from typing import Any
 
 from tvdata.loading import huggingface
 from tvdata.loading.streams import Stream
-from tvdata.loading.wrappers import leaves, map_leaves
+from tvdata.loading.wrappers import map_leaves
 from tvdata.sources._base import some
 from tvdata.sources._coco import Coco
 from tvdata.sources._warnings import DataWarning
@@ -43,7 +43,4 @@ def aligned(datasets: Mapping[str, Any]) -> dict[str, Any]:
             )
         return leaf
 
-    return {
-        key: map_leaves(each, partial(align, key)) if any(map(_vocabularies, leaves(each))) else each
-        for key, each in datasets.items()
-    }
+    return {key: map_leaves(each, partial(align, key)) for key, each in datasets.items()}

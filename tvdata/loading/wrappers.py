@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from copy import copy
+from operator import is_not
 from typing import Any
 
 from torch.utils.data import ConcatDataset, Subset
@@ -37,16 +38,32 @@ def read_in_batches(dataset: Any) -> Iterator[Any]:
 
 
 def map_leaves(dataset: Any, change: Callable[[Any], Any]) -> Any:
-    """Return `dataset` with `change` applied to each of its `leaves`. The original stays as it is."""
+    """Return `dataset` with `change` applied to each of its `leaves`.
+
+    A wrapper is copied only if something in it changes. Otherwise the user's later changes to it still apply.
+    """
     if reads_like(dataset, Subset):
-        dataset = copy(dataset)
-        dataset.dataset = map_leaves(dataset.dataset, change)
+        if (inner := map_leaves(dataset.dataset, change)) is not dataset.dataset:
+            dataset = copy(dataset)
+            dataset.dataset = inner
     elif reads_like(dataset, ConcatDataset):
-        dataset = copy(dataset)
-        dataset.datasets = [map_leaves(part, change) for part in dataset.datasets]
+        parts = [map_leaves(part, change) for part in dataset.datasets]
+        if any(map(is_not, parts, dataset.datasets)):
+            dataset = copy(dataset)
+            dataset.datasets = parts
     else:
         dataset = change(dataset)
     return dataset
+
+
+def selections(dataset: Any) -> Iterator[Any]:
+    """Yield the indices of each `Subset` inside `dataset`."""
+    if reads_like(dataset, Subset):
+        yield dataset.indices
+        yield from selections(dataset.dataset)
+    elif reads_like(dataset, ConcatDataset):
+        for part in dataset.datasets:
+            yield from selections(part)
 
 
 class _Records:
