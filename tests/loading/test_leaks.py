@@ -43,7 +43,28 @@ def spellings(root, paths):
     return table(root, [*paths, *(f"cats/{name}" for name in names), *(f"./cats//{name}" for name in names)])
 
 
+def rows(root, paths):
+    datasets = pytest.importorskip("datasets")
+    listed = datasets.Dataset.from_dict({"image": list(map(str, paths))})
+    return listed.cast_column("image", datasets.Image()).select(IMAGES)
+
+
+class Named:
+    """Lists its files by their names alone."""
+
+    def __init__(self, paths):
+        self.folder, self.samples = paths[0].parent, [(path.name, 0) for path in paths]
+
+    def __len__(self):
+        return len(self.samples)
+
+    def __getitem__(self, index):
+        return self.folder / self.samples[index][0], 0
+
+
 REPEATING = {
+    "hugging face": rows,
+    "names": lambda root, paths: Named(paths * 3),
     "table": lambda root, paths: table(root, paths * 3),
     "spellings of a path": spellings,
     "per instance": instances,
@@ -120,6 +141,35 @@ def test_a_file_in_two_given_splits_draws_a_warning(tmp_path):
     with pytest.warns(DataWarning, match=r"2 of the 3 samples of test/night .*cats/005\.jpg'") as caught:
         module(train, val=table(tmp_path, paths[6:], "val.csv"), test={"night": night}, predict=train).setup()
     assert len(caught) == 1
+
+
+def test_equal_names_in_two_folders_are_no_leak(tmp_path):
+    train, val = (Named([tmp_path / split / f"{n}.png" for n in range(3)]) for split in ("train", "val"))
+    assert len(Splits({"train": train, "val": val}, {}, 0).parts) == 2
+
+
+class Keyed:
+    def __getitem__(self, key):
+        return np.zeros((4, 4, 3), np.uint8), 0
+
+
+class Counted(Keyed):
+    def __len__(self):
+        return 4
+
+
+@pytest.mark.parametrize(
+    "train",
+    [
+        Subset(Keyed(), range(4)),
+        *(Subset(Counted(), keys) for keys in ("abcd", [10, 20, 30, 40], [(0, 1), (1, 1), (2, 1), (3, 1)])),
+    ],
+    ids=["no length", "names", "ids", "pairs"],
+)
+def test_a_subset_need_not_hold_positions(train):
+    data = module(train=train, val_fraction=0.25)
+    data.load_state_dict(data.state_dict())
+    assert sum(len(batch["image"]) for batch in data.batches("train")) == 3
 
 
 def test_subsets_that_overlap_draw_a_warning():

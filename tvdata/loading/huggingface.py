@@ -120,6 +120,19 @@ def selection(dataset: Any) -> np.ndarray | None:
     return None if picked is None else np.asarray(picked.column(0))
 
 
+def image_paths(dataset: Any) -> Any:
+    """Return an Arrow array of each row's image file, unless the rows hold the images themselves."""
+    features = _features(dataset) if _is(dataset, "Dataset") else {}
+    if (column := _only(features, "image", "Image")) is None or not _is(features[column], "Image"):
+        return None
+    stored = dataset.data.column(column)
+    parts = dict(zip((field.name for field in stored.type), stored.flatten(), strict=True))
+    if parts["bytes"].null_count < len(stored) or parts["path"].null_count:
+        return None
+    paths, picked = parts["path"].combine_chunks(), selection(dataset)
+    return paths if picked is None else paths.take(picked)
+
+
 def fields(dataset: Any) -> dict[str, str]:
     """Return the kinds of the image and label columns, whatever they are called."""
     if is_transformed(dataset):

@@ -5,7 +5,7 @@ A sample's id is a 64-bit hash. Checkpoints hold ids, so a change here needs a n
 
 import os
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sized
 from contextlib import suppress
 from functools import cached_property
 from itertools import repeat
@@ -17,7 +17,6 @@ from torch.utils.data import ConcatDataset, Subset, TensorDataset
 
 from tvdata.loading import huggingface
 from tvdata.loading.classes import labels_of
-from tvdata.loading.streams import Stream
 from tvdata.loading.wrappers import leaves, reads_like
 from tvdata.plan.random import sample_keys
 from tvdata.samples.values import as_array
@@ -39,20 +38,28 @@ def _hashes(texts: list[str]) -> Ids:
     return np.asarray(np.einsum("ij,j->i", codes, sample_keys(0, 0, places, places) | np.uint64(1)))
 
 
-def _paths_of(leaf: Any) -> Paths | None:
-    """Return what lists the image files of a source, or of a dataset like torchvision's `ImageFolder`."""
+def _paths_of(leaf: Any, number: int) -> Paths | None:
+    """Return what lists the image files of a source, or of a dataset like torchvision's `ImageFolder`.
 
-    def listed(indices: np.ndarray) -> tuple[str, list[str]]:
-        return "", [os.fspath(samples[index][0]) for index in indices.tolist()]
+    Args:
+        number: The dataset's among those of `train`, or -1.
+    """
 
+    def listed(indices: np.ndarray) -> list[str]:
+        return [os.fspath(samples[index][0]) for index in indices.tolist()]
+
+    if (column := huggingface.image_paths(leaf)) is not None:
+        return lambda indices: ("", column.take(indices).to_pylist())
     ends = np.array([0, len(leaf) - 1])
     # `samples` may be anything, and a subclass of a source may count its samples otherwise.
     with suppress(AttributeError, LookupError, TypeError):
         if isinstance(leaf, Source):
             return leaf._image_paths if leaf._image_paths(ends) else None
         samples = leaf.samples
-        images = all(path.lower().endswith(IMAGE_SUFFIXES) for path in listed(ends)[1])
-        return listed if images and len(samples) == len(leaf) else None
+        if len(samples) == len(leaf) and all(path.lower().endswith(IMAGE_SUFFIXES) for path in listed(ends)):
+            # Names from a folder that only the dataset knows say nothing about another dataset's.
+            root = "" if any(map(os.path.exists, listed(ends))) else f"<dataset {number}>"
+            return lambda indices: (root, listed(indices))
     return None
 
 
@@ -104,18 +111,18 @@ class Identities:
 
     def __init__(self, datasets: Mapping[str, Any]) -> None:
         self._datasets = datasets
-        self._trained = list(leaves(datasets["train"])) if self.knows("train") else []
+        self._trained = list(leaves(datasets["train"])) if self._is_finite("train") else []
         self._numbers = {id(leaf): number for number, leaf in enumerate(self._trained)}
         self._found: dict[int, _Files | None] = {}
 
-    def knows(self, key: str) -> bool:
-        """Tell whether there is a dataset under `key` whose samples can be listed."""
-        every = list(leaves(self._datasets[key])) if key in self._datasets else []
-        return bool(every) and not any(isinstance(leaf, Stream) or len(leaf) > _ENDLESS for leaf in every)
+    def _is_finite(self, key: str) -> bool:
+        return key in self._datasets and all(
+            isinstance(leaf, Sized) and len(leaf) <= _ENDLESS for leaf in leaves(self._datasets[key])
+        )
 
     def _files(self, leaf: Any) -> _Files | None:
         if id(leaf) not in self._found:
-            paths = _paths_of(leaf) if len(leaf) else None
+            paths = _paths_of(leaf, self._numbers.get(id(leaf), -1)) if len(leaf) else None
             self._found[id(leaf)] = paths and _Files(paths, len(leaf))
         return self._found[id(leaf)]
 
@@ -128,9 +135,13 @@ class Identities:
             root = root[: root.rfind("/", 0, -1) + 1]
         return root
 
-    def of(self, key: str, root: str | None = None) -> Ids:
-        """Return the ids of a dataset's samples, with paths that count from `root`."""
-        return self._ids(self._datasets[key], self.root if root is None else root)
+    def of(self, key: str, root: str | None = None) -> Ids | None:
+        """Return the ids of a dataset's samples if they can be listed, with paths that count from `root`."""
+        if self._is_finite(key):
+            root = self.root if root is None else root
+            with suppress(IndexError, TypeError, ValueError):  # A `Subset` may hold keys of any kind.
+                return self._ids(self._datasets[key], root).reshape(len(self._datasets[key]))
+        return None
 
     def _ids(self, dataset: Any, root: str) -> Ids:
         if reads_like(dataset, Subset):

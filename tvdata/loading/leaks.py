@@ -72,18 +72,18 @@ class Members:
         }
 
     def _ids(self, known: Identities, keys: list[str], root: str | None = None) -> Iterator[tuple[str, Ids]]:
-        whole = known.of("train", root) if self._held and known.knows("train") else None
+        whole = known.of("train", root) if self._held else None
         for key in keys:
             if key in self._held and whole is not None:
                 yield key, whole[self._held[key]]
-            elif key not in self._held and known.knows(key):
-                yield key, known.of(key, root)
+            elif key not in self._held and (ids := known.of(key, root)) is not None:
+                yield key, ids
 
     def warn_of_overlap(self, known: Identities) -> None:
         """Warn of each split that has samples in common with `train`."""
-        if not self._scored or not known.knows("train"):
+        found = dict(self._ids(known, ["train", *self._scored])) if self._scored else {}
+        if "train" not in found:
             return
-        found = dict(self._ids(known, ["train", *self._scored]))
         trained = np.sort(found.pop("train"))
         for key, ids in found.items():
             if (shared := _among(np.sort(ids), trained)).any():

@@ -71,9 +71,9 @@ class Splits:
         if fractions:
             train, labels = datasets["train"], labels_of(datasets["train"])
             held = hold_out(len(train), labels, fractions, seed)
-            if known.knows("train"):
+            if (ids := known.of("train")) is not None:
                 by_group = partial(hold_out, len(train), labels, fractions, seed)
-                if by_image := _regrouped(held, known.of("train"), by_group):
+                if by_image := _regrouped(held, ids, by_group):
                     held, self.regrouped = by_image, True
             self.parts.update({split: Part(train, indices) for split, indices in held.items()})
         self.members = Members(given, held)
