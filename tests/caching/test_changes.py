@@ -61,7 +61,13 @@ def cyclic(ids):
     return read
 
 
+class Attributes(dict):
+    def __getstate__(self):
+        return vars(self)
+
+
 READERS = {
+    "dict with a state": lambda ids: Attributes(enumerate(ids)).get,
     "closure": lambda ids: lambda index: ids[index],
     "recursive closure": cyclic,
     "default": lambda ids: lambda index, ids=ids: ids[index],
@@ -184,6 +190,13 @@ def test_of_a_config_only_what_is_read_counts(tmp_path, fills, make):
     assert fills == [COUNT]
     ids[UNPROBED] = 1
     assert labels(epoch(calling(make(ids=ids, run="tuesday")), tmp_path)) == ids
+
+
+def test_a_whole_config_counts_as_it_is_written(tmp_path, fills, monkeypatch):
+    for run in ("monday", "tuesday"):
+        monkeypatch.setenv("RUN", run)
+        epoch(Labelled(OmegaConf.create({"log": {"name": "${oc.env:RUN}"}}), lambda *_: 0), tmp_path)
+    assert fills == [COUNT]
 
 
 @pytest.mark.usefixtures("no_comparison")

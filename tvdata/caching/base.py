@@ -182,8 +182,8 @@ class Cached(Source):
             # An error would end only those runs that happen to choose this sample.
             warnings.warn(
                 f"Sample {index} of {type(self._dataset).__name__} is another each time that it is read, and "
-                "the cache has frozen one. If a random sample stands in for an unreadable file, raise instead "
-                'and pass on_error="skip". Move random transforms into train_transforms.',
+                "the cache has frozen one. If a random sample stands in for an unreadable file, raise "
+                'instead and pass on_error="skip". Move random transforms into train_transforms.',
                 DataWarning,
                 stacklevel=2,
             )

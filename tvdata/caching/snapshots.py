@@ -149,7 +149,7 @@ class _Pickler(pickle.Pickler):
             contents = self._contents(value)
         if contents is None and not code.library(code.module_of(kind)):
             with suppress(TypeError):
-                contents = object.__getstate__(value)
+                contents = object.__getstate__(value), isinstance(value, dict) and dict(value)
         return list, (), (kind, contents)
 
     def _contents(self, value: Any) -> object:
@@ -182,9 +182,11 @@ class _Pickler(pickle.Pickler):
             return value.fget
         if isinstance(value, threading.Thread) or kind.__module__.startswith(_RUN):
             return None
-        if kind.__module__.startswith("omegaconf.") and vars(value).get("_parent") is not None:
-            with suppress(Exception):  # A part of a config pickles all the rest, which it may refer to.
-                return sys.modules["omegaconf"].OmegaConf.to_container(value, resolve=True)
+        if kind.__module__.startswith("omegaconf."):
+            # A part of a config would pickle all the rest. Only what it refers to counts.
+            with suppress(Exception):
+                is_part = vars(value)["_parent"] is not None
+                return sys.modules["omegaconf"].OmegaConf.to_container(value, resolve=is_part)
         if (callable(value) or kind is classmethod) and hasattr(value, "__wrapped__"):
             return value.__wrapped__
         if isinstance(getter := kind.__getstate__, FunctionType) and not code.library(code.module_of(getter)):

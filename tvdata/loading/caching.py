@@ -87,7 +87,7 @@ class CachedParts:
         return Part(map_leaves(parts[key].whole, lambda leaf: opened[id(leaf)][1]), parts[key].indices)
 
     def _open(self, due: list[_Due], workers: int) -> dict[int, tuple[Any, Cached]]:
-        cache, opened = self._cache, {}
+        cache, opened = self._cache, dict[int, tuple[Any, Cached]]()
         folder = cache.folder / (f"max-side-{cache.max_side}" if cache.max_side else "full-size")
         store = Store(folder, self._pixels)
         before = store.pixels.size
