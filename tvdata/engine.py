@@ -114,7 +114,7 @@ class Engine:
     def _plan(
         self, values: Columns, count: int, indices: Any, epoch: int, occurrences: Any
     ) -> tuple[Samples, PlanState]:
-        indices = _per_sample("indices", indices(count) if callable(indices) else indices, count, np.int64)
+        indices = _per_sample("indices", indices, count, np.int64)
         read = Samples(values, self.fields, indices)
         self._review.add(read)
         state = read.start_plan()
@@ -149,7 +149,7 @@ class Engine:
             occurrences: How often each index came earlier in the epoch.
         """
         values, count = columns.gather(samples, self.fields)
-        keys = count, indices, epoch, occurrences
+        keys = count, indices(count) if callable(indices) else indices, epoch, occurrences
         # To see values that are on a device the host must wait, so it checks only the first batch of them.
         if not self._checked and any(map(has_device_values, values.values())):
             on_host = Columns((key, to_host(each)) for key, each in values.items())

@@ -42,6 +42,12 @@ def count_waits(work):
     return result, sum("synchronizing" in str(each.message) for each in caught)
 
 
+def test_samples_on_the_device_are_counted_once():
+    pipeline = tvdata.Pipeline(CROP)
+    batches = [pipeline({"image": PIXELS.to(DEVICE)}) for _ in range(2)]
+    assert torch.cat([each["tvdata"]["index"].cpu() for each in batches]).tolist() == list(range(10))
+
+
 @pytest.mark.parametrize("pinned", [False, True])
 def test_a_stack_on_the_host_takes_one_copy_for_all_views_and_no_wait(pinned):
     views, stack = [T.Views({"a": CROP, "b": CROP})], PIXELS.contiguous()
