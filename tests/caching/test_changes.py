@@ -9,6 +9,7 @@ import multiprocessing
 import os
 import pickle
 import random
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -23,6 +24,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 import torch
+import torchvision
 from omegaconf import OmegaConf
 from PIL import Image
 from torch import distributed
@@ -523,6 +525,14 @@ def test_a_later_loader_follows_a_source_s_rewritten_files(tmp_path):
     data.train_dataloader()
     Image.fromarray(noise(14, 15, seed=50)).save(tmp_path / "data" / "a" / "0.png")
     assert_same(list(data.batches("train")), list(module(source, None).batches("train")))
+
+
+@pytest.mark.parametrize("make", [sources.ImageFolder, torchvision.datasets.ImageFolder])
+def test_a_later_loader_still_serves_files_that_were_deleted(tmp_path, make):
+    data = module(make(photos(tmp_path / "data")), tmp_path / "cache")
+    expected = list(data.batches("train"))
+    shutil.rmtree(tmp_path / "data")
+    assert_same(list(data.batches("train")), expected)
 
 
 class Own(sources.Source):

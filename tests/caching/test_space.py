@@ -33,6 +33,12 @@ KINDS = [sources.ImageFolder, torchvision.datasets.ImageFolder]
 FORK = multiprocessing.get_context("fork")
 
 
+@pytest.fixture(autouse=True)
+def scratch(tmp_path_factory, monkeypatch):
+    """Hydra writes where it is started."""
+    monkeypatch.chdir(tmp_path_factory.mktemp("run"))
+
+
 def linked(root, other):
     other.symlink_to(root)
     return other

@@ -35,6 +35,10 @@ def _checksum(file: File) -> int:
     )
 
 
+def _is_gone(file: File) -> bool:
+    return isinstance(file.source, str) and not os.path.exists(file.source)
+
+
 @lru_cache
 def _is_users(kind: type) -> bool:
     return issubclass(kind, File) and not kind.__module__.startswith("tvdata.")
@@ -159,8 +163,11 @@ class CachedSource(Cached):
             return False
         of_file = _Digester(self._cache.key).digest
         for index, sample in zip(chosen.tolist(), self._files(chosen), strict=True):
-            for (key, field), digest in zip(self._kinds.items(), self.digests[index].tolist(), strict=True):
-                if isinstance(file := sample.get(key), File) and of_file(file, field).rstrip(b"\0") != digest:
+            for column, (key, field) in enumerate(self._kinds.items()):
+                file = sample.get(key)
+                if not isinstance(file, File) or (self._is_listed(file, index, column) and _is_gone(file)):
+                    continue
+                if of_file(file, field).rstrip(b"\0") != self.digests[index, column]:
                     return False
         return self._first_changed(chosen) is None
 
