@@ -1,12 +1,17 @@
 """The engine for use without Lightning."""
 
+import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import torch
 
-from tvdata import arguments
+from tvdata import arguments, preprocessing
 from tvdata.engine import Engine
+from tvdata.exporting import to_module
+from tvdata.io.files import ENCODED, ImageFile
+from tvdata.samples import columns
+from tvdata.samples.values import Columns
 
 
 class Pipeline:
@@ -20,7 +25,13 @@ class Pipeline:
         dtype: Of image fields; `None` is float32.
         seed: With the epoch and a sample's index, it decides all of that sample's draws.
         backend: `"auto"`, `"triton"`, `"numba"` or `"torch"`.
+
+    Attributes:
+        classes: The class names of the training run, after `from_checkpoint`. Otherwise `None`.
     """
+
+    classes: list[Any] | None = None
+    _reading: Mapping[str, Any] | None = None  # The arguments of `ImageFile` that training used.
 
     def __init__(
         self,
@@ -44,6 +55,44 @@ class Pipeline:
         )
         self._seen = 0
 
+    @classmethod
+    def from_checkpoint(cls, path: str | os.PathLike[str] | Mapping[str, Any], **options: Any) -> Self:
+        """Return the evaluation pipeline of the run that wrote a checkpoint, with its `classes`.
+
+        Images that are given as paths or bytes are read in the `mode` of that run's source. The file is
+        loaded weights-only, and only tvdata's own transforms are built.
+
+        Args:
+            path: The file, or what `torch.load` returned for it.
+            options: Arguments of `Pipeline` that replace the saved ones, such as `transforms` or `dtype`.
+
+        Raises:
+            ValueError: If the checkpoint holds no preprocessing, or names a transform that is not tvdata's.
+        """
+        if isinstance(path, Mapping):
+            state = preprocessing.data_state(path, "The checkpoint")
+        else:
+            state = preprocessing.data_state(preprocessing.load("path", path), f"'{os.fspath(path)}'")
+        recorded = state["preprocessing"]
+        pipeline = cls(**{"seed": state["seed"], **preprocessing.restore(recorded, **options)})
+        pipeline.classes = recorded["classes"]
+        pipeline._reading = {"mode": recorded["mode"]} if "mode" in recorded else None
+        return pipeline
+
+    def to_module(self, key: str | None = None) -> torch.nn.Module:
+        """Return plain torch operations that turn uint8 `(B, C, H, W)` images into the model's input.
+
+        The module passes `torch.export` and ONNX export with a free batch size, height and width.
+
+        Args:
+            key: The image field to follow. By default `"image"`, or else the only one that is declared.
+
+        Raises:
+            ValueError: If a transform is random, or does more than resize, crop, pad, flip or change the
+                number of channels. The message names it.
+        """
+        return to_module(self._engine, key)
+
     def __call__(
         self,
         samples: Sequence[Any] | Mapping[str, Any],
@@ -66,7 +115,7 @@ class Pipeline:
             device = next((each for each in devices if each.type != "cpu"), "cpu")
         device = torch.device(device)
         packed = self._engine.pack(
-            samples,
+            self._with_files(samples) if self._reading else samples,
             indices=self._count if indices is None else indices,
             epoch=arguments.integer("epoch", epoch, 0),
             target=self._engine.target(device, at_once=True),
@@ -75,6 +124,17 @@ class Pipeline:
 
     def __repr__(self) -> str:
         return f"Pipeline({list(self._engine.transforms.values())})"
+
+    def _with_files(self, samples: Any) -> Columns:
+        """Return the samples with each image that is a path or bytes as a file in the training mode."""
+        values, _ = columns.gather(samples, self._engine.fields)
+        files, reading = (str, os.PathLike, *ENCODED), self._reading or {}
+        images = {
+            key: [ImageFile(each, **reading) if isinstance(each, files) else each for each in values[key]]
+            for key, field in columns.classify(values, self._engine.fields).items()
+            if field.kind == "image" and isinstance(values[key], list)
+        }
+        return Columns(values | images)
 
     def _count(self, samples: int) -> range:
         self._seen += samples
