@@ -20,7 +20,7 @@ from tvdata.transforms._noise import GaussianNoise, RandomErasing
 from tvdata.transforms._policies import AugMix, AutoAugment, RandAugment, TrivialAugmentWide
 from tvdata.transforms._resize import RandomResizedCrop, Resize
 from tvdata.transforms._scale import Letterbox, RandomResize, RandomShortestSize, ScaleJitter
-from tvdata.transforms._timm import TimmRandAugment
+from tvdata.transforms._timm import TimmRandAugment, from_timm
 from tvdata.transforms._tone import (
     RandomAutocontrast,
     RandomEqualize,
@@ -88,6 +88,7 @@ __all__ = [
     "Transform",
     "TrivialAugmentWide",
     "Views",
+    "from_timm",
     "from_torchvision",
 ]
 

@@ -1,6 +1,9 @@
-"""timm's RandAugment."""
+"""timm's preprocessing, and its RandAugment."""
 
 import re
+from collections.abc import Mapping
+from difflib import get_close_matches
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -9,7 +12,9 @@ from tvdata import arguments
 from tvdata.errors import choices, one_of
 from tvdata.plan.plan import Plan
 from tvdata.plan.random import Rng
+from tvdata.plan.transform import Transform
 from tvdata.transforms._operations import Policy
+from tvdata.transforms._torchvision import Normalization, from_torchvision
 from tvdata.transforms._warp import Colour
 
 _DEFAULTS = {"m": 10.0, "n": 2.0, "p": 0.5, "mstd": 0.0, "mmax": 10.0, "inc": 0.0}
@@ -31,6 +36,49 @@ _SETS: dict[str, tuple[str, ...] | dict[str, float]] = {
     | dict.fromkeys(("colour", "sharpness", "autocontrast"), 0.25)
     | dict.fromkeys(("solarize", "lift_shadows", *_RARE), 0.05),
 }
+
+
+def from_timm(model_or_name: Any, *, training: bool = False) -> tuple[list[Transform], Normalization | None]:
+    """Return the transforms and the `normalize` setting that a timm model's weights expect.
+
+    They are those of timm's `create_transform`, with the size, crop, interpolation, mean and std of the
+    model's `pretrained_cfg`. No weights are loaded.
+
+    Args:
+        model_or_name: A timm model, a name such as `"resnet18.a1_in1k"`, or a mapping such as
+            `timm.data.resolve_data_config` returns.
+        training: Whether to return timm's default augmentation, which is a random resized crop, a flip and
+            colour jitter, instead of its resize and centre crop.
+
+    Raises:
+        ValueError: If timm does not know the name.
+    """
+    data = import_module("timm.data")
+    config = data.resolve_data_config(pretrained_cfg=_pretrained_cfg(model_or_name))
+    return from_torchvision(data.create_transform(**config, is_training=arguments.flag("training", training)))
+
+
+def _pretrained_cfg(model: Any) -> Mapping[str, Any]:
+    models = import_module("timm.models")
+    if isinstance(model, str):
+        source, name = models.parse_model_name(model)
+        if source == "hf-hub":
+            return dict(models.load_model_config_from_hf(name)[0])
+        if source is not None:
+            raise ValueError(f"from_timm cannot read {model!r}. Create the model, and pass that.")
+        known = models.get_arch_pretrained_cfgs(models.split_model_name_tag(name)[0])
+        if not models.is_model(name) or ("." in name and name not in known):
+            near = get_close_matches(name, known or models.list_models(), n=3)
+            hint = f"The nearest are {', '.join(near)}. " if near else ""
+            raise ValueError(f"timm has no model {model!r}. {hint}timm.list_pretrained() lists the names.")
+        return dict(models.get_pretrained_cfg(name).to_dict())
+    config = model if isinstance(model, Mapping) else getattr(model, "pretrained_cfg", None)
+    if not config or "input_size" not in config:
+        raise TypeError(
+            "from_timm takes a timm model, its name or a data config with an input_size, not this "
+            f"{type(model).__name__}. If your module wraps a timm model, pass the inner one."
+        )
+    return dict(config)
 
 
 def _parse(config: Any) -> tuple[dict[str, float], tuple[str, ...] | dict[str, float]]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from tvdata import arguments
 from tvdata.plan.transform import Transform
+from tvdata.transforms._fitting import PadIfNeeded, ResizeToFit
 
 Normalization = dict[str, list[float]]
 
@@ -20,6 +21,8 @@ _FROM_PILLOW = {"ToTensor", "PILToTensor"}
 _CASTS = {"ToDtype", "ConvertImageDtype"}
 _FORMATS = {"ToImage", "ToPILImage", *_FROM_PILLOW, *_CASTS}
 _NEEDLESS = {"Identity", "ToPureTensor", "ClampBoundingBoxes"}
+_TIMM_FORMATS = {"MaybeToTensor": "ToTensor", "MaybePILToTensor": "PILToTensor"}
+_TIMM_GEOMETRY = {"RandomResizedCropAndInterpolation", "ResizeKeepRatio", "CenterCropOrPad", "TrimBorder"}
 # These select or average values, so it makes no difference whether normalisation comes before or after.
 _LINEAR = {
     "CenterCrop", "CutMix", "ElasticTransform", "GaussianBlur", "MixUp", "Pad", "RandomAffine", "RandomCrop",
@@ -36,6 +39,10 @@ _REASONS = {
     "FiveCrop": _SEVERAL,
     "TenCrop": _SEVERAL,
     "ConvertBoundingBoxFormat": "a batch's boxes are always xyxy. Leave it out, and use tvdata.to_targets.",
+}
+_TIMM_REMEDIES = {
+    "RandAugment": "TimmRandAugment(config)",
+    "RandomErasing": "RandomErasing(p, scale=(0.02, 1 / 3), value='random')",
 }
 _INSTEAD = {
     **dict.fromkeys(_FORMATS | _NEEDLESS, "Leave it out: images come out as floats in 0..1, boxes clipped."),
@@ -66,7 +73,8 @@ def from_torchvision(
     0..1 from the scale that the image has at that step. Of a fill given by type, only the image's is kept.
 
     Args:
-        compose: A v1 or v2 transform, a container or list of them, or a model's `weights.transforms()`.
+        compose: A v1 or v2 transform, a container or list of them, a model's `weights.transforms()`, or what
+            timm's `create_transform` returns.
         floats: Whether the pipeline was written for float images in 0..1. By default it is taken to start
             from 8 bits, unless it normalises without converting to float first.
 
@@ -87,10 +95,12 @@ def from_torchvision(
 
 
 def _name(step: Any) -> str | None:
-    """Return the name of a class of torchvision's or a plain container, and `None` for any other."""
+    """Return the name of a class of torchvision's or timm's or a plain container, or else `None`."""
     kind = type(step)
     if kind in (list, tuple):
         return "list"
+    if kind.__module__ == "timm.data.transforms":
+        return kind.__name__ if kind.__name__ in _TIMM_GEOMETRY else _TIMM_FORMATS.get(kind.__name__)
     plain = kind.__module__.startswith("torch.nn.") and kind.__name__ in {*_SEQUENCES, "Identity"}
     return kind.__name__ if plain or kind.__module__.startswith("torchvision.transforms") else None
 
@@ -130,6 +140,10 @@ def _why_unknown(step: Any) -> str:
         return f"it is the class {step.__name__} itself. Make an instance of it."
     if hasattr(step, "func") or hasattr(step, "get_state_dict"):
         return "it is not a pipeline yet. For a model's preset, pass weights.transforms(), with the call."
+    if type(step).__module__.startswith("timm.") and type(step).__name__ in _TIMM_REMEDIES:
+        return f"it is timm's own. Leave it out, and add {_TIMM_REMEDIES[type(step).__name__]} in its place."
+    if type(step).__module__.startswith("albumentations."):
+        return "it is one of Albumentations' transforms. Use from_albumentations."
     for base in type(step).__mro__:
         if base.__module__.startswith("torchvision"):
             return f"it is a subclass of {base.__name__}, and may do something else. {_OWN_CODE}"
@@ -167,6 +181,8 @@ class _Converter:
             return [self._container(name, step, place)]
         if name in _PRESETS:
             return self._preset(step)
+        if name in _TIMM_GEOMETRY:
+            return self._of_timm(name, step)
         if name in _FORMATS:
             self._change_format(name, step)
         elif name == "Normalize":
@@ -197,6 +213,23 @@ class _Converter:
         if hasattr(step, "mean"):
             self._set_normalize(step)
         return steps
+
+    def _of_timm(self, name: str, step: Any) -> list[Transform]:
+        if name == "TrimBorder":
+            return [_counterpart("Pad")(-step.border_size)]
+        if name == "CenterCropOrPad":
+            pad = PadIfNeeded(step.size, fill=self._colour("fill", step.fill), padding_mode=step.padding_mode)
+            return [pad, _counterpart("CenterCrop")(step.size)]
+        modes = step.interpolation if isinstance(step.interpolation, tuple) else [step.interpolation]
+        if name == "RandomResizedCropAndInterpolation":
+            steps = [_counterpart("RandomResizedCrop")(step.size, step.scale, step.ratio, m) for m in modes]
+        elif step.random_scale_prob or step.random_aspect_prob or step.longest not in (0, 1):
+            raise ValueError(
+                "only longest=0 or 1 converts, without a random scale or aspect. Use ScaleJitter."
+            )
+        else:
+            steps = [ResizeToFit([step.size], not step.longest, mode) for mode in modes]
+        return steps if len(steps) == 1 else [_counterpart("RandomChoice")(steps)]
 
     def _change_format(self, name: str, step: Any) -> None:
         floats = {"ToTensor": True, "ToPILImage": False}.get(name, self.floats)
