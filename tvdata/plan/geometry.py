@@ -90,14 +90,16 @@ class Geometry:
                 _untouched(move.size)[..., START:],
             ]
             np.copyto(axes, np.concatenate(given, axis=2), where=rows[:, None, None])
-            self.border[rows] = move.border
             self.resized |= rows
         else:
             self.warped |= rows
         if isinstance(move, Resize | Warp):
             self.kernel[rows], self.antialias[rows] = move.kernel, move.antialias
+            if move.border:
+                self.border[rows] = move.border
         if self.warps:
-            if isinstance(move, Reframe | Warp) and move.fill is not None:
+            endless = isinstance(move, Warp) and move.border
+            if isinstance(move, Reframe | Warp) and move.fill is not None and not endless:
                 dark_rim = isinstance(move, Warp) and move.dark_rim
                 self.clips.append(Clip(rows, self.forward, self.size, move.fill, dark_rim))
             self.forward = move.matrix @ self.forward

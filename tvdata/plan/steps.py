@@ -98,7 +98,8 @@ class Warp(Move):
 
     Where there are `grids`, output position p first moves by its sample's (rows, columns, xy) grid,
     whose node k lies at `k * spacing + 0.5`. With `dark_rim`, pixels on the image's edge are weighted by
-    their coverage twice, as torchvision's are when it is given a fill.
+    their coverage twice, as torchvision's are when it is given a fill. With a `border`, it shows that in
+    place of `fill`, and must be the first move of its pass.
     """
 
     kernel: Kernel
@@ -107,6 +108,7 @@ class Warp(Move):
     dark_rim: bool
     grids: dict[int, np.ndarray] = field(default_factory=dict)
     spacing: int = 1
+    border: Border = Border.CONSTANT
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,8 @@ AXIS_COLUMNS = 10
 # image is weighted by that coverage twice, as torchvision does. A clip of width 0 is unused.
 CLIP_WIDTH, CLIP_HEIGHT, CLIP_SLOPE_X, CLIP_SLOPE_Y, CLIP_RIM, CLIP_FILL = range(9, 15)
 
-# Values of MODE. A COPY row is also a valid RESIZE row, which changes nothing.
+# Values of MODE. A COPY row is also a valid RESIZE row, which changes nothing. A WARP row repeats the edge
+# of its input wherever no clip hides it, or mirrors its positions into the input if its BORDER says so.
 COPY, RESIZE, WARP, FILTER = range(4)
 
 WIDEN_ABOVE = 1.25

@@ -4,6 +4,7 @@ import math
 
 from tvdata.compiled.jit import inline, part
 from tvdata.compiled.simd import (
+    absolute,
     ahead,
     any_less,
     clamp,
@@ -25,10 +26,13 @@ from tvdata.compiled.simd import (
     store_rgb,
 )
 from tvdata.plan import table as t
+from tvdata.plan.steps import Border
 from tvdata.render.numba import layout as at
 from tvdata.render.numba.direct import convert
 from tvdata.render.numba.layout import Pointer, Vector
 from tvdata.render.numba.taps import LINEAR, NEAREST, weight
+
+_REFLECT = int(Border.REFLECT)
 
 
 @part
@@ -51,6 +55,14 @@ def _project(matrix: Pointer, x: Vector, y: Vector) -> tuple[Vector, Vector, Vec
     inverse = 1 / most(depth, 1e-9)
     mapped_x = fma(x, matrix[0], fma(y, matrix[1], matrix[2])) * inverse
     return mapped_x, fma(x, matrix[3], fma(y, matrix[4], matrix[5])) * inverse, depth
+
+
+@inline
+def _mirrored(position: Vector, length: float, border: float) -> Vector:
+    """Return the position in [0, length] that mirrored copies of an image show at `position`."""
+    mirror = 0.5 if border == _REFLECT else 0.0
+    period, distance = most(2 * length - 4 * mirror, 1), position - mirror
+    return absolute(fma(floor(fma(distance, 1 / period, 0.5)), -period, distance)) + mirror
 
 
 @inline
@@ -155,12 +167,16 @@ def _read_plain(
     start_u, start_v, _ = _project(matrix, counting(0) * 0, counting(0) * 0 + (y + 0.5))
     start_u, start_v = start_u - half, start_v - half
     last_column, last_line = most(right - 2 * half, left), most(bottom - 2 * half, top)
+    border = row[t.BORDER]
     for x in range(0, width, 8):
         if straight:
             u, v = fma(load(xs, x), slope_u, start_u), fma(load(xs, x), slope_v, start_v)
         else:
             u, v, _ = _project(matrix, load(xs, x), load(ys, x))
             u, v = u - half, v - half
+        if border >= _REFLECT:
+            u = _mirrored(u + half, right + 1, border) - half
+            v = _mirrored(v + half, bottom + 1, border) - half
         u, v = clamp(u, left, right), clamp(v, top, bottom)
         column, line = least(floor(u), last_column), least(floor(v), last_line)
         store_places(places, x, line, pitch, column, channels)
@@ -201,10 +217,13 @@ def _read_wide(out: Pointer, image: Pointer, pitch: int, row: Pointer, launch: P
         if any_less(0, seen):
             u, v, depth = _project(matrix, load(xs, x), load(ys, x))
             seen *= row[t.WIDEN]
-            store(across, 0, clamp(u, row[t.AXIS_X + t.LOW] + 0.5, row[t.AXIS_X + t.HIGH] - 0.5))
-            store(down, 0, clamp(v, row[t.AXIS_Y + t.LOW] + 0.5, row[t.AXIS_Y + t.HIGH] - 0.5))
             store(across, 8, _spread(matrix, u, ahead(matrix, 6), depth, seen))
             store(down, 8, _spread(ahead(matrix, 3), v, ahead(matrix, 6), depth, seen))
+            right, bottom = row[t.AXIS_X + t.HIGH], row[t.AXIS_Y + t.HIGH]
+            if row[t.BORDER] >= _REFLECT:
+                u, v = _mirrored(u, right, row[t.BORDER]), _mirrored(v, bottom, row[t.BORDER])
+            store(across, 0, clamp(u, row[t.AXIS_X + t.LOW] + 0.5, right - 0.5))
+            store(down, 0, clamp(v, row[t.AXIS_Y + t.LOW] + 0.5, bottom - 0.5))
             _read_filtered(ahead(out, x * channels), image, pitch, row, channels, job)
 
 

@@ -111,9 +111,18 @@ def _displacement(row: Row, grids: Tensor) -> Tensor:
     return grid
 
 
+def _mirrored(position: Tensor, length: float, border: Border) -> Tensor:
+    """Return the position in [0, length] that mirrored copies of an image show at `position`."""
+    mirror = 0.5 if border == Border.REFLECT else 0.0
+    period, distance = max(2 * length - 4 * mirror, 1), position - mirror
+    return (distance - (distance / period + 0.5).floor() * period).abs() + mirror
+
+
 def _warp_taps(row: Row, axis: int, centre: Tensor, spread: Tensor) -> list[tuple[Tensor, Tensor]]:
     """Return, tap by tap, each output pixel's index into the window and its weight."""
     (low, high), kernel = _range(row, axis), Kernel(row.whole(t.KERNEL))
+    if row.floats[t.BORDER] >= Border.REFLECT:
+        centre = _mirrored(centre, high, Border(row.whole(t.BORDER)))
     centre = centre.clamp(low + 0.5, high - 0.5)
     if kernel == Kernel.NEAREST:
         return [(centre.long() - low, torch.ones_like(centre))]
@@ -146,7 +155,7 @@ def _warp(row: Row, window: Tensor, grids: Tensor) -> Tensor:
     starts = range(launch.clips_at, launch.ops_at, launch.clip_columns)
     clips = [row.tensor(at, launch.clip_columns) for at in starts if row.floats[at + t.CLIP_WIDTH]]
     coverages = [_coverage(clip, x, y) for clip in clips]
-    seen = torch.stack(coverages).amin(0)[..., 0] > 0
+    seen = torch.stack([torch.ones_like(x)[..., None], *coverages]).amin(0)[..., 0] > 0
 
     *centres, depth = _project(matrix, x, y)
     taps = []

@@ -72,8 +72,19 @@ def _stretch(matrix: tl.tensor, at: tl.constexpr, centre: tl.tensor, depth: tl.t
 
 
 @device_function
+def _mirrored(position: tl.tensor, length: tl.tensor, border: tl.tensor) -> tl.tensor:
+    """Return the position in [0, length] that mirrored copies of an image show at `position`."""
+    mirror = tl.where(border == steps.Border.REFLECT, 0.5, 0.0)
+    period, distance = tl.maximum(2 * length - 4 * mirror, 1.0), position - mirror
+    return tl.abs(distance - tl.floor(distance / period + 0.5) * period) + mirror
+
+
+@device_function
 def _taps(row: Row, axis: tl.tensor, centre: tl.tensor, spread: tl.tensor, widest: tl.tensor) -> Taps:
     low, high, kernel = tl.load(axis + t.LOW), tl.load(axis + t.HIGH), whole(row.floats + t.KERNEL)
+    border = whole(row.floats + t.BORDER)
+    if border >= steps.Border.REFLECT:
+        centre = _mirrored(centre, high, border)
     centre, radius = clamp(centre, low + 0.5, high - 0.5), natural_radius(kernel)
     first = tl.maximum(tl.floor(centre - (radius * spread - 0.5)), low)
     step = tl.where(kernel == steps.Kernel.NEAREST, 0.0, 1 / spread)
