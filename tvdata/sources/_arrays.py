@@ -70,6 +70,9 @@ class Arrays(ColumnSource):
             return "", list(map(str, images[indices]))
         return None
 
+    def _label_sets(self) -> Any:
+        return self._arrays.get("label")
+
     def _describe(self, indices: np.ndarray, files: dict[str, Images]) -> dict[str, Any]:
         resident = None if get_worker_info() else self._resident  # Or it would send all with every batch.
         return {key: Rows(each, indices, resident and (resident, key)) for key, each in self._arrays.items()}

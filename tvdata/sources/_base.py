@@ -69,6 +69,10 @@ class Source(Dataset[dict[str, Any]], ABC):
         """Return a folder and the paths of the samples' images from it, if they are known without reading."""
         return None
 
+    def _label_sets(self) -> Any:
+        """Return all samples' label vectors as (N, K), if those are known without reading a sample."""
+        return None
+
     def __getitem__(self, index: SupportsIndex) -> dict[str, Any]:
         """Return a sample with its pixels as contiguous, writable arrays."""
         return {

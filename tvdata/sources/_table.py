@@ -159,6 +159,12 @@ class Table(ColumnSource):
     def _image_paths(self, indices: np.ndarray) -> tuple[str, list[str]]:
         return self.root, self._paths.values.take(indices)
 
+    def _label_sets(self) -> np.ndarray | None:
+        return None if self._labels is None else self._vectors(self._labels, np.arange(len(self)))
+
+    def _vectors(self, labels: Labels, indices: np.ndarray) -> np.ndarray:
+        return labels.vectors(indices, self._renumber, len(self.classes or ()))
+
     def _list_files(self, indices: np.ndarray) -> dict[str, FileList]:
         files = {"image": FileList.of_images(self._paths.take(indices), self.mode)}
         for key, kind in self._kinds.items():
@@ -175,7 +181,7 @@ class Table(ColumnSource):
         if self.labels is not None:
             columns["label"] = np.asarray(self.labels)[indices]
         elif self._labels is not None:
-            columns["label"] = self._labels.vectors(indices, self._renumber, len(self.classes or ()))
+            columns["label"] = self._vectors(self._labels, indices)
         columns["path"] = self._paths.take(indices)
         return columns | {key: files.get(key) or cells.take(indices) for key, cells in self._columns.items()}
 
