@@ -112,6 +112,7 @@ _OPTIONS: dict[str, dict[str, Callable[[Any], Any]]] = {
     "instance_masks": {},
     "per_instance": {},
     "label": {},
+    "target": {},
     "keep": {},
 }
 

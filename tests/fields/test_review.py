@@ -376,7 +376,7 @@ def test_targets_that_are_all_none_are_absent(tmp_path, cached):
     [
         ((IMAGE, [{"bbox": [1, 2, 3, 4]}]), "list of dicts.*wrap_dataset_for_transforms_v2"),
         ((IMAGE, ["a cat"]), "Map names to indices"),
-        ((IMAGE, 0.7), "a score as a vector of one"),
+        ((IMAGE, 0.7), "For a score, declare the key as 'target'"),
         ((3, IMAGE), "name its values in order"),
         ({"image": IMAGE[None]}, "leading axis"),
         ({"path": "a", "img": IMAGE}, "fields={'img': 'image'}"),

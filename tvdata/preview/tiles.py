@@ -11,6 +11,7 @@ from tvdata.preview import overlays
 from tvdata.samples.values import as_array
 
 _NAMED_LABELS = 3
+_SHOWN_NUMBERS = 32  # More than a caption has room for.
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,10 @@ def to_rgb(values: np.ndarray, stretch: bool) -> np.ndarray:
         values.repeat(3, 0) if len(values) == 1 else np.pad(values, ((0, 3 - len(values)), (0, 0), (0, 0)))
     )
     return np.asarray(np.nan_to_num(planes).clip(0, 1).transpose(1, 2, 0) * 255 + 0.5, np.uint8)
+
+
+def _target(key: str, values: np.ndarray) -> str:
+    return f"{key}: {', '.join(f'{value:.4g}' for value in values.ravel()[:_SHOWN_NUMBERS])}"
 
 
 @dataclass(frozen=True)
@@ -62,6 +67,7 @@ class Painter:
         for key in self._keys(sample, "image", "dense", "mask", "instance_masks"):
             sample[key] = sample[key][..., :height, :width]  # without the padding to the batch's largest
         labels = [line for key in self._keys(sample, "label") for line in self._label(key, sample[key])]
+        labels += [_target(key, sample[key]) for key in self._keys(sample, "target")]
         shown = self._keys(sample, "image", "dense")
         tiles: list[Tile] = []
         for key in shown or [""]:

@@ -19,7 +19,8 @@ from tvdata.samples.kinds.pixels import PixelColumn
 from tvdata.samples.values import Columns, Ragged, as_array, plain, to_host
 
 C = TypeVar("C", bound=Column)
-_OPTIONAL_KINDS = ("label", "mask", "dense")  # A column of `None` counts as absent, as it is at prediction.
+# A column of `None` counts as absent, as it is at prediction.
+_OPTIONAL_KINDS = ("label", "target", "mask", "dense")
 
 
 class Samples:

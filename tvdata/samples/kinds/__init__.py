@@ -8,6 +8,7 @@ from tvdata.samples.kinds.kept import KeptColumn
 from tvdata.samples.kinds.label import LabelColumn
 from tvdata.samples.kinds.masks import InstanceMasksColumn, MaskColumn
 from tvdata.samples.kinds.pixels import PixelColumn
+from tvdata.samples.kinds.target import TargetColumn
 
 PIXEL_COLUMNS: dict[str, type[PixelColumn]] = {
     "image": ImageColumn,
@@ -21,5 +22,6 @@ COLUMNS: dict[str, type[Column]] = {
     "keypoints": KeypointsColumn,
     "per_instance": PerInstanceColumn,
     "label": LabelColumn,
+    "target": TargetColumn,
     "keep": KeptColumn,
 }

@@ -15,20 +15,37 @@ from tvdata.samples.values import as_array, is_on_device, plain, to_host
 
 @dataclass(frozen=True)
 class SoftLabel:
-    """A label that is yet to be made of its partners' labels, in their shares."""
+    """A label or target that is yet to be made of its partners', in their shares.
+
+    Attributes:
+        classes: How many classes the labels index, or 0 for values that are blended as they are.
+    """
 
     labels: Any
     partners: Any
     shares: Any
     classes: int
 
+    @classmethod
+    def of(cls, labels: Any, state: PlanState, output: Output, classes: int = 0) -> "SoftLabel":
+        labels, partners, shares = map(output.add, (labels, state.partners, state.shares.astype(np.float32)))
+        return cls(labels, partners, shares, classes)
+
     def finish(self, read: Callable[[Any], torch.Tensor]) -> torch.Tensor:
         parts, shares = read(self.labels)[read(self.partners)], read(self.shares)
-        if parts.ndim == 2:
+        if self.classes:
             # Labels on a device were not checked, and indexing fails on one that is out of range.
             hot = parts.new_zeros((*parts.shape, self.classes))
-            parts = hot.scatter_(2, parts[..., None], 1)
-        return (parts * shares[..., None]).sum(1)
+            return (hot.scatter_(2, parts[..., None], 1) * shares[..., None]).sum(1)
+        shares = shares[..., None] if parts.ndim == 3 else shares
+        return torch.where(shares > 0, parts * shares, 0).sum(1)  # NaN comes only from a partner that shows.
+
+
+def stacked_on_device(values: Any) -> Any:
+    """Return a list of tensors that are alike and on one device as one tensor, and anything else as it is."""
+    on_device = isinstance(values, list) and all(map(is_on_device, values))
+    alike = on_device and len({(value.shape, value.device) for value in values}) == 1
+    return torch.stack(values) if alike else values
 
 
 def _label(value: Any) -> Any:
@@ -49,8 +66,8 @@ def _label(value: Any) -> Any:
     array = as_array(value)
     if array.dtype.kind == "f" and array.ndim == 0 and not float(array).is_integer():
         raise TypeError(
-            f"a label is a class index or a (classes,) vector, not {value!r}. Give a score as a vector of "
-            "one float, or declare the key as 'keep' in fields."
+            f"a label is a class index or a (classes,) vector, not {value!r}. For a score, declare the key "
+            "as 'target' in fields."
         )
     if array.dtype.kind not in "buif" or array.ndim > 1:
         given = f"shape {array.shape}" if array.ndim else repr(value)
@@ -78,12 +95,9 @@ class LabelColumn(Column):
     spatial = False
 
     def read(self) -> None:
-        values = plain(self.values)
+        values = stacked_on_device(plain(self.values))
         if isinstance(values, list) and set(map(type, values)) == {int}:
             values = np.array(values, np.int64)
-        elif isinstance(values, list) and all(map(is_on_device, values)):
-            alike = len({(value.shape, value.device) for value in values}) == 1
-            values = torch.stack(values) if alike else values
         # Fractions in place of class indices can be refused only on the host.
         if is_on_device(values) and values.ndim in ((2,) if values.is_floating_point() else (1, 2)):
             self.integral = not values.is_floating_point() and values.dtype != torch.bool
@@ -121,8 +135,8 @@ class LabelColumn(Column):
         known = f" with {classes} classes" if classes else ""
         problem = (
             f"{self.key!r} is mixed as a vector of {width} share(s), which it does not seem to be{known}. "
-            "Give class ids as single integers, and the mixing transform num_classes=. Give numbers that "
-            "are to be blended as floats."
+            "Give class ids as single integers, and the mixing transform num_classes=. Declare other "
+            "numbers that are to be blended as 'target' in fields."
         )
         context.findings.count(Check(problem, 0), other_length or listed, int(self.indices[row]))
         return True
@@ -134,18 +148,17 @@ class LabelColumn(Column):
         if self.holds_ids(classes):
             labels = labels[:, 0].astype(np.int64) if isinstance(labels, np.ndarray) else labels[:, 0].long()
         if labels.ndim == 2:
-            classes = labels.shape[1]
-        elif not classes:
+            return SoftLabel.of(labels, state, output)
+        if not classes:
             raise ValueError(
                 f"Mixing turns {self.key!r} into (B, classes) vectors, but the number of classes is not "
                 "known. Give the mixing transform num_classes=."
             )
-        elif isinstance(labels, np.ndarray):
+        if isinstance(labels, np.ndarray):
             self.refuse(
                 (labels < 0) | (labels >= classes),
                 lambda row: (
                     f"{labels[row]} is not one of {classes} classes counted from 0. Check num_classes."
                 ),
             )
-        labels, partners, shares = map(output.add, (labels, state.partners, state.shares.astype(np.float32)))
-        return SoftLabel(labels, partners, shares, classes)
+        return SoftLabel.of(labels, state, output, classes)
