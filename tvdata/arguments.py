@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -18,6 +18,11 @@ def is_sequence(value: object) -> bool:
     if isinstance(value, np.ndarray):
         return value.ndim > 0
     return isinstance(value, Sequence) and not isinstance(value, str | bytes)
+
+
+def is_albumentations(value: object) -> bool:
+    """Tell whether `value` is one of Albumentations' transforms, or of a subclass of one."""
+    return any(base.__module__.startswith("albumentations.") for base in type(value).__mro__)
 
 
 def _bounds(low: float, high: float) -> str:
@@ -82,6 +87,14 @@ def interval_or_fixed(name: str, value: Any, low: float) -> tuple[float, float]:
     return interval(name, values * 2 if len(values) == 1 else value, low)
 
 
+def symmetric(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> tuple[float, float]:
+    """Return a `(min, max)` pair within `low` and `high`. One number stands for so much either way."""
+    if is_sequence(value):
+        return interval(name, value, low, high)
+    limit = number(name, value, 0, min(high, -low))
+    return -limit, limit
+
+
 def height_width(name: str, value: Any) -> tuple[int, int]:
     """Return a size given as one side or as `(height, width)`."""
     sides = list(value) if is_sequence(value) else [value]
@@ -91,8 +104,17 @@ def height_width(name: str, value: Any) -> tuple[int, int]:
     return integer(name, sides[0], 1), integer(name, sides[-1], 1)
 
 
-def fill(value: Any, name: str = "fill") -> tuple[float, ...]:
-    """Return a fill colour: one value in 0..1, or one a channel."""
+def fill(value: Any, name: str = "fill") -> tuple[float, ...] | Literal["mean"]:
+    """Return a fill: a colour, or `"mean"` for the one that is 0 after normalisation."""
+    if not isinstance(value, str):
+        return colour(value, name)
+    if value != "mean":
+        raise ValueError(f"{name} must be a value in 0..1, one per channel, or 'mean', not {value!r}.")
+    return "mean"
+
+
+def colour(value: Any, name: str = "fill") -> tuple[float, ...]:
+    """Return a colour: one value in 0..1, or one per channel."""
     if isinstance(value, Mapping):
         raise TypeError(
             f"{name} is the images' colour alone. Masks are filled with their field's ignore_index, "

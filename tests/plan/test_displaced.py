@@ -38,7 +38,7 @@ def test_instances_land_where_their_pixels_do(spacing):
     counts, grids = [3, 2, 0, 3], {row: field(row, spacing) for row in (0, 2, 3)}
     image = np.zeros((HEIGHT, WIDTH, 3), np.uint8)
     samples = [{"image": image, "boxes": BOXES[:n], "keypoints": JOINTS[:n]} for n in counts]
-    batch = run([Steps(lambda plan: plan._displace(grids, spacing, "bilinear", (0.0,)))], samples, "torch")
+    batch = run([Steps(lambda plan: plan.displace(grids, spacing))], samples, "torch")
     assert batch["instance_valid"].sum(1).tolist() == counts
     assert batch["boxes"][1, :2].tolist() == BOXES[:2].tolist()
     for row in (0, 3):

@@ -124,7 +124,7 @@ def mosaic(plan):
 
 def displace(plan):
     grids = {row: np.random.default_rng(row).normal(0, 1.5, (7, 9, 2)) for row in np.flatnonzero(plan.active)}
-    plan._displace(grids, 2, "bilinear", (0.2,))
+    plan.displace(grids, 2, fill=0.2)
 
 
 def averaged(plan):

@@ -86,7 +86,9 @@ NEED_RGB = {
 NAMES = [
     name
     for name in T.__all__
-    if inspect.isclass(kind := getattr(T, name)) and issubclass(kind, T.Transform) and kind is not T.Transform
+    if inspect.isclass(kind := getattr(T, name))
+    and issubclass(kind, T.Transform)
+    and not inspect.isabstract(kind)
 ]
 every = pytest.mark.parametrize("name", NAMES)
 

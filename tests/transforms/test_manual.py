@@ -21,6 +21,11 @@ def test_every_public_name_is_on_the_page():
     assert [name for name in T.__all__ if f"`{name}`" not in PAGE] == []
 
 
+def test_every_member_of_plan_and_rng_is_on_the_page():
+    members = [name for kind in (T.Plan, T.Rng) for name in vars(kind) if not name.startswith("_")]
+    assert [name for name in members if not re.search(rf"`{name}[`(]", PAGE)] == []
+
+
 @pytest.mark.parametrize(
     "recipe, epoch, side",
     [

@@ -239,7 +239,7 @@ def test_a_users_own_steps_are_checked(add, message):
 
 @pytest.mark.parametrize("inner", [T.MixUp(num_classes=2), T.Mosaic(), T.Batched(abs)], ids=repr)
 def test_a_step_that_the_pipeline_must_know_cannot_be_hidden(inner):
-    with pytest.raises(TypeError, match=r"Steps calls .* Subclass Compose"):
+    with pytest.raises(TypeError, match=r"Steps (mixes|plans a function).* subclass Compose"):
         render(Steps(lambda plan: inner.plan(plan, T.Rng(np.zeros(1, np.uint64)))), IMAGE)
 
 

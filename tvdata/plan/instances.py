@@ -102,6 +102,10 @@ class Instances:
         )
         return joined[np.argsort(joined.owner, kind="stable")]
 
+    def covered(self, area: np.ndarray) -> "Instances":
+        """Return the instances after each sample's (top, left, bottom, right) `area` was hidden."""
+        return self._covered(area[:, _TO_XYXY][self.owner])
+
     def _mapped(self, matrix: np.ndarray) -> "Instances":
         return replace(
             self,

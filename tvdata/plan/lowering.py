@@ -23,7 +23,7 @@ _COPIED_COLUMNS = np.array(
 ).T
 
 
-def per_channel(name: str, values: Fill, key: str, channels: int) -> Fill:
+def per_channel(name: str, values: tuple[float, ...], key: str, channels: int) -> tuple[float, ...]:
     """Return the option `name` with one value for each channel of the field `key`."""
     if len(values) not in (1, channels):
         raise ValueError(
@@ -56,6 +56,8 @@ class FieldFormat:
         return self.fill is None and (keys is None or self.key in keys)
 
     def per_channel(self, name: str, values: Fill) -> np.ndarray:
+        if values == "mean":
+            name, values = f"normalize, which gives {name}='mean' its value,", self.normalize.mean
         return np.array(per_channel(name, values, self.key, self.channels))
 
 

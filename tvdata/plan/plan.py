@@ -1,6 +1,8 @@
 """The steps that a transform can add to a batch's plan."""
 
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,10 +10,12 @@ from numpy.typing import ArrayLike
 from tvdata import arguments
 from tvdata.errors import one_of
 from tvdata.plan import matrices
+from tvdata.plan.layers import Layer, placed
+from tvdata.plan.random import Rng
 from tvdata.plan.state import PlanState
 from tvdata.plan.steps import (
+    LUMA,
     Border,
-    Fill,
     Filter,
     Flip,
     Kernel,
@@ -31,12 +35,18 @@ def kernel_for(interpolation: str) -> Kernel:
     return _KERNELS[arguments.interpolation(interpolation)]
 
 
+def _seeds(rng: Rng) -> dict[str, np.ndarray]:
+    """Return two seeds per sample, each small enough for a float32 table."""
+    return dict(zip(("first_seed", "second_seed"), rng.integers(0, 2**24, 2).T, strict=True))
+
+
 class Plan:
     """What will happen to each sample of a batch. A transform reads sizes from it and adds steps to it.
 
     A numeric argument is one value for all samples or a `(B,)` array, except that a `fill` is one colour
-    for all: a value in 0..1, or one a channel. Geometric steps move all spatial fields together.
-    Coordinates are continuous: pixel (0, 0) covers [0, 1) x [0, 1).
+    for all: a value in 0..1, one per channel, or `"mean"`, which is 0 after normalisation. Geometric steps
+    move all spatial fields together. Coordinates are continuous: pixel (0, 0) covers [0, 1) x [0, 1). Steps
+    on values change the image fields alone, or those of them that `keys` names.
 
     Attributes:
         epoch: The epoch being planned, 0 in evaluation.
@@ -60,6 +70,51 @@ class Plan:
         return self._state.size[:, 1].copy()
 
     @property
+    def size(self) -> np.ndarray:
+        """`(B, 2)` heights and widths after the steps so far."""
+        return self._state.size.copy("K")
+
+    @property
+    def indices(self) -> np.ndarray:
+        """`(B,)` indices of the samples in their dataset."""
+        return self._state.indices.copy()
+
+    @property
+    def matrix(self) -> np.ndarray:
+        """`(B, 3, 3)` maps from each original image's (x, y, 1) to here. They leave out `displace`."""
+        return self._state.forward.copy()
+
+    @property
+    def has_targets(self) -> bool:
+        """Whether the samples have fields that follow the geometry, such as masks, boxes or keypoints."""
+        return self._state.has_targets
+
+    @property
+    def boxes(self) -> np.ndarray:
+        """`(n, 4)` xyxy boxes of the whole batch after the steps so far, from the first boxes field."""
+        return self._state.boxed().boxes
+
+    @property
+    def keypoints(self) -> np.ndarray:
+        """`(n, K, 3)` x, y and visibility from the first keypoints field. Flip pairs are not swapped yet."""
+        path, instances = self._state.path, self._state.instances
+        if len(instances) and not instances.points:
+            raise ValueError(
+                f"{path} needs keypoints. Add them to the samples, or declare their key in fields."
+            )
+        return next(iter(instances.points.values()), np.zeros((0, 0, 3))).copy()
+
+    @property
+    def owners(self) -> np.ndarray:
+        """`(n,)` the row in the batch of each instance of `boxes` and `keypoints`, in ascending order."""
+        return self._state.instances.owner.copy()
+
+    @property
+    def instance_ids(self) -> np.ndarray:
+        """`(n,)` the number that each instance had when the batch was read, to follow it through steps."""
+        return self._state.instances.source.copy()
+
+    @property
     def active(self) -> np.ndarray:
         """`(B,)` bools: the samples that steps now apply to."""
         return self._state.mask.copy()
@@ -68,6 +123,38 @@ class Plan:
         """Return a context in which steps apply only to the samples whose `mask` is true."""
         self._check_shape("mask", mask)
         return self._state.only(np.broadcast_to(np.asarray(mask, bool), len(self)))
+
+    def choose(self, choice: ArrayLike, alternatives: Sequence[Callable[[], object]]) -> None:
+        """Give each sample the steps of the function that `choice` numbers, or none for any other number.
+
+        Every function is called once. Unlike steps under `only`, alternatives share their passes.
+        """
+        self._check_shape("choice", choice)
+        chosen = np.asarray(choice)
+        self._state.branches([(chosen == number, add) for number, add in enumerate(alternatives)])
+
+    def require_one_size(self) -> None:
+        """Raise a `ValueError` that says what to do, unless all images have the same size."""
+        self._state.require_one_size(self._state.path)
+
+    def keep_instances(self, keep: ArrayLike) -> None:
+        """Drop from all instance fields the instances whose entry in the `(n,)` bools `keep` is false."""
+        state, kept = self._state, np.asarray(keep)
+        if kept.shape != (len(state.instances),) or (kept.size and kept.dtype != bool):
+            raise ValueError(
+                f"{state.path} gave keep_instances() {kept.dtype} values of shape {kept.shape}. It takes "
+                f"{len(state.instances)} bools, one for each of the plan's instances as they are now."
+            )
+        state.instances = state.instances[kept.astype(bool) | ~state.mask[state.instances.owner]]
+
+    def occlude(self, top: ArrayLike, left: ArrayLike, height: ArrayLike, width: ArrayLike) -> None:
+        """Treat a rectangle as hidden, without changing a pixel of any field.
+
+        Keypoints in it become invisible. Boxes shrink to what is left of them, and go if nothing is.
+        """
+        state = self._state
+        if len(state.instances):
+            state.instances = state.instances.covered(self._area(top, left, height, width))
 
     def crop(
         self,
@@ -105,6 +192,12 @@ class Plan:
                 Resize(state.mask, matrices.identity(len(self)), state.size, Kernel.NEAREST, False, border)
             )
 
+    def pad_to(self, height: ArrayLike, width: ArrayLike, fill: ArrayLike = 0.0) -> None:
+        """Pad right and bottom to a size, while `batch["tvdata"]["size"]` stays the size before."""
+        content = self._state.content_size
+        self.crop(0, 0, height, width, arguments.fill(fill))
+        self._state.content_size = np.minimum(content, self._state.size)
+
     def resize(
         self, height: ArrayLike, width: ArrayLike, interpolation: str = "bilinear", antialias: bool = True
     ) -> None:
@@ -120,14 +213,18 @@ class Plan:
         matrix = matrices.axis_aligned(len(self), 1 - 2 * mirrors, state.size * mirrors)
         state.move(Flip(state.mask, matrix, state.size, axis))
 
+    def transpose(self) -> None:
+        """Swap rows and columns."""
+        state, matrix = self._state, matrices.identity(len(self))
+        matrix[state.mask, :2, :2] = [[0, 1], [1, 0]]
+        state.move(Transpose(state.mask, matrix, self._size(self.width, self.height)))
+
     def rotate90(self, turns: ArrayLike) -> None:
         """Turn anticlockwise by a number of right angles, without resampling."""
         self._check_shape("turns", turns)
-        state, quarter = self._state, np.mod(turns, 4)
+        quarter = np.mod(turns, 4)
         with self.only(quarter % 2 == 1):
-            matrix = matrices.identity(len(self))
-            matrix[state.mask, :2, :2] = [[0, 1], [1, 0]]
-            state.move(Transpose(state.mask, matrix, self._size(self.width, self.height)))
+            self.transpose()
         with self.only((quarter == 1) | (quarter == 2)):
             self.flip(vertical=True)
         with self.only(quarter >= 2):
@@ -165,11 +262,37 @@ class Plan:
         kernel = kernel_for(interpolation)
         state.move(Warp(state.mask, forward, size, kernel, antialias, arguments.fill(fill), dark_rim))
 
+    def displace(
+        self,
+        grids: Mapping[int, np.ndarray],
+        spacing: int = 1,
+        *,
+        interpolation: str = "bilinear",
+        fill: ArrayLike = 0.0,
+        dark_rim: bool = True,
+    ) -> None:
+        """Have each output pixel read the input at its own place plus a smoothly varying (x, y) offset.
+
+        `grids` maps rows of the batch to `(rows, columns, 2)` offsets in pixels. Node (i, j) belongs to pixel
+        (i * spacing, j * spacing). Offsets are interpolated between the nodes, and constant beyond them.
+        """
+        state, kernel = self._state, kernel_for(interpolation)
+        spacing = arguments.integer("spacing", spacing, 1)
+        grids = {row % len(self): np.asarray(grid) for row, grid in grids.items() if state.mask[row]}
+        for grid in grids.values():
+            if grid.shape[2:] != (2,) or not grid.size or not np.isfinite(grid.sum()):
+                raise ValueError(
+                    f"{state.path} gave displace() a grid of shape {grid.shape}. It takes finite offsets "
+                    "of shape (rows, columns, 2)."
+                )
+        matrix, colour = matrices.identity(len(self)), arguments.fill(fill)
+        state.start_pass()
+        state.move(Warp(state.mask, matrix, state.size, kernel, False, colour, dark_rim, grids, spacing))
+        state.seal()
+
     def scale_values(self, gain: ArrayLike, bias: ArrayLike = 0.0, *, keys: Keys = None) -> None:
         """Replace each image value by `gain * value + bias`, clamped to 0..1. All channels get the same."""
-        self._check_shape("gain", gain)
-        self._check_shape("bias", bias)
-        self._state.op(Opcode.SCALE, gain, bias, keys=arguments.keys(keys))
+        self._op(Opcode.SCALE, keys, gain=gain, bias=bias)
 
     def mix_channels(self, matrix: ArrayLike, bias: ArrayLike = 0.0, *, keys: Keys = None) -> None:
         """Replace each RGB pixel by `matrix @ pixel + bias`, clamped to 0..1. Grey images stay as they are.
@@ -181,27 +304,157 @@ class Plan:
         rows[..., :3], rows[..., 3] = matrix, bias
         self._state.op(Opcode.MATRIX, rows.reshape(-1, 12), keys=arguments.keys(keys))
 
-    def convolve(self, taps_y: ArrayLike, taps_x: ArrayLike, *, keys: Keys = None) -> None:
-        """Filter images along each axis by `(k,)` or `(B, k)` taps, k being odd, with reflected edges."""
+    def adjust_hue(self, turns: ArrayLike, *, keys: Keys = None) -> None:
+        """Turn the colour wheel by a share of the full circle. Grey images stay as they are."""
+        self._op(Opcode.HUE, keys, turns=turns)
+
+    def adjust_contrast(self, factor: ArrayLike, *, keys: Keys = None) -> None:
+        """Scale each value's distance from the image's mean grey, and clamp to 0..1."""
+        self._op(Opcode.CONTRAST, keys, factor=factor)
+
+    def adjust_gamma(self, gamma: ArrayLike, gain: ArrayLike = 1.0, *, keys: Keys = None) -> None:
+        """Replace each image value by `gain * value ** gamma`, clamped to 0..1."""
+        self._op(Opcode.GAMMA, keys, gamma=gamma, gain=gain)
+
+    def adjust_sharpness(self, factor: ArrayLike, *, keys: Keys = None) -> None:
+        """Scale each value's distance from a light blur, and clamp to 0..1. The outermost pixels stay."""
+        self._check_shape("factor", factor)
+        # The blur is a 3x3 box plus four times the pixel, over 13.
+        box, blurred = np.ones((len(self), 3)), np.broadcast_to(np.subtract(1, factor), len(self)) / 13
+        across, centre = box * blurred[:, None], np.add(factor, 4 * blurred)
+        self._state.filter(Filter(self._state.mask, arguments.keys(keys), box, across, centre, True))
+        self.scale_values(1, keys=keys)
+
+    def solarize(
+        self, threshold: ArrayLike, lift: ArrayLike = 0.0, *, invert: bool = True, keys: Keys = None
+    ) -> None:
+        """Add `lift` to the values below a threshold, and invert the others unless `invert` is false."""
+        self._op(Opcode.SOLARIZE, keys, threshold=threshold, lift=lift, invert=not invert)
+
+    def posterize(self, bits: ArrayLike, *, keys: Keys = None) -> None:
+        """Round to 8 bits and keep the highest `bits` of them."""
+        self._op(Opcode.POSTERIZE, keys, bits=2.0 ** (8 - np.clip(bits, 0, 8)))
+
+    def autocontrast(self, *, keys: Keys = None) -> None:
+        """Stretch each channel to span 0..1."""
+        self._op(Opcode.AUTOCONTRAST, keys)
+
+    def equalize(self, *, keys: Keys = None) -> None:
+        """Round to 8 bits and flatten each channel's histogram."""
+        self._op(Opcode.EQUALIZE, keys)
+
+    def add_noise(
+        self, rng: Rng, sigma: ArrayLike, mean: ArrayLike = 0.0, *, clip: bool = True, keys: Keys = None
+    ) -> None:
+        """Add normal noise to every value, and clamp to 0..1 if `clip`."""
+        self._op(Opcode.NOISE, keys, **_seeds(rng), mean=mean, sigma=sigma, clip=clip)
+
+    def erase(
+        self,
+        top: ArrayLike,
+        left: ArrayLike,
+        height: ArrayLike,
+        width: ArrayLike,
+        fill: ArrayLike | Rng = 0.0,
+        *,
+        keys: Keys = None,
+    ) -> None:
+        """Overwrite a rectangle of the images, as far as it lies on them. Other fields stay as they are.
+
+        An `Rng` as the `fill` draws noise that is N(0, 1) after normalisation.
+        """
+        seeds = _seeds(fill).values() if isinstance(fill, Rng) else (0, 0)
+        value = "random" if isinstance(fill, Rng) else arguments.fill(fill)
+        edges = self._area(top, left, height, width).T
+        self._state.op(Opcode.ERASE, *edges, *seeds, keys=arguments.keys(keys), value=value)
+
+    def to_rgb(self, *, drop_alpha: bool = False, keys: Keys = None) -> None:
+        """Give grey images three equal channels. It applies to all samples, active or not."""
+        self._state.widen(arguments.keys(keys), drops_alpha=drop_alpha)
+
+    def to_grayscale(self, *, keys: Keys = None) -> None:
+        """Turn RGB into one grey channel, or into three equal ones where only some samples may be active."""
+        self.mix_channels([LUMA] * 3, keys=keys)
+        if not self._state.conditional:
+            self._state.narrow(arguments.keys(keys))
+
+    def convolve(
+        self, taps_y: ArrayLike, taps_x: ArrayLike, *, center: ArrayLike | None = None, keys: Keys = None
+    ) -> None:
+        """Filter images along each axis by `(k,)` or `(B, k)` taps, k being odd, with reflected edges.
+
+        With `center`, that multiple of the unfiltered pixel is added. The result is not clamped.
+        """
         state, one = self._state, np.ones((len(self), 1))
         down, across = one * np.atleast_1d(taps_y), one * np.atleast_1d(taps_x)
         if down.shape[1] % 2 == 0 or across.shape[1] % 2 == 0:
             raise ValueError(f"{state.path} gave convolve() an even number of taps. It needs a middle one.")
-        for first, second in ((down, one), (one, across)):
-            state.filter(Filter(state.mask, arguments.keys(keys), first, second, np.zeros(len(self)), False))
+        if center is not None:
+            self._check_shape("center", center)
+        own = np.full(len(self), 0 if center is None else center, np.float64)
+        for first, second in [(down, one), (one, across)] if center is None else [(down, across)]:
+            state.filter(Filter(state.mask, arguments.keys(keys), first, second, own, False))
 
-    def _displace(
+    def call(self, fn: Callable[[Any], Any], rng: Rng, *, keys: Keys = None) -> None:
+        """Run a function on the batch's images, as `Batched` does. The transform holds it as `self.fn`."""
+        state = self._state
+        if getattr(state.transform, "fn", None) != fn:
+            raise TypeError(
+                f"{state.path} plans a function that the pipeline cannot find. Keep it in the transform's "
+                "attribute fn. To build on Batched, subclass Compose, and call super().plan(plan, rng)."
+            )
+        state.call(arguments.keys(keys), sum(rng.integers(0, 2**53).tolist()) % 2**63)
+
+    def mix(
         self,
-        grids: dict[int, np.ndarray],
-        spacing: int,
-        interpolation: str,
-        fill: Fill,
-        dark_rim: bool = True,
+        layers: Sequence[Layer],
+        height: ArrayLike | None = None,
+        width: ArrayLike | None = None,
+        fill: ArrayLike = 0.0,
     ) -> None:
-        state, matrix, kernel = self._state, matrices.identity(len(self)), kernel_for(interpolation)
-        state.start_pass()
-        state.move(Warp(state.mask, matrix, state.size, kernel, False, fill, dark_rim, grids, spacing))
-        state.seal()
+        """Rebuild each sample from layers of the batch, on a blank canvas of the same or a new size.
+
+        The first layer is the sample itself. Masks, instances and labels follow. Only a `Mixing` may call it.
+        """
+        state = self._state
+        if not getattr(state.transform, "_mixes", False):
+            raise TypeError(
+                f"{state.path} mixes samples, which the pipeline must know beforehand. Subclass Mixing. To "
+                "build on a mixing transform, subclass Compose, and call super().plan(plan, rng)."
+            )
+        size = self._size(self.height if height is None else height, self.width if width is None else width)
+        state.mix(size, arguments.fill(fill), placed(layers, state, size))
+
+    def blend(self, chains: Sequence[Callable[[], object]], weights: ArrayLike) -> None:
+        """Replace each image by a weighted mean of itself and of what each function's steps make of it.
+
+        `weights` is `(1 + len(chains),)` or has such a row per sample. The functions must keep the size, and
+        no other field follows their steps.
+        """
+        self._check_shape("weights", weights, (1 + len(chains),))
+        self._state.blend(chains, np.atleast_2d(np.asarray(weights, np.float64)))
+
+    def fork(self, name: str, count: int = 1) -> list["Plan"]:
+        """Return plans that carry on from here, for the batches of `batch["views"][name]`.
+
+        This plan can then be forked under further names, but takes no further step.
+        """
+        state = self._state
+        if state.conditional or state.is_view:
+            raise ValueError("Views cannot lie inside a random transform or a view. Put it last in the list.")
+        state.views[name] = [state.fork() for _ in range(count)]
+        return [Plan(view, self.epoch) for view in state.views[name]]
+
+    def _op(self, code: Opcode, keys: Keys, **parameters: ArrayLike) -> None:
+        for name, value in parameters.items():
+            self._check_shape(name, value)
+        self._state.op(code, *parameters.values(), keys=arguments.keys(keys))
+
+    def _area(self, top: ArrayLike, left: ArrayLike, height: ArrayLike, width: ArrayLike) -> np.ndarray:
+        """Return the (top, left, bottom, right) of a rectangle on each image, empty on inactive ones."""
+        corner = self._pairs(top, left, 0)
+        end = corner + np.maximum(self._pairs(height, width, 0), 0)
+        return np.concatenate([np.clip(edge, 0, self._state.size) for edge in (corner, end)], axis=1)
 
     def _check_shape(self, name: str, value: ArrayLike, each: tuple[int, ...] = ()) -> None:
         if np.shape(value) not in (each, (len(self), *each), (1, *each)):

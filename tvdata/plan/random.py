@@ -60,8 +60,8 @@ class Rng:
         """Return an independent stream, always the same for one `name`."""
         return Rng(_absorb(~self._keys, zlib.crc32(name.encode())))
 
-    def _row(self, row: int) -> "Rng":
-        """Return a stream of one sample alone, for draws whose number differs by sample."""
+    def for_sample(self, row: int) -> "Rng":
+        """Return this stream from its start for one row of the batch, for draws whose number varies."""
         return Rng(self._keys[row : row + 1])
 
     def random(self, shape: int | tuple[int, ...] = ()) -> np.ndarray:

@@ -60,6 +60,7 @@ class PlanState:
         conditional: Whether `mask` can leave a sample out.
         path, transform: Of the transform that is being planned.
         partners, shares: (B, K) whose labels make up each label, and in which parts.
+        image_keys: The image fields, the main one first.
         views: Once the plan has forked, the states that carry on from it.
         saw_batch: Whether a transform so far may have let one sample's steps depend on another sample.
         reads_alone: Whether each sample would read the same pixels in any other batch.
@@ -81,7 +82,9 @@ class PlanState:
         self.segments = [Segment(size, instances)]
         self.channels: list[Channels] = []
         self.partners, self.shares = np.arange(self.count)[:, None], np.ones((self.count, 1))
+        self.image_keys: tuple[str, ...] = ()
         self.views: dict[str, list[PlanState]] = {}
+        self.is_view = False
         self.saw_batch, self.reads_alone = False, True
         self._cursor = Cursor()
         self._pending: list[tuple[Reframe, list[Layer]]] | None = None
@@ -108,7 +111,7 @@ class PlanState:
         """Return a state that carries on from here on its own."""
         other = copy.copy(self)
         other.segments = [replace(s, passes=[p.copy() for p in s.passes]) for s in self.segments]
-        other.channels, other.views = self.channels.copy(), {}
+        other.channels, other.views, other.is_view = self.channels.copy(), {}, True
         return other
 
     def rendered(self) -> list["PlanState"]:
@@ -254,6 +257,8 @@ class PlanState:
         for number, plan_chain in enumerate(chains):
             self._begin(source=origin, images_only=True)
             plan_chain()
+            if (self.size != area[:, 2:]).any():
+                raise ValueError(f"{self.path} gave blend() a function that changes the size of the images.")
             self.start_pass()
             kept = totals[:, number] / totals[:, number + 1]
             self._pass.layers.append(Layer(np.ones_like(self.mask), 0, rows, area, 0 * self.size, kept, kept))
@@ -263,6 +268,8 @@ class PlanState:
 
     @property
     def _pass(self) -> Pass:
+        if self.views:
+            raise ValueError(f"Views must come last, but {self.path} adds a step. Move it into each view.")
         return self.segments[-1].passes[self._cursor.index]
 
     @property

@@ -6,10 +6,11 @@ Matrices act on columns (x, y, 1) in continuous coordinates.
 
 from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import Literal
 
 import numpy as np
 
-Fill = tuple[float, ...]
+Fill = tuple[float, ...] | Literal["mean"]
 Keys = tuple[str, ...] | None
 
 

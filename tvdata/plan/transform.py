@@ -4,7 +4,11 @@ import inspect
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 from tvdata import arguments
 from tvdata.plan.plan import Plan
@@ -46,14 +50,6 @@ class Transform(ABC):
     def _children(self) -> Mapping[str, "Transform"]:
         return {}
 
-    def _require_listed(self, plan: Plan) -> None:
-        """Raise if another transform calls `plan`, for those that a pipeline has to find in its list."""
-        if plan._state.transform is not self:
-            raise TypeError(
-                f"{plan._state.path} calls {type(self).__name__}.plan itself, which hides that step from "
-                "the pipeline. Subclass Compose, hand it the transform, and call super().plan(plan, rng)."
-            )
-
     def __call__(self, *inputs: object) -> None:
         raise TypeError(
             f"{type(self).__name__} plans whole batches and cannot be called on a sample. Give it to "
@@ -69,6 +65,67 @@ class Transform(ABC):
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
+class Mixing(Transform):
+    """The base class of transforms that call `Plan.mix`. A pipeline that holds one has soft labels.
+
+    Args:
+        num_classes: The length of the soft labels; by default the dataset's.
+        p: The probability that a sample is mixed.
+    """
+
+    _mixes = True
+    num_classes: int | None = None
+
+    def __init__(self, num_classes: int | None = None, p: float = 1.0) -> None:
+        super().__init__(p)
+        self.num_classes = None if num_classes is None else arguments.integer("num_classes", num_classes, 1)
+
+
+class Container(Transform):
+    """The base class of transforms that give each sample some of their members.
+
+    Args:
+        transforms: A list, or a mapping of names to transforms or `None`.
+        p: The probability that a sample is transformed.
+    """
+
+    _takes_one: ClassVar[bool] = False
+
+    def __init__(self, transforms: Any, p: float = 1.0) -> None:
+        super().__init__(p)
+        self._named = named(transforms)
+        # Not a list, which could be appended to without any effect.
+        self.transforms = self._named if isinstance(transforms, Mapping) else tuple(self._named.values())
+
+    def _children(self) -> Mapping[str, Transform]:
+        return self._named
+
+    def chain(self, plan: Plan, rng: Rng) -> None:
+        """Give each sample all members in order."""
+        apply(self._named, plan, rng)
+
+    def choose(self, plan: Plan, rng: Rng, choice: ArrayLike) -> None:
+        """Give each sample the member that its `(B,)` entry in `choice` numbers, or none for -1."""
+        plan._check_shape("choice", choice)
+        branches = [
+            (each, np.equal(choice, number), partial(apply, {name: each}, plan, rng))
+            for number, (name, each) in enumerate(self._named.items())
+        ]
+        # Whatever mixes goes first, before another branch has changed its partners.
+        branches.sort(key=lambda branch: not any(inner._mixes for _, inner in walk({"": branch[0]})))
+        with plan._state.mixing():
+            plan._state.branches([(mask, add) for each, mask, add in branches if _only_mixes(each)])
+        plan._state.branches([(mask, add) for each, mask, add in branches if not _only_mixes(each)])
+
+
+def _only_mixes(transform: Transform) -> bool:
+    """Tell whether `transform` gives a sample at most one mix, and no other step."""
+    inner = transform._children().values()
+    takes_one = isinstance(transform, Container) and (len(inner) == 1 or transform._takes_one)
+    built_in = type(transform).plan.__module__.startswith("tvdata.")  # A subclass may add steps of its own.
+    return built_in and (transform._mixes or (takes_one and all(map(_only_mixes, inner))))
+
+
 def _checked(transform: Any) -> Transform:
     if isinstance(transform, Transform):
         return transform
@@ -76,10 +133,14 @@ def _checked(transform: Any) -> Transform:
         remedy = f"Make an instance of it: {transform.__name__}(...)."
     elif type(transform).__module__.startswith("torchvision"):
         remedy = "Use the class of that name in tvdata.transforms, or convert it with from_torchvision()."
+    elif arguments.is_albumentations(transform):
+        remedy = (
+            "Convert it with from_albumentations(), or run it as it is in PerSample(), first in the list."
+        )
     elif isinstance(transform, Mapping):
         remedy = "A config entry needs a _target_, and must go through hydra.utils.instantiate."
     elif callable(transform):
-        remedy = "To run it on the batch's images, wrap it in tvdata.transforms.Batched."
+        remedy = "Wrap a function of one sample in PerSample, or one of the batch's images in Batched."
     else:
         remedy = "Use the classes in tvdata.transforms."
     raise TypeError(f"{transform!r} is not a tvdata transform. {remedy}")

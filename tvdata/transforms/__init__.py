@@ -2,9 +2,10 @@
 
 import typing as _typing
 
+from tvdata.plan.layers import Layer
 from tvdata.plan.plan import Plan
 from tvdata.plan.random import Rng
-from tvdata.plan.transform import Transform
+from tvdata.plan.transform import Container, Mixing, Transform
 from tvdata.transforms import _torchvision
 from tvdata.transforms._batched import Batched
 from tvdata.transforms._boxes import RandomIoUCrop, SanitizeBoundingBoxes
@@ -40,14 +41,17 @@ __all__ = [
     "CenterCrop",
     "ColorJitter",
     "Compose",
+    "Container",
     "CropToBox",
     "CutMix",
     "ElasticTransform",
     "GaussianBlur",
     "GaussianNoise",
     "Grayscale",
+    "Layer",
     "Letterbox",
     "MixUp",
+    "Mixing",
     "Mosaic",
     "Pad",
     "PadToLargest",

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tvdata import arguments
 from tvdata.plan.plan import Plan
 from tvdata.plan.random import Rng
 from tvdata.transforms._adjust import OnValues
@@ -27,8 +28,12 @@ class Batched(OnValues):
         super().__init__(p, keys=keys)
         if not callable(fn):
             raise TypeError(f"fn must be a function or module that takes a tensor, not {fn!r}.")
+        if arguments.is_albumentations(fn):
+            raise TypeError(
+                f"fn must take a batch's tensor, and Albumentations' {type(fn).__name__} takes one sample. "
+                "Convert it with from_albumentations(), or run it as it is in PerSample(), first in the list."
+            )
         self.fn = fn
 
     def plan(self, plan: Plan, rng: Rng) -> None:
-        self._require_listed(plan)
-        plan._state.call(self.keys, sum(rng.integers(0, 2**53).tolist()) % 2**63)
+        plan.call(self.fn, rng, keys=self.keys)

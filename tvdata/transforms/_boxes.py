@@ -57,8 +57,8 @@ class RandomIoUCrop(Transform):
         self.trials = arguments.integer("trials", trials, 1)
 
     def plan(self, plan: Plan, rng: Rng) -> None:
-        instances, whole = plan._state.boxed(), matrices.canvas(plan._state.size)
-        boxes, owner, windows = instances.boxes, instances.owner, whole.copy()
+        boxes, owner, whole = plan.boxes, plan.owners, matrices.canvas(plan.size)
+        windows = whole.copy()
         undecided = plan.active & np.isin(np.arange(len(plan)), owner)
         for _ in range(self._ROUNDS):
             if not undecided.any():
@@ -77,7 +77,7 @@ class RandomIoUCrop(Transform):
             found = (good & matched).any(1)
             windows[found] = tries[found, (good & matched).argmax(1)[found]]
             undecided &= ~found
-        plan._state.instances = instances[_holds_centre(windows[owner], boxes)]
+        plan.keep_instances(_holds_centre(windows[owner], boxes))
         left, top, right, bottom = windows.T
         plan.crop(top, left, bottom - top, right - left)
 
@@ -107,7 +107,6 @@ class SanitizeBoundingBoxes(Transform):
         self.min_area = arguments.number("min_area", min_area, 0)
 
     def plan(self, plan: Plan, rng: Rng) -> None:
-        instances = plan._state.boxed()
-        sides = instances.boxes[:, 2:] - instances.boxes[:, :2] + 1e-9
-        large = (sides >= self.min_size).all(1) & (sides.prod(1) >= self.min_area)
-        plan._state.instances = instances[large | ~plan.active[instances.owner]]
+        boxes = plan.boxes
+        sides = boxes[:, 2:] - boxes[:, :2] + 1e-9
+        plan.keep_instances((sides >= self.min_size).all(1) & (sides.prod(1) >= self.min_area))

@@ -23,11 +23,11 @@ class Grayscale(OnValues):
         self.num_output_channels: int = one_of("num_output_channels", num_output_channels, (1, 3))
 
     def plan(self, plan: Plan, rng: Rng) -> None:
-        _adjust.saturation(plan, 0, self.keys)
-        if self.num_output_channels == 3:
-            plan._state.widen(self.keys)
-        elif not plan._state.conditional:
-            plan._state.narrow(self.keys)
+        if self.num_output_channels == 1:
+            plan.to_grayscale(keys=self.keys)
+        else:
+            _adjust.saturation(plan, 0, self.keys)
+            plan.to_rgb(keys=self.keys)
 
 
 class RandomGrayscale(OnValues):
@@ -58,7 +58,7 @@ class RGB(OnValues):
         super().__init__(keys=keys)
 
     def plan(self, plan: Plan, rng: Rng) -> None:
-        plan._state.widen(self.keys, drops_alpha=True)
+        plan.to_rgb(drop_alpha=True, keys=self.keys)
 
 
 class RandomChannelPermutation(OnValues):

@@ -1,47 +1,13 @@
 """Transforms that are made of others."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any
 
 from tvdata import arguments
 from tvdata.errors import choices
 from tvdata.plan.plan import Plan
 from tvdata.plan.random import Rng
-from tvdata.plan.transform import Transform, apply, named, walk
-
-
-def _only_mixes(transform: Transform) -> bool:
-    """Tell whether `transform` gives a sample at most one mix, and no other step."""
-    inner = transform._children().values()
-    takes_one = isinstance(transform, Container) and (len(inner) == 1 or isinstance(transform, RandomChoice))
-    built_in = type(transform).plan.__module__.startswith("tvdata.")  # A subclass may add steps of its own.
-    return built_in and (transform._mixes or (takes_one and all(map(_only_mixes, inner))))
-
-
-class Container(Transform):
-    """A transform with a list of others, or a mapping of names to others or to `None`."""
-
-    def __init__(self, transforms: Any, p: float = 1.0) -> None:
-        super().__init__(p)
-        self._named = named(transforms)
-        # Not a list, which could be appended to without any effect.
-        self.transforms = self._named if isinstance(transforms, Mapping) else tuple(self._named.values())
-
-    def _children(self) -> Mapping[str, Transform]:
-        return self._named
-
-    def _choose(self, plan: Plan, rng: Rng, choice: Any) -> None:
-        """Give each sample the transform that `choice` numbers."""
-        branches = [
-            (each, choice == number, partial(apply, {name: each}, plan, rng))
-            for number, (name, each) in enumerate(self._named.items())
-        ]
-        # Whatever mixes goes first, before another branch has changed its partners.
-        branches.sort(key=lambda branch: not any(inner._mixes for _, inner in walk({"": branch[0]})))
-        with plan._state.mixing():
-            plan._state.branches([(mask, add) for each, mask, add in branches if _only_mixes(each)])
-        plan._state.branches([(mask, add) for each, mask, add in branches if not _only_mixes(each)])
+from tvdata.plan.transform import Container, Transform
 
 
 class Compose(Container):
@@ -53,7 +19,7 @@ class Compose(Container):
     """
 
     def plan(self, plan: Plan, rng: Rng) -> None:
-        apply(self._named, plan, rng)
+        self.chain(plan, rng)
 
 
 class RandomApply(Compose):
@@ -76,6 +42,8 @@ class RandomChoice(Container):
         p: One weight for each entry; by default all are equally likely.
     """
 
+    _takes_one = True
+
     def __init__(self, transforms: Any, p: Sequence[float] | None = None) -> None:
         super().__init__(transforms)
         if not self._named:
@@ -96,7 +64,7 @@ class RandomChoice(Container):
         return 1.0
 
     def plan(self, plan: Plan, rng: Rng) -> None:
-        self._choose(plan, rng, rng.choice(self.p or [1] * len(self._named)))
+        self.choose(plan, rng, rng.choice(self.p or [1] * len(self._named)))
 
 
 class RandomOrder(Container):
@@ -109,7 +77,7 @@ class RandomOrder(Container):
 
     def plan(self, plan: Plan, rng: Rng) -> None:
         for choice in rng.permutation(len(self._named)).T:
-            self._choose(plan, rng, choice)
+            self.choose(plan, rng, choice)
 
 
 def _lists(argument: str, lists: Any, example: str) -> dict[Any, Compose]:
@@ -139,7 +107,7 @@ class Schedule(Transform):
 
     def plan(self, plan: Plan, rng: Rng) -> None:
         first = max(epoch for epoch in self._stages if epoch <= plan.epoch)
-        apply({str(first): self._stages[first]}, plan, rng)
+        Compose({str(first): self._stages[first]}).plan(plan, rng)
 
 
 class Views(Transform):
@@ -172,12 +140,6 @@ class Views(Transform):
         return self._views
 
     def plan(self, plan: Plan, rng: Rng) -> None:
-        state = plan._state
         for name, view in self._views.items():
-            state.views[name] = [state.fork() for _ in range(self.counts.get(name, 1))]
-            for number, fork in enumerate(state.views[name]):
-                apply({name: view}, Plan(fork, plan.epoch), rng.child(str(number)))
-                if state.conditional or fork.views:
-                    raise ValueError(
-                        "Views cannot lie inside a random transform or a view. Put it last in the list."
-                    )
+            for number, fork in enumerate(plan.fork(name, self.counts.get(name, 1))):
+                Compose({name: view}).plan(fork, rng.child(str(number)))

@@ -28,12 +28,15 @@ class Pad(Transform):
 
     Args:
         padding: One amount, `(x, y)` or `(left, top, right, bottom)`.
-        fill: The colour of constant padding: a value in 0..1, or one a channel.
+        fill: The colour of constant padding: a value in 0..1, one per channel, or `"mean"`.
         padding_mode: `"constant"`, `"edge"`, `"reflect"` or `"symmetric"`.
     """
 
     def __init__(
-        self, padding: int | Sequence[int], fill: float | Sequence[float] = 0, padding_mode: str = "constant"
+        self,
+        padding: int | Sequence[int],
+        fill: float | Sequence[float] | str = 0,
+        padding_mode: str = "constant",
     ) -> None:
         self.padding = _padding(padding)
         self.fill = arguments.fill(fill)
@@ -69,7 +72,7 @@ class RandomCrop(Transform):
         size: One side, or `(height, width)`.
         padding: Added first, as by `Pad`.
         pad_if_needed: Whether an image that is too small is padded by what it lacks, on both sides.
-        fill: The colour of constant padding: a value in 0..1, or one a channel.
+        fill: The colour of constant padding: a value in 0..1, one per channel, or `"mean"`.
         padding_mode: `"constant"`, `"edge"`, `"reflect"` or `"symmetric"`.
         p: The probability that a sample is transformed.
     """
@@ -79,7 +82,7 @@ class RandomCrop(Transform):
         size: int | Sequence[int],
         padding: int | Sequence[int] | None = None,
         pad_if_needed: bool = False,
-        fill: float | Sequence[float] = 0,
+        fill: float | Sequence[float] | str = 0,
         padding_mode: str = "constant",
         *,
         p: float = 1.0,
@@ -102,7 +105,7 @@ class RandomCrop(Transform):
             )
         for row in np.flatnonzero(plan.active & ((plan.height < height) | (plan.width < width)))[:1]:
             raise ValueError(
-                f"RandomCrop cannot take {height}x{width} pixels from sample {plan._state.indices[row]}, "
+                f"RandomCrop cannot take {height}x{width} pixels from sample {plan.indices[row]}, "
                 f"which is {plan.height[row]}x{plan.width[row]}. Set pad_if_needed=True, or resize it first."
             )
         plan.crop(
@@ -114,13 +117,16 @@ class RandomZoomOut(Transform):
     """Places the image at random on a larger canvas, as SSD does.
 
     Args:
-        fill: The colour of the canvas: a value in 0..1, or one a channel.
+        fill: The colour of the canvas: a value in 0..1, one per channel, or `"mean"`.
         side_range: `(min, max)` of the canvas's sides over the image's.
         p: The probability that a sample is transformed.
     """
 
     def __init__(
-        self, fill: float | Sequence[float] = 0, side_range: Sequence[float] = (1.0, 4.0), p: float = 0.5
+        self,
+        fill: float | Sequence[float] | str = 0,
+        side_range: Sequence[float] = (1.0, 4.0),
+        p: float = 0.5,
     ) -> None:
         super().__init__(p)
         self.fill = arguments.fill(fill)
@@ -138,19 +144,17 @@ class PadToLargest(Transform):
 
     Args:
         multiple: The sides are rounded up to a multiple of this, such as a network's stride.
-        fill: The colour of the padding: a value in 0..1, or one a channel.
+        fill: The colour of the padding: a value in 0..1, one per channel, or `"mean"`.
     """
 
     _compares_samples = True
 
-    def __init__(self, multiple: int = 1, fill: float | Sequence[float] = 0) -> None:
+    def __init__(self, multiple: int = 1, fill: float | Sequence[float] | str = 0) -> None:
         self.multiple = arguments.integer("multiple", multiple, 1)
         self.fill = arguments.fill(fill)
 
     def plan(self, plan: Plan, rng: Rng) -> None:
-        content = plan._state.content_size
         height, width = (
             -(-side.max() // self.multiple) * self.multiple for side in (plan.height, plan.width)
         )
-        plan.crop(0, 0, height, width, self.fill)
-        plan._state.content_size = content
+        plan.pad_to(height, width, self.fill)

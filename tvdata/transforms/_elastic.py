@@ -37,7 +37,7 @@ class ElasticTransform(Warping):
         alpha: The strength, or `(x, y)` strengths.
         sigma: The smoothness in pixels, or `(x, y)` values.
         interpolation: `"nearest"`, `"bilinear"` or `"bicubic"`.
-        fill: The colour of uncovered pixels: a value in 0..1, or one a channel.
+        fill: The colour of uncovered pixels: a value in 0..1, one per channel, or `"mean"`.
         p: The probability that a sample is transformed.
     """
 
@@ -59,10 +59,10 @@ class ElasticTransform(Warping):
         # spacing x spacing pixels, which is `spacing` times weaker.
         spacing = max(int(min(self.sigma) / 2), 1)
         strength = (np.array(self.alpha) / (2 * spacing)).astype(np.float32)
-        nodes, grids = (plan._state.size + spacing - 2) // spacing + 1, {}
+        nodes, grids = (plan.size + spacing - 2) // spacing + 1, {}
         for row in np.flatnonzero(plan.active).tolist():
             height, width = nodes[row].tolist()
-            noise = rng._row(row).uniform(-1, 1, (2, height, width))[0].astype(np.float32)
+            noise = rng.for_sample(row).uniform(-1, 1, (2, height, width))[0].astype(np.float32)
             field = _blur(height, self.sigma[1] / spacing) @ noise @ _blur(width, self.sigma[0] / spacing).T
             grids[row] = field.transpose(1, 2, 0) * strength
-        plan._displace(grids, spacing, self.interpolation, arguments.fill(self.fill), self._dark_rim)
+        self._displace(plan, grids, spacing)

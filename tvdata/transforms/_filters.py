@@ -7,7 +7,6 @@ import numpy as np
 from tvdata import arguments
 from tvdata.plan.plan import Plan
 from tvdata.plan.random import Rng
-from tvdata.transforms import _adjust
 from tvdata.transforms._adjust import OnValues
 
 
@@ -59,4 +58,4 @@ class RandomAdjustSharpness(OnValues):
         self.sharpness_factor = arguments.number("sharpness_factor", sharpness_factor, 0)
 
     def plan(self, plan: Plan, rng: Rng) -> None:
-        _adjust.sharpness(plan, self.sharpness_factor, self.keys)
+        plan.adjust_sharpness(self.sharpness_factor, keys=self.keys)

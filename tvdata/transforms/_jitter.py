@@ -1,6 +1,6 @@
 """Random changes of brightness, contrast, saturation and hue."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -13,11 +13,11 @@ from tvdata.transforms import _adjust
 from tvdata.transforms._adjust import OnValues
 
 Amount = float | Sequence[float] | None
-_STEPS = {
-    "brightness": _adjust.brightness,
-    "contrast": _adjust.contrast,
+_STEPS: dict[str, Callable[..., None]] = {
+    "brightness": Plan.scale_values,
+    "contrast": Plan.adjust_contrast,
     "saturation": _adjust.saturation,
-    "hue": _adjust.hue,
+    "hue": Plan.adjust_hue,
 }
 
 
@@ -42,7 +42,7 @@ class Jittering(OnValues):
     def _draw(self, plan: Plan, rng: Rng) -> dict[str, Any]:
         """Return, for each step that has a range, a function that adds it with its drawn amounts."""
         return {
-            name: partial(step, plan, rng.child(name).uniform(*getattr(self, name)), self.keys)
+            name: partial(step, plan, rng.child(name).uniform(*getattr(self, name)), keys=self.keys)
             for name, step in _STEPS.items()
             if getattr(self, name)
         }
@@ -79,8 +79,7 @@ class ColorJitter(Jittering):
 
         def add(takes_part: Any) -> None:
             for place in range(len(steps)):
-                masks = ((order[:, place] == number) & takes_part(place) for number in range(len(steps)))
-                plan._state.branches(list(zip(masks, steps.values(), strict=True)))
+                plan.choose(np.where(takes_part(place), order[:, place], -1), list(steps.values()))
 
         # Contrast needs finished pixels, so all samples take it at once, each between its own other steps.
         if contrast:

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from tvdata import arguments
+from tvdata.plan.layers import Layer
 from tvdata.plan.plan import Plan
 from tvdata.plan.random import Rng
-from tvdata.plan.steps import Layer
-from tvdata.plan.transform import Transform
+from tvdata.plan.transform import Mixing
 
 
 def _partners(rng: Rng) -> np.ndarray:
@@ -20,16 +20,6 @@ def _partners(rng: Rng) -> np.ndarray:
 
 def _pixels(area: np.ndarray) -> np.ndarray:
     return np.asarray((area[..., 2:] - area[..., :2]).prod(-1))
-
-
-class Mixing(Transform):
-    """A transform that makes labels soft."""
-
-    _mixes = True
-
-    def __init__(self, num_classes: int | None, p: float) -> None:
-        super().__init__(p)
-        self.num_classes = None if num_classes is None else arguments.integer("num_classes", num_classes, 1)
 
 
 class Pairing(Mixing):
@@ -48,16 +38,11 @@ class Pairing(Mixing):
         self.alpha = arguments.positive("alpha", alpha)
 
     def _lay(self, plan: Plan, rng: Rng, area: np.ndarray | None, weight: np.ndarray) -> None:
-        self._require_listed(plan)
-        state = plan._state
-        state.require_one_size(state.path)
-        still = np.zeros_like(state.size)
-        whole = np.concatenate([still, state.size], axis=1)
-        area = whole if area is None else area
+        plan.require_one_size()
         weight = weight * (len(plan) > 1)  # Mixing a lone sample with itself would double its instances.
-        share = weight * _pixels(area) / _pixels(whole)
-        own = Layer(state.mask, 0, np.arange(len(plan)), whole, still, np.ones(len(plan)), 1 - share)
-        state.mix(state.size, (0.0,), [own, Layer(state.mask, 1, _partners(rng), area, still, weight, share)])
+        whole = plan.height * plan.width
+        share = weight * (whole if area is None else _pixels(area)) / whole
+        plan.mix([Layer(np.arange(len(plan)), 1 - share), Layer(_partners(rng), share, area, weight=weight)])
 
 
 class MixUp(Pairing):
@@ -89,7 +74,7 @@ class CutMix(Pairing):
     """
 
     def plan(self, plan: Plan, rng: Rng) -> None:
-        size = plan._state.size
+        size = plan.size
         half = (np.sqrt(rng.dirichlet(self.alpha, 2)[:, :1]) * size / 2).astype(np.int64)
         centre = rng.integers(0, size, 2)
         area = np.concatenate([np.maximum(centre - half, 0), np.minimum(centre + half, size)], axis=1)
@@ -105,7 +90,7 @@ class Mosaic(Mixing):
     Args:
         size: Of the canvas: one side or `(height, width)`; by default the sample's own.
         center_range: Bounds of the point's place, as shares of the canvas's sides.
-        fill: The colour where no image lies: a value in 0..1, or one a channel.
+        fill: The colour where no image lies: a value in 0..1, one per channel, or `"mean"`.
         num_classes: The length of the soft labels; by default the dataset's.
         p: The probability that a sample is mixed.
     """
@@ -114,7 +99,7 @@ class Mosaic(Mixing):
         self,
         size: int | Sequence[int] | None = None,
         center_range: Sequence[float] = (0.25, 0.75),
-        fill: float | Sequence[float] = 0,
+        fill: float | Sequence[float] | str = 0,
         num_classes: int | None = None,
         *,
         p: float = 1.0,
@@ -125,22 +110,16 @@ class Mosaic(Mixing):
         self.fill = arguments.fill(fill)
 
     def plan(self, plan: Plan, rng: Rng) -> None:
-        self._require_listed(plan)
-        state = plan._state
-        size = state.size if self.size is None else np.tile(self.size, (len(plan), 1))
+        own = plan.size
+        size = own if self.size is None else np.tile(self.size, (len(plan), 1))
         centre = (size * rng.uniform(*self.center_range, 2)).astype(np.int64)
         successor, partner, tiles = _partners(rng), np.arange(len(plan)), []
         for quadrant in rng.permutation(4).T:
             ends_at_centre = np.stack([quadrant < 2, quadrant % 2 == 0], axis=1)
-            shift = centre - state.size[partner] * ends_at_centre
-            area = np.concatenate(
-                [np.maximum(shift, 0), np.minimum(shift + state.size[partner], size)], axis=1
-            )
+            shift = centre - own[partner] * ends_at_centre
+            area = np.concatenate([np.maximum(shift, 0), np.minimum(shift + own[partner], size)], axis=1)
             tiles.append((partner, area, shift))
             partner = successor[partner]
         shown = sum(_pixels(area) for _, area, _ in tiles)
-        layers = [
-            Layer(state.mask, slot, partner, area, shift, np.ones(len(plan)), _pixels(area) / shown)
-            for slot, (partner, area, shift) in enumerate(tiles)
-        ]
-        state.mix(size, self.fill, layers)
+        layers = [Layer(partner, _pixels(area) / shown, shift=shift) for partner, area, shift in tiles]
+        plan.mix(layers, size[:, 0], size[:, 1], self.fill)

@@ -8,13 +8,7 @@ from tvdata import arguments
 from tvdata.errors import one_of
 from tvdata.plan.plan import Plan
 from tvdata.plan.random import Rng
-from tvdata.plan.steps import Opcode
 from tvdata.transforms._adjust import OnValues
-
-
-def _seeds(rng: Rng) -> np.ndarray:
-    """Return two seeds a sample, each small enough for a float32 table."""
-    return rng.integers(0, 2**24, 2).T
 
 
 class GaussianNoise(OnValues):
@@ -43,7 +37,7 @@ class GaussianNoise(OnValues):
         self.clip = arguments.flag("clip", clip)
 
     def plan(self, plan: Plan, rng: Rng) -> None:
-        plan._state.op(Opcode.NOISE, *_seeds(rng), self.mean, self.sigma, self.clip, keys=self.keys)
+        plan.add_noise(rng, self.sigma, self.mean, clip=self.clip, keys=self.keys)
 
 
 class RandomErasing(OnValues):
@@ -86,5 +80,5 @@ class RandomErasing(OnValues):
         height, width = (sides[np.arange(len(plan)), fits.argmax(1)] for sides in (heights, widths))
         top, left = rng.integers(0, plan.height - height + 1), rng.integers(0, plan.width - width + 1)
         with plan.only(fits.any(1)):
-            edges = top, left, top + height, left + width
-            plan._state.op(Opcode.ERASE, *edges, *_seeds(rng), keys=self.keys, value=self.value)
+            fill = rng if self.value == "random" else self.value
+            plan.erase(top, left, height, width, fill, keys=self.keys)

@@ -13,17 +13,17 @@ from tvdata.transforms._warp import Warping
 
 GEOMETRIC = ("shear_x", "shear_y", "translate_x", "translate_y", "rotate")
 _ON_VALUES: dict[str, Callable[[Plan, np.ndarray], None]] = {
-    "brightness": _adjust.brightness,
+    "brightness": Plan.scale_values,
     "colour": _adjust.saturation,
     "desaturate": _adjust.saturation,
     "blur": _adjust.box_blur,
-    "contrast": _adjust.contrast,
-    "sharpness": _adjust.sharpness,
-    "posterize": _adjust.posterize,
-    "solarize": _adjust.solarize,
+    "contrast": Plan.adjust_contrast,
+    "sharpness": Plan.adjust_sharpness,
+    "posterize": Plan.posterize,
+    "solarize": Plan.solarize,
     "lift_shadows": _adjust.lift_shadows,
-    "autocontrast": lambda plan, _: _adjust.autocontrast(plan),
-    "equalize": lambda plan, _: _adjust.equalize(plan),
+    "autocontrast": lambda plan, _: plan.autocontrast(),
+    "equalize": lambda plan, _: plan.equalize(),
     "invert": lambda plan, _: _adjust.invert(plan),
 }
 
@@ -32,28 +32,25 @@ class Policy(Warping):
     """A policy with slots, in each of which every sample takes one operation or none."""
 
     def _slot(self, plan: Plan, choice: np.ndarray, amounts: Mapping[str, Any]) -> None:
-        """Give each sample the operation that `choice` numbers among `amounts`, if there is such a one.
+        """Give each sample the operation that `choice` numbers among `amounts`, or none for -1.
 
         Amounts are slopes for shears, pixels for translations, anticlockwise degrees, bits to keep,
         thresholds in 0..1, a blur's deviation in pixels, and factors otherwise.
         """
-        chosen = {name: choice == number for number, name in enumerate(amounts)}
-        branches: list[tuple[np.ndarray, Callable[[], object]]] = [
-            (chosen[name], partial(_ON_VALUES[name], plan, amount))
-            for name, amount in amounts.items()
-            if name in _ON_VALUES
-        ]
-        if moving := [name for name in GEOMETRIC if name in amounts]:
-            own = {name: amounts.get(name, 0) * chosen.get(name, 0) for name in GEOMETRIC}
-            branches.append(
-                (np.logical_or.reduce([chosen[name] for name in moving]), partial(self._move, plan, **own))
-            )
-        plan._state.branches(branches)
+        names = list(amounts)
+        on_values = [name for name in names if name in _ON_VALUES]
+        alternatives = [partial(_ON_VALUES[name], plan, amounts[name]) for name in on_values]
+        # All geometric operations are one alternative, the last, since each is only another matrix.
+        places = dict.fromkeys(GEOMETRIC, len(on_values)) | {name: n for n, name in enumerate(on_values)}
+        if any(name in amounts for name in GEOMETRIC):
+            moves = {n: amounts[n] * (choice == names.index(n)) if n in amounts else 0 for n in GEOMETRIC}
+            alternatives.append(partial(self._move, plan, **moves))
+        plan.choose(np.take([*(places.get(name, -1) for name in names), -1], choice), alternatives)
 
     def _move(
         self, plan: Plan, shear_x: Any, shear_y: Any, translate_x: Any, translate_y: Any, rotate: Any
     ) -> None:
-        matrix = matrices.affine(plan._state.size[:, ::-1] / 2, -rotate)
+        matrix = matrices.affine(plan.size[:, ::-1] / 2, -rotate)
         matrix[:, 0, 1] -= shear_x
         matrix[:, 1, 0] -= shear_y
         matrix[:, 0, 2] += translate_x

@@ -58,7 +58,7 @@ class RandAugment(Policy):
         magnitude: Their strength, from 0 to `num_magnitude_bins - 1`.
         num_magnitude_bins: The number of strengths.
         interpolation: `"nearest"`, `"bilinear"` or `"bicubic"`.
-        fill: The colour of uncovered pixels: a value in 0..1, or one a channel.
+        fill: The colour of uncovered pixels: a value in 0..1, one per channel, or `"mean"`.
         p: The probability that a sample is transformed.
     """
 
@@ -89,7 +89,7 @@ class TrivialAugmentWide(Policy):
     Args:
         num_magnitude_bins: The number of strengths.
         interpolation: `"nearest"`, `"bilinear"` or `"bicubic"`.
-        fill: The colour of uncovered pixels: a value in 0..1, or one a channel.
+        fill: The colour of uncovered pixels: a value in 0..1, one per channel, or `"mean"`.
         p: The probability that a sample is transformed.
     """
 
@@ -117,7 +117,7 @@ class AutoAugment(Policy):
     Args:
         policy: The data that they were learned on: `"imagenet"`, `"cifar10"` or `"svhn"`.
         interpolation: `"nearest"`, `"bilinear"` or `"bicubic"`.
-        fill: The colour of uncovered pixels: a value in 0..1, or one a channel.
+        fill: The colour of uncovered pixels: a value in 0..1, one per channel, or `"mean"`.
         p: The probability that a sample is transformed.
     """
 
@@ -156,7 +156,7 @@ class AugMix(Policy):
         alpha: Of the Dirichlet distributions of the weights.
         all_ops: Whether brightness, colour, contrast and sharpness take part.
         interpolation: `"nearest"`, `"bilinear"` or `"bicubic"`.
-        fill: The colour of uncovered pixels: a value in 0..1, or one a channel.
+        fill: The colour of uncovered pixels: a value in 0..1, one per channel, or `"mean"`.
         p: The probability that a sample is transformed.
     """
 
@@ -183,7 +183,7 @@ class AugMix(Policy):
 
     def plan(self, plan: Plan, rng: Rng) -> None:
         names = (*GEOMETRIC, *_CURVES, *_FACTORS * self.all_ops)
-        shared = GEOMETRIC if plan._state.has_targets else ()
+        shared = GEOMETRIC if plan.has_targets else ()
 
         def chain(number: int, moving: bool = False) -> None:
             own = rng.child(str(number))
@@ -200,4 +200,4 @@ class AugMix(Policy):
             chain(0, moving=True)
         plain, mixed = rng.dirichlet(self.alpha, 2).T
         weights = np.column_stack([plain, mixed[:, None] * rng.dirichlet(self.alpha, self.mixture_width)])
-        plan._state.blend([partial(chain, number) for number in range(self.mixture_width)], weights)
+        plan.blend([partial(chain, number) for number in range(self.mixture_width)], weights)

@@ -106,7 +106,7 @@ class RandomResizedCrop(Resampling):
         self.ratio = arguments.interval("ratio", ratio, 1e-6)
 
     def plan(self, plan: Plan, rng: Rng) -> None:
-        full, first = plan._state.size, np.arange(len(plan))
+        full, first = plan.size, np.arange(len(plan))
         area = (full[:, :1] * full[:, 1:]) * rng.uniform(*self.scale, self._TRIES)
         ratio = np.exp(rng.uniform(math.log(self.ratio[0]), math.log(self.ratio[1]), self._TRIES))
         heights, widths = np.rint(np.sqrt(area / ratio)), np.rint(np.sqrt(area * ratio))

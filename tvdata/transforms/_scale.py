@@ -18,7 +18,7 @@ class Letterbox(Resampling):
         size: Of the output: one side, or `(height, width)`.
         interpolation: `"nearest"`, `"bilinear"` or `"bicubic"`.
         antialias: Whether the filter widens when the image shrinks.
-        fill: The colour of the padding: a value in 0..1, or one a channel.
+        fill: The colour of the padding: a value in 0..1, one per channel, or `"mean"`.
         center: Whether the image lies in the middle, or else at the top left.
         scale_up: Whether a smaller image is enlarged.
     """
@@ -29,7 +29,7 @@ class Letterbox(Resampling):
         interpolation: Any = "bilinear",
         antialias: bool | None = True,
         *,
-        fill: float | Sequence[float] = 0,
+        fill: float | Sequence[float] | str = 0,
         center: bool = True,
         scale_up: bool = True,
     ) -> None:

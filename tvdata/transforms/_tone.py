@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from tvdata import arguments
 from tvdata.plan.plan import Plan
 from tvdata.plan.random import Rng
-from tvdata.plan.steps import Opcode
 from tvdata.transforms import _adjust
 from tvdata.transforms._adjust import OnValues
 
@@ -43,7 +42,7 @@ class RandomPosterize(OnValues):
         self.bits = arguments.integer("bits", bits, 0, 8)
 
     def plan(self, plan: Plan, rng: Rng) -> None:
-        _adjust.posterize(plan, self.bits, self.keys)
+        plan.posterize(self.bits, keys=self.keys)
 
 
 class RandomSolarize(OnValues):
@@ -57,10 +56,10 @@ class RandomSolarize(OnValues):
 
     def __init__(self, threshold: float, p: float = 0.5, *, keys: Sequence[str] | None = None) -> None:
         super().__init__(p, keys=keys)
-        (self.threshold,) = arguments.fill(arguments.number("threshold", threshold), "threshold")
+        (self.threshold,) = arguments.colour(arguments.number("threshold", threshold), "threshold")
 
     def plan(self, plan: Plan, rng: Rng) -> None:
-        _adjust.solarize(plan, self.threshold, self.keys)
+        plan.solarize(self.threshold, keys=self.keys)
 
 
 class RandomAutocontrast(_EvenChance):
@@ -72,7 +71,7 @@ class RandomAutocontrast(_EvenChance):
     """
 
     def plan(self, plan: Plan, rng: Rng) -> None:
-        _adjust.autocontrast(plan, self.keys)
+        plan.autocontrast(keys=self.keys)
 
 
 class RandomEqualize(_EvenChance):
@@ -84,7 +83,7 @@ class RandomEqualize(_EvenChance):
     """
 
     def plan(self, plan: Plan, rng: Rng) -> None:
-        _adjust.equalize(plan, self.keys)
+        plan.equalize(keys=self.keys)
 
 
 class RandomGamma(OnValues):
@@ -110,4 +109,4 @@ class RandomGamma(OnValues):
         self.gain = arguments.number("gain", gain, 0)
 
     def plan(self, plan: Plan, rng: Rng) -> None:
-        plan._state.op(Opcode.GAMMA, rng.uniform(*self.gamma), self.gain, keys=self.keys)
+        plan.adjust_gamma(rng.uniform(*self.gamma), self.gain, keys=self.keys)

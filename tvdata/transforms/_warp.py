@@ -11,14 +11,7 @@ from tvdata.plan.plan import Plan
 from tvdata.plan.random import Rng
 from tvdata.plan.transform import Transform
 
-Colour = float | Sequence[float]
-
-
-def _angles(name: str, value: Any) -> tuple[float, float]:
-    if arguments.is_sequence(value):
-        return arguments.interval(name, value)
-    limit = arguments.number(name, value, 0)
-    return -limit, limit
+Colour = float | Sequence[float] | str
 
 
 def _point(name: str, value: Any, low: float = -np.inf, high: float = np.inf) -> tuple[float, ...] | None:
@@ -59,6 +52,11 @@ class Warping(Transform):
             dark_rim=self._dark_rim,
         )
 
+    def _displace(self, plan: Plan, grids: dict[int, np.ndarray], spacing: int) -> None:
+        plan.displace(
+            grids, spacing, interpolation=self.interpolation, fill=self.fill or 0, dark_rim=self._dark_rim
+        )
+
 
 class RandomRotation(Warping):
     """Turns anticlockwise by a random angle.
@@ -68,7 +66,7 @@ class RandomRotation(Warping):
         interpolation: `"nearest"`, `"bilinear"` or `"bicubic"`.
         expand: Whether the canvas grows to hold the whole image.
         center: The `(x, y)` pixel position to turn about; by default the middle.
-        fill: The colour of uncovered pixels: a value in 0..1, or one a channel.
+        fill: The colour of uncovered pixels: a value in 0..1, one per channel, or `"mean"`.
         p: The probability that a sample is transformed.
     """
 
@@ -83,7 +81,7 @@ class RandomRotation(Warping):
         p: float = 1.0,
     ) -> None:
         super().__init__(interpolation, fill, p)
-        self.degrees = _angles("degrees", degrees)
+        self.degrees = arguments.symmetric("degrees", degrees)
         self.expand = arguments.flag("expand", expand)
         self.center = _point("center", center)
 
@@ -112,7 +110,7 @@ class RandomAffine(Warping):
         scale: `(min, max)` factor.
         shear: Degrees along x, given as `degrees` is, or `(min x, max x, min y, max y)`.
         interpolation: `"nearest"`, `"bilinear"` or `"bicubic"`.
-        fill: The colour of uncovered pixels: a value in 0..1, or one a channel.
+        fill: The colour of uncovered pixels: a value in 0..1, one per channel, or `"mean"`.
         center: The `(x, y)` pixel position that stays in place; by default the middle.
         p: The probability that a sample is transformed.
     """
@@ -130,7 +128,7 @@ class RandomAffine(Warping):
         p: float = 1.0,
     ) -> None:
         super().__init__(interpolation, fill, p)
-        self.degrees = _angles("degrees", degrees)
+        self.degrees = arguments.symmetric("degrees", degrees)
         self.translate = _point("translate", translate, 0, 1)
         self.scale = None if scale is None else arguments.interval("scale", scale, 1e-4)
         self.center = _point("center", center)
@@ -138,7 +136,9 @@ class RandomAffine(Warping):
         if shear is not None:
             slants = arguments.numbers("shear", shear, -89.9, 89.9)
             both = len(slants) == 4
-            self.shear = _angles("shear", slants[:2] if both else shear) + _angles("shear", slants[2:] or 0)
+            self.shear = arguments.symmetric("shear", slants[:2] if both else shear) + arguments.symmetric(
+                "shear", slants[2:] or 0
+            )
 
     def plan(self, plan: Plan, rng: Rng) -> None:
         extent, shear = _extent(plan), self.shear or (0, 0, 0, 0)
@@ -160,7 +160,7 @@ class RandomPerspective(Warping):
         distortion_scale: How far a corner may move, as a share of half the width and height.
         p: The probability that a sample is transformed.
         interpolation: `"nearest"`, `"bilinear"` or `"bicubic"`.
-        fill: The colour of uncovered pixels: a value in 0..1, or one a channel.
+        fill: The colour of uncovered pixels: a value in 0..1, one per channel, or `"mean"`.
     """
 
     def __init__(
@@ -199,7 +199,7 @@ class CropToBox(Warping):
         degrees: `(min, max)` anticlockwise angle, or the largest either way.
         translate: The largest shift of the window, as a share of the box's width and height.
         interpolation: `"nearest"`, `"bilinear"` or `"bicubic"`.
-        fill: The colour beyond the image: a value in 0..1, or one a channel.
+        fill: The colour beyond the image: a value in 0..1, one per channel, or `"mean"`.
         p: The probability that a sample is transformed.
     """
 
@@ -221,13 +221,13 @@ class CropToBox(Warping):
         self.size = arguments.height_width("size", size)
         self.padding = arguments.positive("padding", padding)
         self.scale = arguments.interval("scale", scale, 1e-4)
-        self.degrees = _angles("degrees", degrees)
+        self.degrees = arguments.symmetric("degrees", degrees)
         self.translate = arguments.number("translate", translate, 0)
 
     def plan(self, plan: Plan, rng: Rng) -> None:
-        instances, output = plan._state.boxed(), np.array(self.size[::-1])
-        boxes, first = matrices.canvas(plan._state.size).astype(np.float64), instances.places() == 0
-        boxes[instances.owner[first]] = instances.boxes[first]
+        boxes, output = matrices.canvas(plan.size).astype(np.float64), np.array(self.size[::-1])
+        rows, first = np.unique(plan.owners, return_index=True)
+        boxes[rows] = plan.boxes[first]
         extent = boxes[:, 2:] - boxes[:, :2]
         centre = boxes[:, :2] + extent * (0.5 + rng.uniform(-self.translate, self.translate, 2))
         zoom = (output / extent).min(1) / (self.padding * rng.uniform(*self.scale))
