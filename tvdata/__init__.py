@@ -7,8 +7,10 @@ if TYPE_CHECKING:
     from tvdata import frames, sources, transforms
     from tvdata.caching.settings import Cache
     from tvdata.callbacks import ChannelsLast, LogPreview
+    from tvdata.combined import Combined
     from tvdata.datamodule import DataModule
     from tvdata.errors import SampleError
+    from tvdata.loading.class_batches import ClassBatches
     from tvdata.pipeline import Pipeline
     from tvdata.postprocess.detectors import to_targets
     from tvdata.postprocess.original import to_original
@@ -16,6 +18,8 @@ if TYPE_CHECKING:
 __all__ = [
     "Cache",
     "ChannelsLast",
+    "ClassBatches",
+    "Combined",
     "DataModule",
     "LogPreview",
     "Pipeline",
@@ -31,6 +35,8 @@ __all__ = [
 _HOMES = {
     "Cache": "caching.settings",
     "ChannelsLast": "callbacks",
+    "ClassBatches": "loading.class_batches",
+    "Combined": "combined",
     "DataModule": "datamodule",
     "LogPreview": "callbacks",
     "Pipeline": "pipeline",

@@ -7,17 +7,18 @@ from typing import Any
 import numpy as np
 import torch
 from lightning.fabric.utilities.cloud_io import get_filesystem
-from lightning.pytorch import Callback, LightningModule, Trainer
-from lightning.pytorch.loggers import MLFlowLogger, TensorBoardLogger
+from lightning.pytorch import LightningModule, Trainer
 from PIL import Image
 from torch.nn.parameter import is_lazy
 
 from tvdata.arguments import integer
+from tvdata.combined import Combined
 from tvdata.datamodule import DataModule, prepared
 from tvdata.preview.drawing import check_options
+from tvdata.trainer.packages import BaseCallback, both
 
 
-class ChannelsLast(Callback):
+class ChannelsLast(BaseCallback):
     """Converts the model's 4-D weights and buffers to channels-last, the layout of tvdata's batches.
 
     It acts before the optimiser and DDP see the weights, also on layers made in `setup` or
@@ -53,11 +54,12 @@ def _convert(module: torch.nn.Module) -> None:
             tensor.data = tensor.data.to(memory_format=torch.channels_last)
 
 
-class LogPreview(Callback):
+class LogPreview(BaseCallback):
     """Sends the data module's `preview()` to the Trainer's loggers when training starts, on rank 0.
 
     TensorBoard, MLflow and loggers with a `log_image` method, such as Weights & Biases, get it under
-    `preview/SPLIT`. With none of them it is saved in the log folder, as `preview/SPLIT-epoch-N.png`.
+    `preview/SPLIT`. With none of them it is saved in the log folder, as `preview/SPLIT-epoch-N.png`. Each
+    member of a `Combined` that has the split gets its own, under `preview/MEMBER/SPLIT`.
 
     Args:
         split, samples, draws, size: As for `DataModule.preview`.
@@ -80,9 +82,7 @@ class LogPreview(Callback):
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         """Check on every rank that there is something to show."""
-        if not isinstance(data := getattr(trainer, "datamodule", None), DataModule):
-            raise TypeError("LogPreview needs a tvdata.DataModule. Call trainer.fit(model, datamodule=dm).")
-        prepared(data)[0].keys(self._split)
+        self._shown(trainer)
         self._due = True
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -91,9 +91,21 @@ class LogPreview(Callback):
         due, self._due = self._due or (self._every and epoch % self._every == 0), False
         if not due or not trainer.is_global_zero:
             return
-        data: DataModule = trainer.datamodule  # type: ignore[attr-defined]
-        picture = data.preview(self._split, epoch=epoch, device=pl_module.device, **self._options)
-        key = f"preview/{self._split}"
+        for key, data in self._shown(trainer).items():
+            picture = data.preview(self._split, epoch=epoch, device=pl_module.device, **self._options)
+            self._log(trainer, picture, key, epoch)
+
+    def _shown(self, trainer: Trainer) -> dict[str, DataModule]:
+        data = getattr(trainer, "datamodule", None)
+        if isinstance(data, Combined):
+            return {f"preview/{name}/{self._split}": each for name, each in data._having(self._split).items()}
+        if not isinstance(data, DataModule):
+            raise TypeError("LogPreview needs a tvdata.DataModule. Call trainer.fit(model, datamodule=dm).")
+        prepared(data)[0].keys(self._split)
+        return {f"preview/{self._split}": data}
+
+    @staticmethod
+    def _log(trainer: Trainer, picture: Image.Image, key: str, epoch: int) -> None:
         file = f"{key}-epoch-{epoch}.png"
         sent = [_send(logger, picture, key, file, trainer.global_step) for logger in trainer.loggers]
         if not any(sent):
@@ -107,9 +119,9 @@ class LogPreview(Callback):
 
 def _send(logger: Any, picture: Image.Image, key: str, file: str, step: int) -> bool:
     """Log a picture, and return whether the logger takes pictures."""
-    if isinstance(logger, TensorBoardLogger):
+    if isinstance(logger, both("loggers", "TensorBoardLogger")):
         logger.experiment.add_image(key, np.array(picture), step, dataformats="HWC")
-    elif isinstance(logger, MLFlowLogger):
+    elif isinstance(logger, both("loggers", "MLFlowLogger")):
         logger.experiment.log_image(logger.run_id, picture, file)
     elif hasattr(logger, "log_image"):
         logger.log_image(key=key, images=[picture], step=step)

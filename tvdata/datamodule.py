@@ -3,35 +3,40 @@
 import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import torch
-from lightning.pytorch import LightningDataModule, Trainer
+from lightning.pytorch import Trainer
 from PIL import Image
 from torch.utils.data import DataLoader
 
-from tvdata.arguments import flag, integer, number
-from tvdata.caching.settings import Cache, parse_cache
-from tvdata.engine import Engine
-from tvdata.errors import one_of
-from tvdata.io.device import decodes_on_device
+from tvdata.arguments import integer
+from tvdata.caching.settings import Cache
 from tvdata.loading import datasets, leaks, state
+from tvdata.loading.arguments import Arguments
 from tvdata.loading.at_exit import closed_at_exit
+from tvdata.loading.class_batches import ClassBatches
 from tvdata.loading.factory import LoaderFactory, Run, missing
 from tvdata.loading.loader import Live, Loader
-from tvdata.loading.prefetching import DEFAULT_BYTES
-from tvdata.loading.settings import Sampling, held_fractions
 from tvdata.loading.stream_loader import StreamLoader
 from tvdata.packing.batch import PackedBatch
 from tvdata.preview.drawing import contact_sheet
-from tvdata.trainer import running
+from tvdata.sources._warnings import DataWarning
+from tvdata.trainer import restoring, running
+from tvdata.trainer.attributes import Assignable, with_advice
+from tvdata.trainer.packages import BaseDataModule
 
+_BATCH_SIZE = 32
 Loaders = DataLoader[Any] | dict[str, DataLoader[Any]]
 
 
-class DataModule(LightningDataModule):
+class DataModule(BaseDataModule):
     """Loads datasets, and augments each batch on the device that trains on it.
+
+    The splits, the lists of transforms, the batch sizes and `num_workers` are attributes too. Assigning one
+    applies to the next loader.
 
     Args:
         train: A source, a map-style or iterable dataset, or a function without arguments that returns one.
@@ -39,14 +44,16 @@ class DataModule(LightningDataModule):
             `setup`.
         val: As `train`, or a mapping of names to these.
         test: As `val`.
-        predict: As `train`.
+        predict: As `train`, or `"val"` or `"test"` to predict on that split.
         fields: Each key's kind, added to what the sources declare.
         train_transforms: A list of transforms, or a mapping of names to transforms or `None`.
         eval_transforms: The same, for every split but `train`.
+        predict_transforms: The same, for `predict`. `None` uses `eval_transforms`.
         normalize: `None` for values in 0..1, `"imagenet"`, or a mapping with `mean` and `std`.
         memory_format: `"channels_last"` or `"contiguous"`.
         dtype: Of image fields. `None` follows the Trainer's precision.
-        batch_size: Training samples a step on each device.
+        output: Keys, such as `("image", "label")`, whose values make up the batch as a tuple.
+        batch_size: Training samples per step on each device.
         eval_batch_size: The same for the other splits. `None` uses `batch_size`.
         num_workers: Threads for sources, processes for other datasets. `"auto"` shares the
             available CPUs among a node's ranks, and 0 loads in the calling thread.
@@ -56,10 +63,16 @@ class DataModule(LightningDataModule):
         drop_last: Whether to drop a last training step that is not full.
         sample_weights: `"balanced"`, or a weight for each sample of `train`. Draws with replacement.
         sampler: A function `(dataset, epoch)` that returns the epoch's indices into `dataset`, the training
-            samples left after any split. It must return the same on every rank and in every run.
+            samples left after any split. It must return the same on every rank and in every run. Or a
+            `ClassBatches`.
         repeats: How often each drawn sample comes, freshly augmented. The epoch keeps its length.
+        epoch_size: Training samples per epoch, if that is not the dataset's length.
         val_fraction: The share of `train` to hold out for validation if `val` is not given.
         test_fraction: The same for `test`.
+        groups: Samples of `train` that must stay in one split: the name of a `Table`'s column, one value per
+            sample, or a function that returns those values for the dataset.
+        folds: Into how many folds `train` is divided for cross-validation.
+        fold: Which of them is `val`, counted from 0. `None` is the first.
         split_seed: Decides which samples are held out.
         seed: Decides order and augmentation. `None` follows `seed_everything`, or else is 0.
         cache: A folder, or a `Cache`, that keeps decoded pixels. It is filled when the first loader is made.
@@ -69,6 +82,15 @@ class DataModule(LightningDataModule):
         backend: `"auto"`, `"triton"`, `"numba"` or `"torch"`.
     """
 
+    train = Assignable()
+    val = Assignable()
+    test = Assignable()
+    predict = Assignable()
+    train_transforms = Assignable()
+    eval_transforms = Assignable()
+    predict_transforms = Assignable()
+
+    @with_advice
     def __init__(
         self,
         *,
@@ -79,20 +101,26 @@ class DataModule(LightningDataModule):
         fields: Mapping[str, Any] | None = None,
         train_transforms: Sequence[Any] | Mapping[str, Any] | None = None,
         eval_transforms: Sequence[Any] | Mapping[str, Any] | None = None,
+        predict_transforms: Sequence[Any] | Mapping[str, Any] | None = None,
         normalize: str | Mapping[str, Any] | None = None,
         memory_format: str | torch.memory_format = "channels_last",
         dtype: str | torch.dtype | None = None,
-        batch_size: int = 32,
+        output: Sequence[str] | None = None,
+        batch_size: int = _BATCH_SIZE,
         eval_batch_size: int | None = None,
         num_workers: int | Literal["auto"] = "auto",
         prefetch_bytes: int | None = None,
         shuffle: bool = True,
         drop_last: bool = False,
         sample_weights: Any = None,
-        sampler: Callable[[Any, int], Iterable[int]] | None = None,
+        sampler: Callable[[Any, int], Iterable[int]] | ClassBatches | None = None,
         repeats: int = 1,
+        epoch_size: int | None = None,
         val_fraction: float | None = None,
         test_fraction: float | None = None,
+        groups: Any = None,
+        folds: int | None = None,
+        fold: int | None = None,
         split_seed: int = 0,
         seed: int | None = None,
         cache: str | os.PathLike[str] | Cache | None = None,
@@ -101,47 +129,65 @@ class DataModule(LightningDataModule):
         max_skipped: float = 0.01,
         backend: str = "auto",
     ) -> None:
+        values = {name: value for name, value in locals().items() if name not in ("self", "__class__")}
         super().__init__()
-        given: dict[str, Any] = {}
-        for split, value in zip(datasets.SPLITS, (train, val, test, predict), strict=True):
-            given.update(datasets.entries(split, value))
-        self._factory = LoaderFactory(
-            given=given,
-            fractions=held_fractions({"val": val_fraction, "test": test_fraction}, given),
-            split_seed=integer("split_seed", split_seed, 0),
-            sampling=Sampling(shuffle, sample_weights, sampler, repeats),
-            drop_last=flag("drop_last", drop_last),
-            cache=parse_cache(cache),
-            fields=fields,
-            train_transforms=train_transforms,
-            eval_transforms=eval_transforms,
-            new_engine=partial(
-                Engine,
-                fields=fields,
-                normalize=normalize,
-                memory_format=memory_format,
-                dtype=dtype,
-                backend=backend,
-            ),
-            encoded=decodes_on_device(decode),
-            skip=one_of("on_error", on_error, ("raise", "skip")) == "skip",
-            max_skipped=number("max_skipped", max_skipped, 0, 1),
-            prefetch_bytes=(
-                DEFAULT_BYTES if prefetch_bytes is None else integer("prefetch_bytes", prefetch_bytes, 0)
-            ),
-        )
+        for name, attribute in vars(DataModule).items():
+            if isinstance(attribute, Assignable) and values[name] is None:
+                values[name] = vars(self).pop(name, None)
+        self._arguments = Arguments(values)
+        factory = self._arguments.latest
+        held = factory.holding.arguments()
+        if held and "train" not in factory.given and type(self).setup is DataModule.setup:
+            raise ValueError(
+                f"{held[0].partition('=')[0]} holds out part of train, so it needs train= as well."
+            )
         self._seed = None if seed is None else integer("seed", seed, 0)
-        self.batch_size, self.eval_batch_size, self.num_workers = batch_size, eval_batch_size, num_workers
-        for key in ("train", "val"):  # Fail now, not at the first batch.
-            self._batch_size(key == "train")
-            self._factory.new_engine(self._factory.transforms(key))
+        self.batch_size = (batch_size == _BATCH_SIZE and factory.sampling.batch_size) or batch_size
+        self.eval_batch_size, self.num_workers = eval_batch_size, num_workers
+        factory.sampling.check_batch_size(self._batch_size(True))  # Fail now, not at the first batch.
+        self._batch_size(False)
         self._workers()
 
-        self._prepared = False
+        self._prepared = self._is_set_up = False
         self._run_seed: int | None = None
+        self._seed_offset = 0
+        self._stage_begun = False
         self._trained_in: Run | None = None
         self._resumed_members: dict[str, Any] | None = None
+        self._loaded: Mapping[str, Any] = {}
         self._loaders: Live[Loader | StreamLoader] = Live()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Warn of an assignment to an argument that only the constructor takes."""
+        values = self._arguments.values if hasattr(self, "_loaders") else {}
+        fixed = name in values and name not in vars(self) and not hasattr(type(self), name)
+        plain = isinstance(value, int | float | str) and isinstance(values.get(name), int | float | str)
+        if fixed and (value != values[name] if plain else value is not values[name]):
+            warnings.warn(
+                f"Assigning {name} has no effect on the data module's loaders. Pass {name}= to "
+                "DataModule.__init__, or give an attribute of your own another name.",
+                stacklevel=2,
+            )
+        super().__setattr__(name, value)
+
+    def __copy__(self) -> Self:
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), _arguments=copy(self._arguments))
+        other._arguments.values = dict(self._arguments.values)
+        return other
+
+    @classmethod
+    def load_from_checkpoint(cls, checkpoint_path: Any, *positional: Any, **named: Any) -> Self:
+        """Return a data module with a checkpoint's evaluation transforms, fields, normalisation and classes.
+
+        Pass the datasets and any other argument by name. Those, and what a subclass sets, take precedence.
+        """
+        data = super().load_from_checkpoint(checkpoint_path, *positional, **named)
+        if recorded := data._loaded.get("preprocessing"):
+            restoring.restore(data._arguments, recorded, named)
+        elif cls.setup is DataModule.setup:
+            restoring.warn_of_raw_images(data._arguments, checkpoint_path, cls)
+        return data
 
     @property
     def classes(self) -> list[Any] | None:
@@ -157,12 +203,10 @@ class DataModule(LightningDataModule):
     @property
     def skipped(self) -> dict[str, list[str]]:
         """For each split, a message for each sample that `on_error="skip"` has skipped on this rank."""
-        skip_logs = self._factory.skip_logs.items()
+        skip_logs = self._arguments.latest.skip_logs.items()
         return {key: list(skip_log.messages.values()) for key, skip_log in skip_logs if skip_log.messages}
 
-    def batches(
-        self, split: str, *, epoch: int = 0, device: torch.device | str = "cpu"
-    ) -> Iterator[dict[str, Any]]:
+    def batches(self, split: str, *, epoch: int = 0, device: torch.device | str = "cpu") -> Iterator[Any]:
         """Yield one epoch of finished batches, with no need of a Trainer.
 
         Args:
@@ -175,9 +219,7 @@ class DataModule(LightningDataModule):
         loaders = [self._loader(key, epoch, device, follow=False) for key in self._ready().keys(split)]
         return closed_at_exit(self._finished(loaders, device))
 
-    def _finished(
-        self, loaders: list[Loader | StreamLoader], device: torch.device
-    ) -> Iterator[dict[str, Any]]:
+    def _finished(self, loaders: list[Loader | StreamLoader], device: torch.device) -> Iterator[Any]:
         for loader in loaders:
             try:
                 for packed in loader:
@@ -211,33 +253,34 @@ class DataModule(LightningDataModule):
             self._ready(), self._run(torch.device(device)), split, samples, draws, epoch, size, path
         )
 
-    def finish(self, packed: PackedBatch) -> dict[str, Any]:
+    def finish(self, packed: PackedBatch) -> Any:
         """Render a packed batch on the device where it lies, with the settings of the module that made it."""
         if not isinstance(packed, PackedBatch) or packed.origin is None:
             raise TypeError(
                 f"finish() takes what this data module's loaders yield, not {type(packed).__name__}. "
                 "Batches from a Trainer or from batches() are already finished."
             )
-        return self._ready().engine(*packed.origin).finish(packed, default_dtype=running.dtype(self._running))
+        return self._arguments.latest.finish(packed, running.dtype(self._running))
 
     def prepare_data(self) -> None:
         """Call each dataset function, so that it can download."""
-        if not self._prepared and not self._factory.is_built:
-            for make in filter(datasets.is_factory, self._factory.given.values()):
-                make()
+        factory = self._arguments.factory()
+        if not self._prepared and not factory.is_built:
+            for key, make in factory.given.items():
+                if datasets.is_factory(make) and key not in factory.called:
+                    make()
         self._prepared = True
 
     def setup(self, stage: str | None = None) -> None:
         """Build every split, whatever the stage, because all of them decide the class list."""
-        self._factory.build()
-        if stage == "fit":
-            self._resumed_members = None
-        if stage is not None and (trainer := self._running):
-            # Ranks share one order even if each has seeded itself differently.
-            self._run_seed = trainer.strategy.broadcast(running.global_seed())
+        self._is_set_up = True
+        self._arguments.factory().build()
+        self._begin(stage)
 
     def train_dataloader(self) -> DataLoader[Any]:
         """Return a loader of packed training batches."""
+        if self._fitting and not self._stage_begun:  # A subclass's `setup` need not call this class's.
+            self._begin("fit")
         (key,) = self._ready().keys("train")
         self._trained_in = self._run()
         return self._loader(key, self._fitting.current_epoch if self._fitting else 0)
@@ -266,36 +309,50 @@ class DataModule(LightningDataModule):
         saved: dict[str, Any] = {"version": state.VERSION, "seed": self._current_seed()}
         # The Tuner reloads a checkpoint from before the first step with another batch size.
         started = self.trainer is None or self.trainer.fit_loop.total_batch_idx >= 0
-        if not started or "train" not in self._factory.given:
+        factory = self._arguments.factory()
+        if factory.is_built or (started and "train" in factory.given):
+            factory = self._ready()
+            saved["preprocessing"] = factory.describe_preprocessing()
+        if not started or "train" not in factory.given:
             return saved
-        factory = self._ready()
         members = factory.build().members.record(factory.readers(self._trained_in or self._run()))
         return saved | self._training_state() | {"members": leaks.merged(self._resumed_members, members)}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Take over the seed unless one was given, and warn of a leak or of a resume that is not exact."""
         state.check_version(state_dict)
-        self._run_seed = state_dict["seed"]
+        self._run_seed, self._loaded, self._stage_begun = state_dict["seed"], state_dict, bool(self._running)
         if self._fitting:
             running.mend_progress(self._fitting)
         resumes, members = self._fitting or not self._running, state_dict.get("members")
         if members:
             factory = self._ready()
             factory.build().members.compare(members, factory.readers(self._run()))
+        if self._running and (recorded := state_dict.get("preprocessing")):
+            splits = self._ready().build()
+            labelled = splits.parts.keys() - {"predict"}
+            if labelled and (message := state.other_classes(recorded["classes"], splits.classes)):
+                warnings.warn(message, DataWarning, stacklevel=2)
         if resumes:
             self._resumed_members = members
-        if "samples" in state_dict and "train" in self._factory.given and (resumes or not members):
+        if (
+            "samples" in state_dict
+            and "train" in self._arguments.factory().given
+            and (resumes or not members)
+        ):
             current = {"seed": self._current_seed(), **self._training_state()}
             if message := (state.changes if resumes else state.moved_split)(state_dict, current):
                 warnings.warn(message, stacklevel=2)
 
     def teardown(self, stage: str | None = None) -> None:
         """End the loaders' threads and processes."""
+        self._stage_begun = self._stage_begun and stage is None
         for loader in list(self._loaders):
             loader.close()
 
     def on_exception(self, exception: BaseException) -> None:
         """End the loaders' threads and processes, since Lightning skips `teardown` after an error."""
+        self._stage_begun = False
         self.teardown()
 
     @property
@@ -307,13 +364,29 @@ class DataModule(LightningDataModule):
     def _fitting(self) -> Trainer | None:
         return self.trainer if self._running and self._running.state.fn == "fit" else None
 
+    def _begin(self, stage: str | None) -> None:
+        if stage == "fit":
+            self._resumed_members = None
+        if stage is not None and (trainer := self._running):
+            # Ranks share one order even if each has seeded itself differently.
+            self._run_seed, self._stage_begun = trainer.strategy.broadcast(running.global_seed()), True
+
     def _ready(self) -> LoaderFactory:
-        """Return the supply, once its datasets are prepared."""
-        if not self._factory.is_built and not self._running:
-            with running.in_turn():  # No Trainer has picked one rank to download.
-                self.prepare_data()
-            self.setup()
-        return self._factory
+        """Return the factory, once its datasets are prepared."""
+        if not self._arguments.factory().is_built and not self._running and not self._is_set_up:
+            self._is_set_up = True  # A subclass's `setup` may itself ask for the classes.
+            try:
+                with running.in_turn():  # No Trainer has picked one rank to download.
+                    self.prepare_data()
+                self.setup(None)
+            except BaseException:
+                self._is_set_up = False
+                raise
+        return self._arguments.factory()
+
+    def _has_made(self, packed: PackedBatch) -> bool:
+        factory = self._arguments.latest
+        return factory.maker(packed.origin[2]).owner == factory.owner
 
     def _current_seed(self) -> int:
         return next(seed for seed in (self._seed, self._run_seed, running.global_seed()) if seed is not None)
@@ -347,7 +420,7 @@ class DataModule(LightningDataModule):
     def _run(self, device: torch.device | None = None) -> Run:
         trainer = self._running
         return Run(
-            seed=self._current_seed(),
+            seed=self._current_seed() + (self._seed_offset << 32),
             train_batch_size=self._batch_size(True),
             eval_batch_size=self._batch_size(False),
             ranks=running.ranks(trainer),
@@ -357,11 +430,11 @@ class DataModule(LightningDataModule):
             device=device or (trainer.strategy.root_device if trainer else None),
         )
 
-    def _start(self, training: bool, loader: Loader | StreamLoader, first: bool) -> tuple[int, int] | None:
+    def _start(self, training: bool, loader: Loader | StreamLoader, first: bool) -> tuple[int, ...] | None:
         """Note that a pass over `loader` begins, and return its epoch and first step if they are fixed."""
         self._loaders.add(loader)  # Here, to catch the copies that Lightning makes too.
         if not training or (trainer := self._fitting) is None:
-            return None if training else (0, 0)
+            return None if training else (0, 0, 0)
         if isinstance(loader, StreamLoader):
             return running.stream_position(trainer, loader, first)
         return running.position(trainer, loader, first)
@@ -370,3 +443,8 @@ class DataModule(LightningDataModule):
 def prepared(data: DataModule, device: torch.device | None = None) -> tuple[LoaderFactory, Run]:
     """Return what a data module makes its loaders of, for commands and callbacks that look at its data."""
     return data._ready(), data._run(device)
+
+
+def join(data: DataModule, number: int) -> None:
+    """Give a data module other draws than the others that it trains beside, which have other numbers."""
+    data._seed_offset = number

@@ -11,7 +11,8 @@ from torchvision.datasets import ImageFolder as TorchvisionFolder
 
 from tests.loading.runs import Model, Numbered, fit, module, photos, real
 from tvdata import sources
-from tvdata.loading.splits import Splits, hold_out
+from tvdata.loading.holding import Holding, hold_out
+from tvdata.loading.splits import Splits
 from tvdata.sources import DataWarning
 
 pytestmark = pytest.mark.filterwarnings("error::tvdata.sources.DataWarning")
@@ -79,7 +80,7 @@ REPEATING = {
 
 @pytest.mark.parametrize("kind", REPEATING)
 def test_the_samples_of_one_image_stay_in_one_split(tmp_path, kind):
-    parts = Splits({"train": REPEATING[kind](tmp_path, photos(tmp_path, 20))}, FRACTIONS, 0).parts
+    parts = Splits({"train": REPEATING[kind](tmp_path, photos(tmp_path, 20))}, Holding(FRACTIONS)).parts
     assert sorted(np.concatenate([part.indices for part in parts.values()])) == list(range(60))
     images = {key: len(set(IMAGES[part.indices])) for key, part in parts.items()}
     assert images == {"train": 12, "val": 4, "test": 4}
@@ -99,7 +100,8 @@ def test_a_trainer_validates_on_other_images_than_it_trains_on(tmp_path):
 def held(images, labels, fractions=FRACTIONS, seed=0):
     source = sources.Arrays({"image": [f"{image}.jpg" for image in images], "label": labels})
     return {
-        key: part.indices.tolist() for key, part in Splits({"train": source}, fractions, seed).parts.items()
+        key: part.indices.tolist()
+        for key, part in Splits({"train": source}, Holding(fractions, seed)).parts.items()
     }
 
 
@@ -132,7 +134,7 @@ def test_too_few_images_are_split_by_row_with_a_warning():
 def test_a_list_called_samples_need_not_hold_image_files():
     dataset = Numbered(20)
     dataset.samples = [(f"shard-{index // 10}.npy", index % 10) for index in range(20)]
-    assert not Splits({"train": dataset}, FRACTIONS, 0).regrouped
+    assert not Splits({"train": dataset}, Holding(FRACTIONS)).rule.endswith("by image")
 
 
 def test_a_file_in_two_given_splits_draws_a_warning(tmp_path):
@@ -145,7 +147,7 @@ def test_a_file_in_two_given_splits_draws_a_warning(tmp_path):
 
 def test_equal_names_in_two_folders_are_no_leak(tmp_path):
     train, val = (Named([tmp_path / split / f"{n}.png" for n in range(3)]) for split in ("train", "val"))
-    assert len(Splits({"train": train, "val": val}, {}, 0).parts) == 2
+    assert len(Splits({"train": train, "val": val}).parts) == 2
 
 
 class Keyed:
@@ -201,7 +203,7 @@ def test_real_data_is_clean(test_data):
     }
     bccd = {key: sources.Voc(test_data / "bccd", key) for key in ("train", "val")}
     for given in (coco, bccd, {"train": sources.ImageFolder(test_data / "flowers")}):
-        assert Splits(given, {"test": 0.2}, 0).regrouped == (given is coco)
+        assert Splits(given, Holding({"test": 0.2})).rule.endswith("by image") == (given is coco)
 
 
 @pytest.fixture

@@ -7,7 +7,8 @@ from torchvision.datasets import ImageFolder as TorchvisionFolder
 
 from tvdata import sources
 from tvdata.loading.classes import labels_of
-from tvdata.loading.splits import Splits, hold_out
+from tvdata.loading.holding import hold_out
+from tvdata.loading.splits import Splits
 
 LABELS = np.repeat([0, 1, 2, 3], [100, 50, 49, 1])
 
@@ -37,7 +38,7 @@ def test_labels_through_wrappers():
     joined = ConcatDataset([Subset(tensors, [2, 0]), tensors])
     assert labels_of(joined).tolist() == [6, 4, 4, 5, 6]
     assert labels_of(ConcatDataset([tensors, [0]])) is None
-    assert Splits({"train": joined}, {}, 0).num_classes == 7
+    assert Splits({"train": joined}).num_classes == 7
 
 
 def folder(root, classes):
@@ -56,7 +57,7 @@ def labels(dataset):
 def test_a_class_missing_from_one_split(tmp_path, read):
     val = read(folder(tmp_path / "val", "ac"))
     wrapped = ConcatDataset([Subset(val, [1]), val])
-    splits = Splits({"train": read(folder(tmp_path / "train", "abc")), "val": wrapped}, {}, 0)
+    splits = Splits({"train": read(folder(tmp_path / "train", "abc")), "val": wrapped})
     assert splits.classes == ["a", "b", "c"]
     assert labels(splits.parts["val"].whole) == labels_of(splits.parts["val"].whole).tolist() == [2, 0, 2]
     assert labels(wrapped) == [1, 0, 1]
@@ -66,21 +67,21 @@ def test_a_class_missing_from_one_split(tmp_path, read):
 def test_a_class_missing_from_train(tmp_path, read):
     given = {"train": read(folder(tmp_path / "train", "ac")), "val": read(folder(tmp_path / "val", "bc"))}
     with pytest.warns(UserWarning, match=r"train lacks 1 .*\['b'\]"):
-        splits = Splits(given, {}, 0)
+        splits = Splits(given)
     assert [labels(part.whole) for part in splits.parts.values()] == [[0, 2], [1, 2]]
 
 
 def test_folders_to_predict_on_add_no_class(tmp_path):
     given = {key: sources.ImageFolder(folder(tmp_path / key, key[:2])) for key in ("train", "predict")}
     with pytest.warns(UserWarning, match="predict has classes that the other splits lack"):
-        assert Splits(given, {}, 0).classes == ["r", "t"]
+        assert Splits(given).classes == ["r", "t"]
 
 
 def test_labels_that_cannot_be_renumbered(tmp_path):
     train = TorchvisionFolder(folder(tmp_path / "train", "abc"))
     val = TorchvisionFolder(folder(tmp_path / "val", "ac"), target_transform=float)
     with pytest.raises(ValueError, match="val numbers its classes differently"):
-        Splits({"train": train, "val": val}, {}, 0)
+        Splits({"train": train, "val": val})
 
 
 def numbered(root, ids):
@@ -107,7 +108,7 @@ def numbered(root, ids):
 @pytest.mark.filterwarnings("error")
 def test_a_dataset_s_own_class_to_idx(tmp_path, train, val, classes, expected):
     given = {"train": numbered(tmp_path / "train", train), "val": numbered(tmp_path / "val", val)}
-    splits = Splits(given, {}, 0)
+    splits = Splits(given)
     assert splits.classes == classes
     assert [labels(part.whole) for part in splits.parts.values()] == [list(train.values()), expected]
 
@@ -115,7 +116,7 @@ def test_a_dataset_s_own_class_to_idx(tmp_path, train, val, classes, expected):
 def test_a_source_follows_the_class_to_idx_of_train(tmp_path):
     val = sources.ImageFolder(folder(tmp_path / "val", "abc"))
     with pytest.warns(UserWarning, match=r"train lacks 1 .*\['b'\]"):
-        splits = Splits({"train": numbered(tmp_path / "train", {"a": 1, "c": 0}), "val": val}, {}, 0)
+        splits = Splits({"train": numbered(tmp_path / "train", {"a": 1, "c": 0}), "val": val})
     assert (splits.classes, labels(splits.parts["val"].whole)) == (["c", "a", "b"], [1, 2, 0])
 
 
@@ -123,17 +124,17 @@ def test_class_to_idx_without_classes(tmp_path):
     given = {"train": TorchvisionFolder(folder(tmp_path / "train", "abc"))}
     given["val"] = TorchvisionFolder(folder(tmp_path / "val", "bc"))
     del given["train"].classes, given["val"].classes
-    splits = Splits(given, {}, 0)
+    splits = Splits(given)
     assert (splits.classes, labels(splits.parts["val"].whole)) == (["a", "b", "c"], [1, 2])
 
 
 def test_a_class_to_idx_that_the_labels_contradict_is_ignored(tmp_path):
     train = TorchvisionFolder(folder(tmp_path, "bc"))
     train.class_to_idx = {"a": 0, "b": 1, "c": 2}
-    assert Splits({"train": train}, {}, 0).classes == ["b", "c"]
+    assert Splits({"train": train}).classes == ["b", "c"]
 
 
 def test_classes_that_one_split_merges_and_another_tells_apart_are_refused(tmp_path):
     given = {"train": numbered(tmp_path / "train", {"a": 0, "b": 1})}
     with pytest.raises(ValueError, match=r"val numbers its classes differently.*class_to_idx"):
-        Splits(given | {"val": numbered(tmp_path / "val", {"a": 0, "b": 0})}, {}, 0)
+        Splits(given | {"val": numbered(tmp_path / "val", {"a": 0, "b": 0})})

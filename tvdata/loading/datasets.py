@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from numbers import Number
 from typing import Any
 
 from torch.utils.data import DataLoader, Dataset
@@ -42,11 +43,13 @@ def is_factory(value: Any) -> bool:
     )
 
 
-def build(given: Mapping[str, Any], fields: Any) -> dict[str, Any]:
-    """Return the datasets of `given`, which holds `entries`, with every factory called."""
+def build(given: Mapping[str, Any], fields: Any, called: dict[str, Any]) -> dict[str, Any]:
+    """Return the datasets of `given`, which holds `entries`. What a factory returns is kept in `called`."""
     datasets = {}
     for key, value in given.items():
-        made = entries(key, value()) if is_factory(value) else {key: value}
+        if is_factory(value) and key not in called:
+            called[key] = value()
+        made = entries(key, called[key]) if is_factory(value) else {key: value}
         if not made or any(map(is_factory, made.values())):
             raise TypeError(f"The function given as {key} must return a dataset. Does it lack a `return`?")
         datasets.update(made)
@@ -68,7 +71,22 @@ def build(given: Mapping[str, Any], fields: Any) -> dict[str, Any]:
     return datasets
 
 
+def _is_columns(dataset: Any) -> bool:
+    """Tell whether a list or tuple is like `(images, labels)`, and not one of samples."""
+    if type(dataset) not in (tuple, list) or len(dataset) != 2:
+        return False
+    images, labels = dataset
+    numbers = type(labels) in (tuple, list) and labels and all(isinstance(x, Number | str) for x in labels)
+    stacked = getattr(images, "ndim", 0) == 4 or getattr(labels, "ndim", 0) == 1
+    return bool(stacked or (numbers and len(labels) > 2))
+
+
 def _check(key: str, dataset: Any) -> None:
+    if _is_columns(dataset):
+        raise TypeError(
+            f"{key} is a pair of images and labels, not a dataset. Pass "
+            'tvdata.sources.Arrays({"image": images, "label": labels}).'
+        )
     if isinstance(dataset, str | os.PathLike):
         raise TypeError(
             f"{key} is the path {str(dataset)!r}, not a dataset. For a folder of images, pass "

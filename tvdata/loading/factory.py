@@ -1,6 +1,7 @@
 """From a data module's datasets and settings to its loaders."""
 
 from collections.abc import Callable, Mapping
+from copy import copy
 from dataclasses import dataclass, field
 from typing import Any
 from uuid import uuid4
@@ -8,6 +9,7 @@ from weakref import WeakValueDictionary
 
 import torch
 
+from tvdata import preprocessing
 from tvdata.caching.settings import Cache
 from tvdata.engine import Engine, Target
 from tvdata.errors import choices
@@ -15,6 +17,7 @@ from tvdata.io import device as device_decoder
 from tvdata.io.files import PixelLimit
 from tvdata.loading import datasets, prefetching
 from tvdata.loading.caching import CachedParts
+from tvdata.loading.holding import Holding
 from tvdata.loading.loader import Loader
 from tvdata.loading.order import Order
 from tvdata.loading.reader import BatchReader
@@ -25,7 +28,8 @@ from tvdata.loading.splits import Part, Splits
 from tvdata.loading.stream_loader import StreamLoader, parts_of, useful_workers
 from tvdata.loading.stream_reader import StreamReader
 from tvdata.loading.streams import Stream
-from tvdata.packing.batch import indexed
+from tvdata.loading.wrappers import leaves
+from tvdata.packing.batch import PackedBatch, indexed
 
 _by_name: "WeakValueDictionary[str, LoaderFactory]" = WeakValueDictionary()
 
@@ -60,7 +64,12 @@ class LoaderFactory:
 
     Attributes:
         given: Datasets and dataset functions, under `split` or `split/name`.
-        fractions: The shares of `train` to hold out, by split.
+        called: What those functions have returned, by key.
+        predict_on: The split whose samples are those of `predict` too.
+        trained_classes: Those of the checkpoint from which the data module was loaded.
+        split_transforms: Under `train`, `eval` and `predict`.
+        output: The keys that make up a batch, if it is a tuple.
+        owner: Names the data module, which makes a new factory when a dataset or a transform changes.
         new_engine: Makes an engine of some transforms, with the output settings that all splits share.
         encoded: Whether JPEG files are left for a GPU to decode.
         skip: Whether a sample that cannot be read gets a stand-in.
@@ -69,14 +78,17 @@ class LoaderFactory:
     """
 
     given: Mapping[str, Any]
-    fractions: Mapping[str, float]
-    split_seed: int
+    called: dict[str, Any]
+    holding: Holding
+    predict_on: str | None
+    trained_classes: list[Any] | None
     sampling: Sampling
     drop_last: bool
     cache: Cache | None
     fields: Any
-    train_transforms: Any
-    eval_transforms: Any
+    split_transforms: Mapping[str, Any]
+    output: tuple[str, ...] | None
+    owner: str
     new_engine: Callable[..., Engine]
     encoded: bool
     skip: bool
@@ -91,6 +103,12 @@ class LoaderFactory:
         self._pixel_limit = PixelLimit()
         self._name = uuid4().hex
 
+    def with_transforms(self, split_transforms: Mapping[str, Any]) -> "LoaderFactory":
+        """Return a factory with the same splits and cache. This one goes on finishing its own batches."""
+        other = copy(self)
+        other.split_transforms, other._engines, other._name = split_transforms, {}, uuid4().hex
+        return other
+
     @property
     def is_built(self) -> bool:
         return self._splits is not None
@@ -98,15 +116,18 @@ class LoaderFactory:
     def build(self) -> Splits:
         """Return the splits, calling the dataset functions the first time."""
         if self._splits is None:
-            built = datasets.build(self.given, self.fields)
+            built = datasets.build(self.given, self.fields, self.called)
             if isinstance(built.get("train"), Stream):
                 self._check_streamable()
-            self._splits = Splits(built, self.fractions, self.split_seed)
+            self._splits = Splits(built, self.holding, self.predict_on, self.trained_classes)
         return self._splits
 
     def _check_streamable(self) -> None:
         asked = {
-            **{f"{split}_fraction": True for split in self.fractions},
+            **{f"{split}_fraction": True for split in self.holding.fractions},
+            "folds": self.holding.folds is not None,
+            "groups": self.holding.groups is not None,
+            "epoch_size": self.sampling.size is not None,
             "sample_weights": self.sampling.weights is not None,
             "sampler": self.sampling.sampler is not None,
             "repeats": self.sampling.repeats > 1,
@@ -122,24 +143,31 @@ class LoaderFactory:
         if keys := self.build().keys(split):
             return keys
         if split in datasets.SPLITS:
-            raise ValueError(missing(split))
+            raise ValueError(missing(self.predict_on if split == "predict" and self.predict_on else split))
         raise ValueError(f"There is no split {split!r}. {choices(split, self.build().parts)}")
 
     def transforms(self, key: str) -> Any:
-        given = self.train_transforms if key == "train" else self.eval_transforms
+        split, lists = key.partition("/")[0], self.split_transforms
+        given = lists["eval"] if split != "train" and lists.get(split) is None else lists[split]
         return () if given is None else given
 
     def describe_training(self) -> dict[str, Any]:
         """Return, as plain values, what decides the training samples and their order besides the seed."""
-        held = ", ".join(f"{split}_fraction={fraction}" for split, fraction in self.fractions.items())
-        part, grouping = self.build().parts["train"], ", by image" * self.build().regrouped
+        part = self.build().parts["train"]
         return {
             "samples": None if isinstance(part.whole, Stream) else len(part),
-            "held_out": f"{held} of {len(part.whole)}, split_seed={self.split_seed}{grouping}"
-            if held
-            else None,
+            "held_out": self.build().rule,
             "order": f"{self.sampling}, drop_last={self.drop_last}",
         }
+
+    def describe_preprocessing(self) -> dict[str, Any]:
+        """Return, as plain values, how the samples of an evaluation split become the model's input."""
+        splits = self.build()
+        key = next(iter(splits.parts), "train")
+        whole = splits.parts[key].whole if splits.parts else None
+        engine = self.new_engine(self.transforms("val"), declared=datasets.declared_fields(key, whole))
+        side = self.cache.max_side if self.cache else None
+        return preprocessing.record(engine, splits.classes, datasets=leaves(whole), max_side=side)
 
     def readers(self, run: Run) -> dict[str, int]:
         """Return into how many parts each stream is divided."""
@@ -155,15 +183,33 @@ class LoaderFactory:
         parts = self.build().parts
         return self._cached.read_from(parts, key, workers, check) if self._cached else parts[key]
 
+    def maker(self, name: str) -> "LoaderFactory":
+        """Return the factory that a batch's `origin` names."""
+        if (found := self if name == self._name else _by_name.get(name)) is None:
+            raise ValueError(
+                "This batch was packed by another data module, or before a dataset or a transform was "
+                "assigned, and its loader is gone or lives in another process. Finish each batch with the "
+                "data module whose loader yielded it, while that loader exists."
+            )
+        return found
+
+    def finish(self, packed: PackedBatch, dtype: torch.dtype) -> Any:
+        """Render a batch of any factory, with that one's settings."""
+        key, seed, name = packed.origin
+        maker = self.maker(name)
+        batch = maker.engine(key, seed).finish(packed, default_dtype=dtype)
+        if maker.output is None:
+            return batch
+        # Samples to predict on need no targets.
+        for name in maker.output[: 1 if key.startswith("predict") else None]:
+            if name not in batch:
+                raise KeyError(f"output names {name!r}, which the {key} batch lacks. {choices(name, batch)}")
+        return tuple(map(batch.get, maker.output))
+
     def engine(self, key: str, seed: int, maker: str | None = None) -> Engine:
         """Return a split's engine. The arguments are a batch's `origin`, which may name another factory."""
         if maker not in (None, self._name):
-            if (other := _by_name.get(maker)) is None:
-                raise ValueError(
-                    "This batch was packed by another data module, which is gone or lives in another "
-                    "process. Finish each batch with the data module whose loader yielded it."
-                )
-            return other.engine(key, seed)
+            return self.maker(maker).engine(key, seed)
         if (key, seed) not in self._engines:
             self._engines[key, seed] = self.new_engine(
                 self.transforms(key),
@@ -207,12 +253,13 @@ class LoaderFactory:
                 skip_log=skip_log,
                 prefetch=prefetch,
                 position=position,
+                maker=self,
                 batch_size=batch_size,
                 num_workers=useful_workers(part.whole, workers, world_size, not run.exact_workers),
             )
-        order = (
-            self.sampling.order(part, seed) if training and not run.in_order else Order(part.dataset, seed)
-        )
+        order = Order(part.dataset, seed)
+        if training and not run.in_order:
+            order = self.sampling.order(part, seed, world_size, batch_size)
         rank_sampler = (SequentialRankSampler if order.is_sequential else RankSampler)(
             order, part.indices, **share
         )
@@ -223,6 +270,7 @@ class LoaderFactory:
             skip_log=skip_log,
             prefetch=prefetch,
             position=position,
+            maker=self,
             sampler=rank_sampler,
             batch_size=batch_size,
             drop_last=rank_sampler.drop_last,

@@ -18,8 +18,9 @@ from tvdata.loading.state import LOADER_VERSION, check_version
 from tvdata.loading.threads import on_threads
 from tvdata.packing.batch import PackedBatch
 
-# Given a loader and whether this is its first pass: the epoch and step to start at, or None for no say.
-Position = Callable[["Loader", bool], tuple[int, int] | None]
+# Given a loader and whether this is its first pass: the epoch, the step to start at and the number of earlier
+# passes in that epoch, or None for no say.
+Position = Callable[["Loader", bool], tuple[int, int, int] | None]
 
 
 T = TypeVar("T")
@@ -75,6 +76,7 @@ class Loader(BaseLoader):
         skip_log: Counts those that were skipped.
         prefetch: Says how far to run ahead.
         position: Asked where a pass starts, when its first batch is wanted.
+        maker: What finishes its batches, which must live as long as it does.
         options: Further `DataLoader` arguments.
     """
 
@@ -87,6 +89,7 @@ class Loader(BaseLoader):
         skip_log: SkipLog,
         prefetch: Prefetch,
         position: Position | None,
+        maker: object,
         **options: Any,
     ) -> None:
         super().__init__(dataset, **options)
@@ -96,7 +99,7 @@ class Loader(BaseLoader):
             skip_log,
             position,
         )
-        self.prefetch = prefetch
+        self.prefetch, self.maker = prefetch, maker
         self._reached = (rank_sampler.epoch, 0)
         self._restored: dict[int, int] = {}
         self._idle: Processes | None = None
@@ -107,7 +110,7 @@ class Loader(BaseLoader):
     def _pass(self, first: bool) -> Generator[PackedBatch, None, None]:
         epoch = self.rank_sampler.epoch
         told = self.position(self, first) if self.position else None
-        epoch, start = told or (epoch, self._restored.get(epoch, 0))
+        epoch, start, cycle = told or (epoch, self._restored.get(epoch, 0), 0)
         self._restored = {}
         self.set_epoch(epoch)
         if not isinstance(self.batch_sampler, BatchSampler | None):
@@ -115,7 +118,7 @@ class Loader(BaseLoader):
         self.set_epoch(epoch + 1)
         if start >= len(self):
             return
-        results = self._pack(self.rank_sampler.requests(epoch, start), epoch)
+        results = self._pack(self.rank_sampler.requests(epoch, start, cycle), epoch + (cycle << 32))
         with closing(results), closing(self.prefetch.ahead(results)) as batches:
             for step, (packed, failures) in enumerate(batches, start + 1):
                 self.skip_log.add(failures, len(self.batch_reader.part))

@@ -1,14 +1,14 @@
 """An epoch's order of samples: a pure function of seed and epoch, the same on every rank."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tvdata.errors import one_of
-from tvdata.loading.classes import Ints, labels_of
+from tvdata.loading.classes import Ints, label_sets, labels_of
 
 Weights = NDArray[np.float64]
 
@@ -46,12 +46,18 @@ def check_weights(given: Any) -> str | Weights | None:
 def chances(weights: str | Weights, whole: Any, indices: Ints | None) -> Weights:
     """Return the probability of drawing each of the samples `indices` (all, if `None`) of `whole`."""
     kept = slice(None) if indices is None else indices
-    if isinstance(weights, str):
+    if isinstance(weights, str) and (sets := label_sets(whole)) is not None:
+        # A class is drawn, and then a sample that has it. Having none counts as one more class.
+        has = np.maximum(sets[kept], 0)
+        has = np.column_stack([has, ~has.any(1)])
+        totals = has.sum(0, dtype=np.float64)
+        shares = (has / np.where(totals > 0, totals, 1)).sum(1)
+    elif isinstance(weights, str):
         labels = labels_of(whole)
         if labels is None:
             raise ValueError(
-                'sample_weights="balanced" needs one class a sample, known without decoding. Give the train '
-                "dataset a `targets` list, or pass one weight a sample."
+                'sample_weights="balanced" needs labels that are known without decoding. Give the train '
+                "dataset a `targets` list, or pass one weight per sample."
             )
         _, group, sizes = np.unique(labels[kept], return_inverse=True, return_counts=True)
         shares = 1 / sizes[group]
@@ -69,7 +75,11 @@ def chances(weights: str | Weights, whole: Any, indices: Ints | None) -> Weights
 
 @dataclass(frozen=True)
 class Order:
-    """The rule that orders `dataset`. With the defaults, each sample comes once, in its place."""
+    """The rule that orders `dataset`. With the defaults, each sample comes once, in its place.
+
+    Attributes:
+        size: The samples per epoch, if that is not the dataset's length.
+    """
 
     dataset: Any
     seed: int = 0
@@ -77,6 +87,7 @@ class Order:
     chances: Weights | None = None
     sampler: Callable[[Any, int], Iterable[int]] | None = None
     repeats: int = 1
+    size: int | None = None
 
     @property
     def is_sequential(self) -> bool:
@@ -85,20 +96,34 @@ class Order:
 
     def length(self, epoch: int) -> int:
         """Return the number of samples in `epoch`."""
-        return len(self.dataset if self.sampler is None else self(epoch))
+        return self.size or len(self.dataset if self.sampler is None else self(epoch))
+
+    def cycled(self, cycle: int) -> "Order":
+        """Return the order of a further pass within one epoch. The first pass is cycle 0."""
+        return replace(self, seed=int(generator(self.seed, cycle, 0, 0).randint(2**31))) if cycle else self
 
     def __call__(self, epoch: int) -> Ints:
         """Return the indices into `dataset` that make up `epoch`."""
-        size = len(self.dataset)
-        if self.sampler is not None:
-            drawn = _checked(self.sampler(self.dataset, epoch), size, epoch)
-        elif self.chances is not None:
-            drawn = generator(self.seed, epoch).choice(size, size, p=self.chances)
-        elif self.shuffle:
-            drawn = generator(self.seed, epoch).permutation(size)
-        else:  # With repeats an epoch covers only a stretch, so the next one goes on from there.
-            drawn = np.roll(np.arange(size), -epoch * -(-size // self.repeats))
+        drawn = self._draw(epoch)
         return drawn[np.arange(len(drawn)) // self.repeats].astype(np.int64, copy=False)
+
+    def _draw(self, epoch: int) -> Ints:
+        count = len(self.dataset)
+        if self.sampler is not None:
+            return _checked(self.sampler(self.dataset, epoch), count, epoch)
+        if self.chances is not None:
+            return generator(self.seed, epoch).choice(count, self.size or count, p=self.chances)
+        if self.shuffle and self.size is None:
+            return self._round(epoch)
+        # Epochs are successive stretches of an endless line of rounds through the dataset.
+        size = self.size or count
+        first, start = divmod(epoch * -(-size // self.repeats), count)
+        rounds = range(first, first - (-(start + size) // count))
+        return np.concatenate(list(map(self._round, rounds)))[start : start + size]
+
+    def _round(self, number: int) -> Ints:
+        count = len(self.dataset)
+        return generator(self.seed, number).permutation(count) if self.shuffle else np.arange(count)
 
 
 def _checked(returned: Any, size: int, epoch: int) -> Ints:

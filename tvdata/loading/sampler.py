@@ -75,9 +75,9 @@ class RankSampler(DistributedSampler[int]):
             self._first_epoch = self.epoch if epoch == 0 else 0
         self.move_to(self._first_epoch + epoch)
 
-    def requests(self, epoch: int, start: int = 0) -> Iterator[BatchRequest]:
-        """Yield this rank's batches of `epoch`, from step `start` on."""
-        drawn = self.order(epoch)
+    def requests(self, epoch: int, start: int = 0, cycle: int = 0) -> Iterator[BatchRequest]:
+        """Yield this rank's batches of `epoch` from step `start` on, after `cycle` whole passes within it."""
+        drawn = self.order.cycled(cycle)(epoch)
         places = np.arange(self._share(len(drawn))) * self.num_replicas + self.rank
         if (steps := -(-len(places) // self.batch_size)) != self.steps:
             raise ValueError(
@@ -85,7 +85,7 @@ class RankSampler(DistributedSampler[int]):
                 "equally many indices every epoch, or make a new loader for each, as "
                 "Trainer(reload_dataloaders_every_n_epochs=1) does."
             )
-        seen = occurrences(drawn)
+        seen = occurrences(drawn) + cycle * len(drawn)
         indices = drawn if self.indices is None else self.indices[drawn]
         for step in range(start, steps):
             batch = places[step * self.batch_size : (step + 1) * self.batch_size]

@@ -1,28 +1,47 @@
 """The data module's arguments for splitting and sampling, checked."""
 
+import warnings
 import zlib
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from tvdata.arguments import flag, integer, number
+from tvdata.loading.class_batches import ClassBatches, ClassOrder
+from tvdata.loading.classes import labels_of
+from tvdata.loading.holding import Holding
 from tvdata.loading.order import Order, chances, check_weights
 from tvdata.loading.splits import Part
 
 
-def held_fractions(fractions: Mapping[str, Any], given: Iterable[str]) -> dict[str, float]:
-    """Return those of `fractions`, by split, that take effect beside the datasets under the keys `given`."""
+def holding(arguments: Mapping[str, Any], given: dict[str, Any]) -> Holding:
+    """Return what the data module's `arguments` hold out beside the datasets `given`.
+
+    A fold takes the place of `val`, which is then removed from `given`.
+    """
+    folds, fold = arguments["folds"], arguments["fold"]
+    if folds is None and fold is not None:
+        raise ValueError(f"fold={fold} needs the number of folds too, as in folds=5.")
     splits = {key.partition("/")[0] for key in given}
-    held = {}
-    for split, fraction in fractions.items():
-        if fraction is None:
-            continue
-        if number(f"{split}_fraction", fraction, 0, 1) and split not in splits:
-            if "train" not in splits:
-                raise ValueError(f"{split}_fraction holds out part of train, so it needs train= as well.")
-            held[split] = float(fraction)
-    if sum(held.values()) >= 1:
+    if folds is not None:
+        folds = integer("folds", folds, 2)
+        if (fold := integer("fold", 0 if fold is None else fold, 0)) >= folds:
+            raise ValueError(f"fold={fold} is not one of {folds} folds. They are numbered 0 to {folds - 1}.")
+        if "val" in splits:
+            warnings.warn(
+                "val is not used, since folds= validates on a fold of train. Drop one.", stacklevel=2
+            )
+            for key in [key for key in given if key.partition("/")[0] == "val"]:
+                del given[key]
+        splits.add("val")
+    fractions = {}
+    for split in ("val", "test"):
+        fraction = arguments[name := f"{split}_fraction"]
+        if fraction is not None and number(name, fraction, 0, 1) and split not in splits:
+            fractions[split] = float(fraction)
+    if sum(fractions.values()) >= 1:
         raise ValueError("val_fraction plus test_fraction must be below 1, or nothing is left to train on.")
-    return held
+    seed = integer("split_seed", arguments["split_seed"], 0)
+    return Holding(fractions, seed, arguments["groups"], folds, fold or 0)
 
 
 class Sampling:
@@ -32,10 +51,11 @@ class Sampling:
         self,
         shuffle: bool,
         sample_weights: Any,
-        sampler: Callable[[Any, int], Iterable[int]] | None,
+        sampler: Callable[[Any, int], Iterable[int]] | ClassBatches | None,
         repeats: int,
+        epoch_size: int | None,
     ) -> None:
-        if sampler is not None and not callable(sampler):
+        if sampler is not None and not callable(sampler) and not isinstance(sampler, ClassBatches):
             raise TypeError(
                 "sampler must be a function (dataset, epoch) that returns the epoch's indices, not "
                 f"{type(sampler).__name__}. A torch Sampler can be built inside it, seeded by the epoch."
@@ -46,15 +66,45 @@ class Sampling:
         self.weights = check_weights(sample_weights)
         self.sampler = sampler
         self.repeats = integer("repeats", repeats, 1)
+        self.size = None if epoch_size is None else integer("epoch_size", epoch_size, 1)
+        if callable(sampler) and self.size:
+            raise ValueError("A sampler function decides the epoch's size itself. Drop epoch_size.")
+        if isinstance(sampler, ClassBatches) and self.repeats > 1:
+            raise ValueError(
+                "ClassBatches decides what a batch holds, so it does not go with repeats. Drop one."
+            )
 
-    def order(self, part: Part, seed: int) -> Order:
+    def order(self, part: Part, seed: int, ranks: int, batch_size: int) -> Order:
         """Return the order of the training samples `part`."""
-        drawn = None if self.weights is None else chances(self.weights, part.whole, part.indices)
-        return Order(part.dataset, seed, self.shuffle, drawn, self.sampler, self.repeats)
+        if not isinstance(batches := self.sampler, ClassBatches):
+            drawn = None if self.weights is None else chances(self.weights, part.whole, part.indices)
+            return Order(part.dataset, seed, self.shuffle, drawn, batches, self.repeats, self.size)
+        self.check_batch_size(batch_size)
+        if (labels := labels_of(part.dataset)) is None:
+            raise ValueError(
+                "ClassBatches needs one class per sample, known without decoding. Give the train dataset "
+                "a `targets` list."
+            )
+        return ClassOrder(
+            part.dataset, seed, True, size=self.size, batches=batches, labels=labels, ranks=ranks
+        )
+
+    @property
+    def batch_size(self) -> int | None:
+        """The batch size that the sampler needs, if it needs one."""
+        return self.sampler.classes * self.sampler.samples if isinstance(self.sampler, ClassBatches) else None
+
+    def check_batch_size(self, batch_size: int) -> None:
+        if self.batch_size not in (None, batch_size):
+            raise ValueError(
+                f"{self.sampler} makes batches of {self.batch_size}, but batch_size is {batch_size}. "
+                "Leave batch_size out, or make the two agree."
+            )
 
     def __str__(self) -> str:
         weights = self.weights
         if weights is not None and not isinstance(weights, str):
             weights = f"<checksum {zlib.crc32(weights.tobytes()):08x}>"
-        sampler = None if self.sampler is None else "<function>"
-        return f"shuffle={self.shuffle}, sample_weights={weights}, sampler={sampler}, repeats={self.repeats}"
+        sampler = "<function>" if callable(self.sampler) else self.sampler
+        text = f"shuffle={self.shuffle}, sample_weights={weights}, sampler={sampler}, repeats={self.repeats}"
+        return f"{text}, epoch_size={self.size}" if self.size else text

@@ -2,18 +2,20 @@
 
 import warnings
 from array import array
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from torch.utils.data import Subset
 
 from tvdata.loading.classes import Classes, Ints, labels_of, with_classes
-from tvdata.loading.identities import Identities, Ids
+from tvdata.loading.groups import warn_of_shared_groups
+from tvdata.loading.holding import Held, Holding
+from tvdata.loading.identities import Identities
 from tvdata.loading.leaks import Members
-from tvdata.loading.order import generator, occurrences
 from tvdata.loading.vocabularies import aligned
 from tvdata.sources._warnings import DataWarning
 
@@ -49,35 +51,43 @@ class Splits:
 
     Args:
         datasets: Datasets under `split` or `split/name`.
-        fractions: The share of `train` to hold out as `val` and as `test`, where those are not given.
-        seed: Decides which samples are held out.
+        holding: What to hold out of `train`.
+        predict_on: The split whose samples are those of `predict` too.
+        trained: The classes of a checkpoint, which stand in for those of `train`.
 
     Attributes:
-        regrouped: Whether the held-out parts had to change to keep the samples of one image together.
+        rule: In words, what decided the held-out samples, if there are any.
     """
 
-    def __init__(self, datasets: Mapping[str, Any], fractions: Mapping[str, float], seed: int) -> None:
+    def __init__(
+        self,
+        datasets: Mapping[str, Any],
+        holding: Holding | None = None,
+        predict_on: str | None = None,
+        trained: list[Any] | None = None,
+    ) -> None:
         # The sub-folders of images to predict on need not be classes, so they add none.
-        labelled = [key for key in datasets if key != "predict"] or list(datasets)
+        labelled = [key for key in datasets if key != "predict"] or ([] if trained else list(datasets))
         given, datasets = datasets, aligned(datasets)
-        classes = Classes.of([datasets[key] for key in labelled])
+        earlier = [SimpleNamespace(classes=trained)] if trained else []
+        classes = Classes.of(earlier + [datasets[key] for key in labelled])
         self.classes = classes.names
         if classes.ids:
             _warn_of_untrained(classes, datasets.get("train"))
             datasets = {key: with_classes(dataset, classes, key) for key, dataset in datasets.items()}
         self.num_classes = len(self.classes) if self.classes else _count([datasets[key] for key in labelled])
         self.parts = {key: Part(dataset) for key, dataset in datasets.items()}
-        known, held, self.regrouped = Identities(given), {}, False
-        if fractions:
-            train, labels = datasets["train"], labels_of(datasets["train"])
-            held = hold_out(len(train), labels, fractions, seed)
-            if (ids := known.of("train")) is not None:
-                by_group = partial(hold_out, len(train), labels, fractions, seed)
-                if by_image := _regrouped(held, ids, by_group):
-                    held, self.regrouped = by_image, True
-            self.parts.update({split: Part(train, indices) for split, indices in held.items()})
-        self.members = Members(given, held)
+        known, held = Identities(given), Held({}, None)
+        if holding and "train" in datasets and (holding.arguments() or holding.groups is not None):
+            held = holding.divide(datasets["train"], given["train"], partial(known.of, "train"))
+            if isinstance(holding.groups, str):
+                warn_of_shared_groups(holding.groups, given)
+        self.parts.update({split: Part(datasets["train"], rows) for split, rows in held.indices.items()})
+        self.rule, self.members = held.rule, Members(given, held.indices)
         self.members.warn_of_overlap(known)
+        if predict_on:
+            keys = self.keys(predict_on)
+            self.parts.update({f"predict{key.removeprefix(predict_on)}": self.parts[key] for key in keys})
 
     def keys(self, split: str) -> list[str]:
         """Return the keys of `parts` that `split`, or `split/name`, stands for."""
@@ -101,68 +111,3 @@ def _count(datasets: list[Any]) -> int | None:
     if not labels or labels[0] is None or getattr(datasets[0], "target_transform", None) is not None:
         return None
     return max(int(known.max()) for known in labels if known is not None) + 1
-
-
-def _repeats(ids: Ids) -> int:
-    ascending = np.sort(ids)
-    return int(np.count_nonzero(ascending[1:] == ascending[:-1]))
-
-
-def _regrouped(
-    held: dict[str, Ints], ids: Ids, by_group: Callable[[Ids], dict[str, Ints]]
-) -> dict[str, Ints] | None:
-    """Return `held` with each part drawn anew `by_group` that shares an id with the rest.
-
-    It is `None` if no part does, or if the groups are too few to leave samples for every part.
-    """
-    if not (repeats := _repeats(ids)):
-        return None
-    parts = {split: indices for split, indices in held.items() if split != "train"}
-    torn = [s for s, own in parts.items() if _repeats(ids[own]) + _repeats(np.delete(ids, own)) < repeats]
-    if not torn:
-        return None
-    parts |= {split: indices for split, indices in by_group(ids).items() if split in torn}
-    uses = np.bincount(np.concatenate(list(parts.values())), minlength=len(ids))
-    return None if uses.all() or uses.max() > 1 else {"train": np.flatnonzero(uses == 0), **parts}
-
-
-def _spread(line: Ints, labels: Ints | None) -> Ints:
-    """Return `line` with each class spread evenly along it."""
-    if labels is None:
-        return line
-    _, group, sizes = np.unique(labels[line], return_inverse=True, return_counts=True)
-    return line[np.argsort((occurrences(group) + 0.5) / sizes[group], kind="stable")]
-
-
-def _nearest_end(sizes: Ints, count: int) -> int:
-    """Return the total of the first one or more `sizes` that comes nearest to `count`, or 0 for 0."""
-    ends = np.cumsum(sizes)
-    return count and int(ends[np.abs(ends - count).argmin()])
-
-
-def hold_out(
-    size: int, labels: Ints | None, fractions: Mapping[str, float], seed: int, groups: Ids | None = None
-) -> dict[str, Ints]:
-    """Return the ascending indices of `train` and of each split in `fractions`, stratified by `labels`.
-
-    The samples are lined up with each class spread evenly along the line. `val` is taken from one end and
-    `test` from the other, so neither depends on the other's size, and rare classes stay in `train` longest.
-    Samples with the same value in `groups` stay together, in the place and class of the first of them. Large
-    groups can leave a part empty, and it is then left out.
-    """
-    counts = {split: max(1, round(size * fraction)) for split, fraction in fractions.items()}
-    if sum(counts.values()) >= size:
-        asked = " and ".join(f"{split}_fraction={fraction}" for split, fraction in fractions.items())
-        raise ValueError(f"{asked} would leave none of train's {size} samples to train on. Hold out less.")
-    line, val, test = generator(seed).permutation(size), counts.get("val", 0), counts.get("test", 0)
-    if groups is None:
-        line = _spread(line, labels)
-    else:
-        _, firsts, group, sizes = np.unique(
-            groups, return_index=True, return_inverse=True, return_counts=True
-        )
-        order = group[_spread(line[firsts[group[line]] == line], labels)]
-        line = np.argsort(np.argsort(order)[group])
-        val, test = _nearest_end(sizes[order], val), _nearest_end(sizes[order][::-1], test)
-    parts = {"train": line[val : size - test], "val": line[:val], "test": line[size - test :]}
-    return {split: np.sort(indices) for split, indices in parts.items() if len(indices)}

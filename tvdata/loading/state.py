@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-VERSION = 2  # Version 1 lacks `members`.
+VERSION = 2  # Version 1 lacks `members` and `preprocessing`.
 LOADER_VERSION = 1
 
 _MAY_DIFFER = "The interrupted epoch may be cut short, repeated or not validated; later epochs are whole."
@@ -46,3 +46,15 @@ def moved_split(saved: Mapping[str, Any], current: Mapping[str, Any]) -> str | N
     if current["held_out"] in (None, saved["held_out"]):
         return None
     return f"The held-out part of train was {saved['held_out']} and is now {current['held_out']}. {_MAY_LEAK}"
+
+
+def other_classes(saved: list[Any] | None, current: list[Any] | None) -> str | None:
+    """Return a warning if a label now stands for another class than it did in a checkpoint."""
+    for label, (old, new) in enumerate(zip(saved or (), current or (), strict=False)):
+        if str(old) != str(new):
+            return (
+                f"Label {label} was the class {old!r} when the checkpoint was trained, and is now {new!r}, "
+                "so the model's outputs and the labels disagree. Give the sources the classes= of the "
+                "training run, which Pipeline.from_checkpoint(path).classes lists."
+            )
+    return None

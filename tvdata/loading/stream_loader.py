@@ -44,19 +44,20 @@ class StreamLoader(BaseLoader):
         reader: StreamReader,
         skip_log: SkipLog,
         prefetch: Prefetch,
-        position: Callable[["StreamLoader", bool], tuple[int, int] | None] | None,
+        position: Callable[["StreamLoader", bool], tuple[int, ...] | None] | None,
+        maker: object,
         **options: Any,
     ) -> None:
         super().__init__(dataset, **options)
         self.reader, self.skip_log, self.position = reader, skip_log, position
-        self.prefetch = prefetch
+        self.prefetch, self.maker = prefetch, maker
         self._epoch, self._longest = reader.epoch, MIN_SAMPLES
 
     def __len__(self) -> int:
         raise TypeError("A loader of an iterable dataset has no length.")
 
     def _pass(self, first: bool) -> Generator[PackedBatch, None, None]:
-        epoch, start = (self.position(self, first) if self.position else None) or (self._epoch, 0)
+        epoch, start, *_ = (self.position(self, first) if self.position else None) or (self._epoch, 0)
         self._epoch = epoch + 1
         with closing(self._read(replace(self.reader, epoch=epoch))) as own:
             batches: Iterator[PackedBatch] = own

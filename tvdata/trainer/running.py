@@ -8,28 +8,38 @@ from typing import Any
 
 import torch
 from filelock import FileLock
-from lightning.fabric.plugins.environments.lightning import LightningEnvironment
 from lightning.pytorch import Trainer
-from lightning_utilities.core.apply_func import apply_to_collection
 
 from tvdata.loading.cpus import auto_workers
 from tvdata.loading.loader import Loader
 from tvdata.loading.stream_loader import StreamLoader
 from tvdata.trainer import resume
+from tvdata.trainer.packages import both
 
 _DTYPES = {"16": torch.float16, "bf16": torch.bfloat16, "64": torch.float64}
 
 
-def position(trainer: Trainer, loader: Loader, first: bool) -> tuple[int, int]:
-    """Return the epoch and the step at which a pass over a training loader begins.
+def position(trainer: Trainer, loader: Loader, first: bool) -> tuple[int, int, int]:
+    """Return the epoch and the step at which a pass over a training loader begins, and its cycle.
 
     Lightning restores its own count of consumed batches. Starting from it keeps `batch_idx`, accumulation
     and validation in step with the data. Only the first pass over the Trainer's own loader can be the
-    resumed one: any other is a later epoch, or a user's look at the data.
+    resumed one: any other is a later epoch, a further cycle beside a longer loader, or a user's look at
+    the data.
     """
-    in_use: list[Loader] = []
-    apply_to_collection(trainer.train_dataloader, Loader, in_use.append)
-    return trainer.current_epoch, trainer.fit_loop.batch_idx + 1 if first and loader in in_use else 0
+    epoch, step, combined = (
+        trainer.current_epoch,
+        trainer.fit_loop.batch_idx + 1,
+        trainer.fit_loop._combined_loader,
+    )
+    if combined is None or loader not in combined.flattened:
+        return epoch, 0, 0
+    cycles = combined._mode == "max_size_cycle" and len(combined.flattened) > 1
+    if not cycles or step >= trainer.num_training_batches:
+        return epoch, step if first else 0, 0
+    if first:
+        return epoch, step % len(loader), step // len(loader)
+    return epoch, 0, -(-step // len(loader))  # Beside a stream, Lightning fetches one batch early.
 
 
 def _loop_being_loaded(trainer: Trainer) -> Any:
@@ -74,7 +84,10 @@ def workers(trainer: Trainer | None) -> int:
     if trainer is None:
         return auto_workers(int(os.environ.get("LOCAL_WORLD_SIZE", ranks(None)[1])))
     # The ranks that Lightning starts itself inherit one set of CPUs.
-    own_launch = isinstance(getattr(trainer.strategy, "cluster_environment", None), LightningEnvironment)
+    own_launch = isinstance(
+        getattr(trainer.strategy, "cluster_environment", None),
+        both("plugins.environments", "LightningEnvironment"),
+    )
     return auto_workers(trainer.num_devices, may_be_bound=not own_launch or "LOCAL_WORLD_SIZE" in os.environ)
 
 

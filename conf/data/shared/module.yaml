@@ -4,13 +4,15 @@ _convert_: all
 train: null
 val: null
 test: null
-predict: null
+predict: null  # a dataset, or val or test
 fields: null
 train_transforms: ${oc.select:augment.train,[]}
 eval_transforms: ${oc.select:augment.eval,[]}
+predict_transforms: null  # eval_transforms
 normalize: imagenet
 memory_format: channels_last
 dtype: null
+output: null  # keys, for a batch that is a tuple
 batch_size: 32
 eval_batch_size: null
 num_workers: auto
@@ -20,8 +22,12 @@ drop_last: false
 sample_weights: null
 sampler: null
 repeats: 1
+epoch_size: null
 val_fraction: null
 test_fraction: null
+groups: null  # a column of the table
+folds: null
+fold: null
 split_seed: 0
 seed: null
 cache: null  # a folder, or {folder: ..., max_side: ..., on_device: ..., key: ...}

@@ -1,0 +1,124 @@
+"""Several data modules in one training batch."""
+
+import lightning.pytorch
+import pytest
+import pytorch_lightning
+from torch import nn, ones, optim
+
+import tvdata
+from tests.loading.runs import Naive, Numbered, module
+from tvdata import transforms as T
+
+QUIET = dict.fromkeys(
+    ["logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"], False
+)
+
+
+def member(count, **options):
+    return module(Numbered(count), batch_size=2, train_transforms=[T.RandomResizedCrop(3)], **options)
+
+
+def run(data, path=None, saves=None, package=lightning.pytorch, callbacks=(), **options):
+    class Model(package.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.weight, self.steps, self.validated = nn.Parameter(ones(())), [], []
+
+        def configure_optimizers(self):
+            return optim.SGD(self.parameters(), lr=0.1)
+
+        def training_step(self, batch):
+            self.steps.append({name: plain(each) for name, each in batch.items()})
+            return self.weight * 1
+
+        def validation_step(self, batch, batch_idx, dataloader_idx=0):
+            self.validated.append((dataloader_idx, type(batch)))
+
+        def on_train_batch_end(self, *_):
+            if saves:
+                self.trainer.save_checkpoint(saves / f"{self.global_step}.ckpt")
+
+    model, options = Model(), {"max_epochs": 2, "num_sanity_val_steps": 0, **QUIET, **options}
+    package.Trainer(accelerator="cpu", callbacks=list(callbacks), **options).fit(model, data, ckpt_path=path)
+    return model
+
+
+def plain(batch):
+    return batch and list(
+        zip(batch["label"].tolist(), map(tuple, batch["image"].flatten(1).tolist()), strict=True)
+    )
+
+
+def samples(steps, name):
+    return [each for step in steps for each in step[name] or ()]
+
+
+def test_a_member_that_cycles_is_shuffled_and_drawn_afresh():
+    steps = run(tvdata.Combined({"short": member(6), "long": member(18)})).steps
+    assert len(steps) == 18
+    short = samples(steps, "short")
+    cycles = [tuple(label for label, _ in short[start : start + 6]) for start in range(0, 36, 6)]
+    assert all(sorted(cycle) == list(range(6)) for cycle in cycles)
+    assert len(set(cycles)) == 6
+    assert len({pixels for _, pixels in short}) >= 34  # A crop of so few pixels may come twice by chance.
+    assert sorted(label for label, _ in samples(steps[:9], "long")) == list(range(18))
+
+
+def test_members_alike_are_not_paired():
+    steps = run(tvdata.Combined({"a": member(12, seed=1), "b": member(12, seed=1)}), max_epochs=1).steps
+    assert [label for label, _ in samples(steps, "a")] != [label for label, _ in samples(steps, "b")]
+
+
+@pytest.mark.parametrize(
+    ("mode", "count", "package"),
+    [
+        ("max_size_cycle", 10, lightning.pytorch),
+        ("max_size_cycle", 10, pytorch_lightning),
+        ("min_size", 4, lightning.pytorch),
+        ("max_size", 10, lightning.pytorch),
+    ],
+)
+def test_resuming_from_every_step_is_exact(tmp_path, mode, count, package):
+    def data():
+        return tvdata.Combined({"short": member(3, val=Numbered(2)), "long": member(10)}, mode)
+
+    whole = run(data(), saves=tmp_path, package=package).steps
+    assert len(whole) == count
+    for step in range(1, count):
+        assert run(data(), tmp_path / f"{step}.ckpt", package=package).steps == whole[step:], step
+
+
+def test_the_members_that_have_a_split_evaluate_with_their_own_settings():
+    named = module(val={"x": Numbered(1), "y": Numbered(1)}, output=("image", "label"))
+    model = run(tvdata.Combined({"a": member(2, val=Numbered(1)), "b": member(2), "c": named}), max_epochs=1)
+    assert model.validated == [(0, dict), (1, tuple), (2, tuple)]
+    assert list(model.steps[0]) == ["a", "b"]
+
+
+def test_the_checkpoint_has_the_preprocessing_of_the_member_that_validates(tmp_path):
+    labelled = member(2, val=Numbered(1), eval_transforms=[T.CenterCrop(5)])
+    run(tvdata.Combined({"unlabelled": member(2), "labelled": labelled}), saves=tmp_path, max_epochs=1)
+    assert tvdata.Pipeline.from_checkpoint(tmp_path / "1.ckpt")([Numbered(1)[0]])["image"].shape[-1] == 5
+    with pytest.raises(ValueError, match="trained on the members"):
+        run(tvdata.Combined({"other": member(2)}), tmp_path / "1.ckpt")
+
+
+def test_each_member_gets_a_preview(tmp_path):
+    data = tvdata.Combined({"a": member(2), "b": member(2)})
+    run(data, callbacks=[tvdata.LogPreview(samples=1, draws=1)], default_root_dir=tmp_path, max_epochs=1)
+    assert sorted(path.parent.name for path in tmp_path.glob("preview/*/train-epoch-0.png")) == ["a", "b"]
+
+
+def test_bad_members():
+    one = member(2)
+    for members, message in (
+        ([one], "by name"),
+        ({"a": Numbered(2)}, "wrap a dataset"),
+        ({"a": one, "b": one}, "two"),
+    ):
+        with pytest.raises((TypeError, ValueError), match=message):
+            tvdata.Combined(members)
+    with pytest.raises(ValueError, match="'b' trains on an iterable dataset"):
+        tvdata.Combined({"a": one, "b": module(Naive(4))}).train_dataloader()
+    with pytest.raises(ValueError, match="no test data"):
+        tvdata.Combined({"a": one}).test_dataloader()

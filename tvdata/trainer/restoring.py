@@ -1,0 +1,50 @@
+"""Giving a data module the preprocessing that a checkpoint recorded."""
+
+import warnings
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from tvdata import preprocessing
+from tvdata.loading.arguments import Arguments
+
+# Each argument that a checkpoint records, and its default.
+_RECORDED = {
+    "eval_transforms": None,
+    "fields": None,
+    "normalize": None,
+    "dtype": None,
+    "memory_format": "channels_last",
+}
+
+
+def restore(arguments: Arguments, recorded: Mapping[str, Any], passed: Collection[str]) -> None:
+    """Take over what is `recorded`, except the arguments that were `passed` or that a subclass has set."""
+    values = arguments.values
+    own = {
+        name.removeprefix("eval_"): values[name]
+        for name, default in _RECORDED.items()
+        if name in passed or values[name] != default
+    }
+    settings = preprocessing.restore(recorded, **own)
+    settings["eval_transforms"] = settings.pop("transforms")
+    arguments.restore(settings, recorded["classes"])
+    if (
+        values["train"] is not None
+        and values["train_transforms"] is None
+        and "train_transforms" not in passed
+    ):
+        warnings.warn(
+            "A checkpoint holds no training transforms, so train comes raw. Pass train_transforms=.",
+            stacklevel=3,
+        )
+
+
+def warn_of_raw_images(arguments: Arguments, path: object, kind: type) -> None:
+    """Say what a checkpoint without preprocessing lacks, unless the user has made up for it."""
+    if arguments.values["eval_transforms"] is None and arguments.values["normalize"] is None:
+        warnings.warn(
+            f"'{path}' holds no evaluation transforms, fields, normalisation or classes, so batches are raw "
+            "images. It was written by an earlier release, with save_weights_only, or by another class than "
+            f"{kind.__qualname__}. Pass eval_transforms= and normalize= as in training.",
+            stacklevel=3,
+        )
