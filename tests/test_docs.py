@@ -52,6 +52,10 @@ def write_the_files_that_the_manual_names():
     for path in ["masks/a/1.png", "gtFine/train/1_gtFine_labelIds.png"]:
         write(path, ids)
     write("labels.csv", "image,label\ntrain/1.jpg,cat\n")
+    write(
+        "visits.csv",
+        "image,label,patient\n" + "".join(f"photos/cat/{n}.jpg,cat,{n}\n" for n in range(0, 10, 2)),
+    )
     write("train.csv", "id,tags\n1,cat dog\n")
     write("scans.tsv", "image\tedema\tfracture\tlungs\tage\ntrain/1.jpg\t0\t1\tmasks/a/1.png\t50\n")
     write("train-images-idx3-ubyte.gz", struct.pack(">4I", 0x803, 1, 2, 2) + bytes(4))
