@@ -11,6 +11,7 @@ import torch
 from tests.helpers import COMPILED, assert_within, noise, run
 from tests.transforms.references import scene
 from tvdata import transforms as T
+from tvdata.engine import Engine
 
 
 def entry(name, **given):
@@ -24,17 +25,26 @@ CASES = {
     "AutoAugment": ({"policy": "cifar10"}, {"policy": "mnist"}),
     "Batched": ({"fn": {"_target_": "torch.nn.Tanh"}}, {"fn": 3}),
     "CenterCrop": ({"size": [20, 24]}, {"size": 0}),
+    "CoarseDropout": (
+        {"num_holes_range": [2, 4], "p": 0.9},
+        {"num_holes_range": [1.5, 2], "hole_width_range": [0.5, 8]},
+    ),
     "ColorJitter": ({"brightness": 0.4, "contrast": [0.5, 2], "hue": 0.1}, {"hue": 0.6, "contrast": -1}),
     "Compose": ({"transforms": {"a": PARTS[0], "b": None, "c": PARTS[1]}}, {"transforms": [3]}),
-    "CropToBox": ({"size": [16, 12], "degrees": 20}, {"padding": 0}),
+    "CropToBox": ({"size": [16, 12], "degrees": 20}, {"padding": 0, "p_rotate": 2}),
     "CutMix": ({"num_classes": 8}, {"alpha": 0, "num_classes": 0}),
     "ElasticTransform": ({"alpha": [40, 60]}, {"sigma": -1, "alpha": [1, 2, 3]}),
     "GaussianBlur": ({"kernel_size": [3, 5]}, {"kernel_size": 4, "sigma": 0}),
-    "GaussianNoise": ({}, {"sigma": -1}),
+    "GaussianNoise": ({"sigma": [0.05, 0.2]}, {"sigma": -1, "mean": [1, 0]}),
     "Grayscale": ({}, {"num_output_channels": 2}),
+    "GridDistortion": (
+        {"padding_mode": "reflect", "normalized": False},
+        {"num_steps": 0, "distort_limit": 2},
+    ),
     "Letterbox": ({"size": 24}, {"size": -1}),
     "MixUp": ({"num_classes": 8}, {"alpha": -1}),
     "Mosaic": ({"num_classes": 8}, {"center_range": [0.8, 0.2], "size": 0}),
+    "OpticalDistortion": ({"distort_limit": 0.5, "fill": "mean"}, {"mode": "pinhole", "distort_limit": -1}),
     "Pad": ({"padding": [1, 2]}, {"padding_mode": "wrap"}),
     "PadToLargest": ({"multiple": 16}, {"multiple": 0}),
     "RGB": ({}, {"keys": []}),
@@ -43,6 +53,7 @@ CASES = {
     "RandomAffine": ({"degrees": 20, "scale": [0.8, 1.2]}, {"scale": [2, 1]}),
     "RandomApply": ({"transforms": PARTS}, {"transforms": ["flip"]}),
     "RandomAutocontrast": ({}, {}),
+    "RandomBrightnessContrast": ({"p": 0.9}, {"contrast_limit": [0.2, -0.2], "brightness_by_max": 1}),
     "RandomChannelPermutation": ({}, {}),
     "RandomChoice": ({"transforms": PARTS, "p": [1, 2]}, {"p": [0, 0], "transforms": []}),
     "RandomCrop": ({"size": 24, "padding": 2}, {"size": [1, 2, 3]}),
@@ -70,10 +81,12 @@ CASES = {
     "ScaleJitter": ({"target_size": [24, 24]}, {"scale_range": [2, 1]}),
     "Schedule": ({"stages": {0: PARTS, 3: []}}, {"stages": {1: []}}),
     "TimmRandAugment": ({"config": "rand-m7-mstd0.5-inc1"}, {"config": "rand-x3"}),
+    "Transpose": ({}, {}),
     "TrivialAugmentWide": ({}, {"num_magnitude_bins": 1}),
     "Views": ({"views": {"a": PARTS}, "counts": {"a": 2}}, {"counts": {"b": 1}, "views": []}),
 }
 BAD_EVERYWHERE = {"p": 1.5, "fill": 255, "interpolation": "cubist", "keys": [1], "labels_getter": abs}
+BAD_EVERYWHERE |= {"padding_mode": "wrap"}
 MIXING = {"CutMix", "MixUp", "Mosaic"}
 NEED_RGB = {
     "AugMix",
@@ -221,6 +234,27 @@ def test_channel_counts(name, channels):
     if channels > 3 and name not in ("GaussianNoise", "RandomErasing", "RGB"):
         last = [sample | {"image": sample["image"][..., -1:]} for sample in given]
         assert_within(images[:, -1:], result(build(name), last)["image"], 0.05)
+
+
+@pytest.mark.parametrize("name", taking("fill"))
+def test_a_mean_fill_is_the_colour_that_normalises_to_zero(name):
+    normalize = {"mean": [0.2, 0.5, 0.7], "std": [0.5, 0.25, 0.2]}
+    named, given = (
+        result(build(name, fill=fill), samples(name), normalize=normalize)["image"]
+        for fill in ("mean", normalize["mean"])
+    )
+    assert torch.equal(named, given)
+
+
+@every
+def test_launches_do_not_grow_with_the_batch(name):
+    def launches(count):
+        steps = [T.CenterCrop(32), build(name)] + [T.CenterCrop(32)] * (name != "Views")
+        tree = Engine(steps).pack((samples(name) * 4)[:count], indices=range).manifest.tree
+        batch = tree["views"]["a"][-1] if name == "Views" else tree
+        return [len(stage.launches) for stage in batch["image"].program.stages]
+
+    assert launches(2) == launches(24)
 
 
 @pytest.mark.parametrize("name", taking("keys"))

@@ -167,10 +167,14 @@ def _landing(points: np.ndarray, grid: np.ndarray, spacing: int) -> np.ndarray:
     start = ((points - 0.5) * scale - 1).astype(np.float32)
     place, shift, settled = start.copy(), np.zeros_like(start), _SETTLED * scale.min()
     places = torch.from_numpy(place).permute(1, 2, 0)[None]
-    for _ in range(24):
+    rate, before = np.full_like(start, 0.7), 0 * start
+    for step in range(96):
         error = grid_sample(field, places, padding_mode="border", align_corners=True).numpy()[0]
         error += shift
-        shift -= 0.7 * error
+        if step >= 24:  # The field squeezes or stretches strongly here, so each point finds its own pace.
+            rate = np.where(error * before < 0, rate / 2, np.minimum(rate * 1.3, 16))
+        shift -= rate * error
+        before = error
         if np.abs(error).max() < settled:
             break
         np.add(start, shift, out=place)

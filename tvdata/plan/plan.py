@@ -35,6 +35,10 @@ def kernel_for(interpolation: str) -> Kernel:
     return _KERNELS[arguments.interpolation(interpolation)]
 
 
+def _border(name: str) -> Border:
+    return Border[one_of("padding_mode", name, PADDING_MODES).upper()]
+
+
 def _seeds(rng: Rng) -> dict[str, np.ndarray]:
     """Return two seeds per sample, each small enough for a float32 table."""
     return dict(zip(("first_seed", "second_seed"), rng.integers(0, 2**24, 2).T, strict=True))
@@ -182,7 +186,7 @@ class Plan:
         mode: str = "constant",
     ) -> None:
         """Add pixels on each side: a `"constant"` fill, or by `"edge"`, `"reflect"` or `"symmetric"`."""
-        state, border = self._state, Border[one_of("padding_mode", mode, PADDING_MODES).upper()]
+        state, border = self._state, _border(mode)
         if border != Border.CONSTANT:
             state.start_pass()
         height, width = self.height + top + bottom, self.width + left + right
@@ -244,11 +248,13 @@ class Plan:
         *,
         interpolation: str = "bilinear",
         fill: ArrayLike = 0.0,
+        padding_mode: str = "constant",
         antialias: bool = True,
         dark_rim: bool = True,
     ) -> None:
         """Map each (x, y, 1) by a `(3, 3)` or `(B, 3, 3)` matrix, onto a canvas of the same or a new size.
 
+        Beyond the image lies `fill`, or what `pad` shows in another `padding_mode`.
         torchvision darkens the one pixel in which an image fades into a fill. `dark_rim=False` does not.
         """
         self._check_shape("matrix", matrix, (3, 3))
@@ -259,8 +265,10 @@ class Plan:
         depth = (forward[:, 2, :2] * state.size[:, ::-1] / 2).sum(1) + forward[:, 2, 2]
         forward /= np.where(depth == 0, 1, depth)[:, None, None]
         size = self._size(self.height if height is None else height, self.width if width is None else width)
-        kernel = kernel_for(interpolation)
-        state.move(Warp(state.mask, forward, size, kernel, antialias, arguments.fill(fill), dark_rim))
+        kernel, colour, border = kernel_for(interpolation), arguments.fill(fill), _border(padding_mode)
+        if border != Border.CONSTANT:
+            state.start_pass()
+        state.move(Warp(state.mask, forward, size, kernel, antialias, colour, dark_rim, border=border))
 
     def displace(
         self,
@@ -269,12 +277,14 @@ class Plan:
         *,
         interpolation: str = "bilinear",
         fill: ArrayLike = 0.0,
+        padding_mode: str = "constant",
         dark_rim: bool = True,
     ) -> None:
         """Have each output pixel read the input at its own place plus a smoothly varying (x, y) offset.
 
         `grids` maps rows of the batch to `(rows, columns, 2)` offsets in pixels. Node (i, j) belongs to pixel
         (i * spacing, j * spacing). Offsets are interpolated between the nodes, and constant beyond them.
+        The other arguments are those of `warp`.
         """
         state, kernel = self._state, kernel_for(interpolation)
         spacing = arguments.integer("spacing", spacing, 1)
@@ -285,9 +295,11 @@ class Plan:
                     f"{state.path} gave displace() a grid of shape {grid.shape}. It takes finite offsets "
                     "of shape (rows, columns, 2)."
                 )
-        matrix, colour = matrices.identity(len(self)), arguments.fill(fill)
+        still, colour, border = matrices.identity(len(self)), arguments.fill(fill), _border(padding_mode)
         state.start_pass()
-        state.move(Warp(state.mask, matrix, state.size, kernel, False, colour, dark_rim, grids, spacing))
+        state.move(
+            Warp(state.mask, still, state.size, kernel, False, colour, dark_rim, grids, spacing, border)
+        )
         state.seal()
 
     def scale_values(self, gain: ArrayLike, bias: ArrayLike = 0.0, *, keys: Keys = None) -> None:
@@ -346,8 +358,12 @@ class Plan:
     def add_noise(
         self, rng: Rng, sigma: ArrayLike, mean: ArrayLike = 0.0, *, clip: bool = True, keys: Keys = None
     ) -> None:
-        """Add normal noise to every value, and clamp to 0..1 if `clip`."""
-        self._op(Opcode.NOISE, keys, **_seeds(rng), mean=mean, sigma=sigma, clip=clip)
+        """Add normal noise to every value, and clamp to 0..1 if `clip`. Each image field has its own."""
+        named, fields = arguments.keys(keys), self._state.image_keys
+        others = [key for key in fields if named is None or key in named][1:]
+        first = tuple(key for key in named or fields if key not in others) if others else named
+        for own, stream in [(first, rng), *(((key,), rng.child(f"field {key}")) for key in others)]:
+            self._op(Opcode.NOISE, own, **_seeds(stream), mean=mean, sigma=sigma, clip=clip)
 
     def erase(
         self,

@@ -6,16 +6,18 @@ from tvdata.plan.layers import Layer
 from tvdata.plan.plan import Plan
 from tvdata.plan.random import Rng
 from tvdata.plan.transform import Container, Mixing, Transform
-from tvdata.transforms import _torchvision
+from tvdata.transforms import _spellings
 from tvdata.transforms._batched import Batched
 from tvdata.transforms._boxes import RandomIoUCrop, SanitizeBoundingBoxes
 from tvdata.transforms._channels import RGB, Grayscale, RandomChannelPermutation, RandomGrayscale
 from tvdata.transforms._containers import Compose, RandomApply, RandomChoice, RandomOrder, Schedule, Views
 from tvdata.transforms._crop import CenterCrop, Pad, PadToLargest, RandomCrop, RandomZoomOut
+from tvdata.transforms._distortions import GridDistortion, OpticalDistortion
+from tvdata.transforms._dropout import CoarseDropout
 from tvdata.transforms._elastic import ElasticTransform
 from tvdata.transforms._filters import GaussianBlur, RandomAdjustSharpness
-from tvdata.transforms._flip import RandomHorizontalFlip, RandomRotate90, RandomVerticalFlip
-from tvdata.transforms._jitter import ColorJitter, RandomPhotometricDistort
+from tvdata.transforms._flip import RandomHorizontalFlip, RandomRotate90, RandomVerticalFlip, Transpose
+from tvdata.transforms._jitter import ColorJitter, RandomBrightnessContrast, RandomPhotometricDistort
 from tvdata.transforms._mixing import CutMix, MixUp, Mosaic
 from tvdata.transforms._noise import GaussianNoise, RandomErasing
 from tvdata.transforms._policies import AugMix, AutoAugment, RandAugment, TrivialAugmentWide
@@ -39,6 +41,7 @@ __all__ = [
     "AutoAugment",
     "Batched",
     "CenterCrop",
+    "CoarseDropout",
     "ColorJitter",
     "Compose",
     "Container",
@@ -48,11 +51,13 @@ __all__ = [
     "GaussianBlur",
     "GaussianNoise",
     "Grayscale",
+    "GridDistortion",
     "Layer",
     "Letterbox",
     "MixUp",
     "Mixing",
     "Mosaic",
+    "OpticalDistortion",
     "Pad",
     "PadToLargest",
     "Plan",
@@ -61,6 +66,7 @@ __all__ = [
     "RandomAffine",
     "RandomApply",
     "RandomAutocontrast",
+    "RandomBrightnessContrast",
     "RandomChannelPermutation",
     "RandomChoice",
     "RandomCrop",
@@ -90,6 +96,7 @@ __all__ = [
     "Schedule",
     "TimmRandAugment",
     "Transform",
+    "Transpose",
     "TrivialAugmentWide",
     "Views",
     "from_timm",
@@ -99,4 +106,4 @@ __all__ = [
 if not _typing.TYPE_CHECKING:  # A type checker would take any name for valid.
 
     def __getattr__(name):
-        raise _torchvision.missing(name)
+        raise _spellings.missing(name)

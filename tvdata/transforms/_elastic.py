@@ -38,6 +38,7 @@ class ElasticTransform(Warping):
         sigma: The smoothness in pixels, or `(x, y)` values.
         interpolation: `"nearest"`, `"bilinear"` or `"bicubic"`.
         fill: The colour of uncovered pixels: a value in 0..1, one per channel, or `"mean"`.
+        padding_mode: What they show instead, unless `"constant"`: `"edge"`, `"reflect"` or `"symmetric"`.
         p: The probability that a sample is transformed.
     """
 
@@ -48,9 +49,10 @@ class ElasticTransform(Warping):
         interpolation: Any = "bilinear",
         fill: Colour | None = 0,
         *,
+        padding_mode: str = "constant",
         p: float = 1.0,
     ) -> None:
-        super().__init__(interpolation, fill, p)
+        super().__init__(interpolation, fill, p, padding_mode)
         self.alpha = _pair("alpha", alpha, -np.inf)
         self.sigma = _pair("sigma", sigma, 0)
 

@@ -42,3 +42,17 @@ class RandomRotate90(Transform):
 
     def plan(self, plan: Plan, rng: Rng) -> None:
         plan.rotate90(rng.integers(0, 4))
+
+
+class Transpose(Transform):
+    """Swaps rows and columns.
+
+    Args:
+        p: The probability that a sample is transposed.
+    """
+
+    def __init__(self, p: float = 0.5) -> None:
+        super().__init__(p)
+
+    def plan(self, plan: Plan, rng: Rng) -> None:
+        plan.transpose()

@@ -124,3 +124,54 @@ class RandomPhotometricDistort(Jittering):
             if name in steps:
                 with plan.only(rng.child(f"{name}?").chance(self.p) & due):
                     steps[name]()
+
+
+class RandomBrightnessContrast(OnValues):
+    """Multiplies all values by a random gain and adds a random bias, as Albumentations does.
+
+    Args:
+        brightness_limit: `(min, max)` bias, or the largest either way.
+        contrast_limit: `(min, max)` of the gain minus 1, or the largest either way.
+        brightness_by_max: Whether the bias is a share of white, or else of the image's mean grey.
+        ensure_safe_range: Whether both are limited so that no value leaves 0..1.
+        p: The probability that a sample is transformed.
+        keys: The image fields to change; by default all.
+    """
+
+    def __init__(
+        self,
+        brightness_limit: float | Sequence[float] = (-0.2, 0.2),
+        contrast_limit: float | Sequence[float] = (-0.2, 0.2),
+        brightness_by_max: bool = True,
+        ensure_safe_range: bool = False,
+        p: float = 0.5,
+        *,
+        keys: Sequence[str] | None = None,
+    ) -> None:
+        super().__init__(p, keys=keys)
+        self.brightness_limit = arguments.symmetric("brightness_limit", brightness_limit)
+        self.contrast_limit = arguments.symmetric("contrast_limit", contrast_limit)
+        self.brightness_by_max = arguments.flag("brightness_by_max", brightness_by_max)
+        self.ensure_safe_range = arguments.flag("ensure_safe_range", ensure_safe_range)
+        if not brightness_by_max and ensure_safe_range:
+            raise ValueError("ensure_safe_range needs brightness_by_max=True. Leave one of the two out.")
+        if not brightness_by_max and self.brightness_limit[0] + self.contrast_limit[0] <= -1:
+            raise ValueError(
+                "With brightness_by_max=False, the minima of brightness_limit and contrast_limit must sum to "
+                "more than -1, or the mean grey could turn negative. Narrow one of them."
+            )
+
+    def plan(self, plan: Plan, rng: Rng) -> None:
+        gain, bias = 1 + rng.uniform(*self.contrast_limit), rng.uniform(*self.brightness_limit)
+        if self.ensure_safe_range:
+            bias = np.clip(bias, np.where(gain > 0, 0, -np.inf), 1)
+            gain = np.where(gain > 0, np.minimum(gain, 1 - bias), np.maximum(gain, -bias))
+        if self.brightness_by_max:
+            plan.scale_values(gain, bias, keys=self.keys)
+            return
+        # This is a change of contrast times a factor. Darkening first and brightening last clamps no
+        # value that would have come back into range.
+        factor = gain + bias
+        plan.scale_values(np.minimum(factor, 1), keys=self.keys)
+        plan.adjust_contrast(gain / factor, keys=self.keys)
+        plan.scale_values(np.maximum(factor, 1), keys=self.keys)

@@ -11,12 +11,20 @@ from tvdata.plan.random import Rng
 from tvdata.transforms._adjust import OnValues
 
 
+def _fixed_or_range(name: str, value: float | Sequence[float], low: float) -> float | tuple[float, float]:
+    return (
+        arguments.interval(name, value, low)
+        if arguments.is_sequence(value)
+        else arguments.number(name, value, low)
+    )
+
+
 class GaussianNoise(OnValues):
-    """Adds normal noise to every value.
+    """Adds normal noise to every value. Each image field gets noise of its own, of the same strength.
 
     Args:
-        mean: Of the noise, on the scale of 0..1.
-        sigma: Its standard deviation.
+        mean: Of the noise, on the scale of 0..1, or `(min, max)` to draw one for each sample.
+        sigma: Its standard deviation, or `(min, max)` to draw one for each sample.
         clip: Whether the result is clamped to 0..1.
         p: The probability that a sample is transformed.
         keys: The image fields to change; by default all.
@@ -24,20 +32,24 @@ class GaussianNoise(OnValues):
 
     def __init__(
         self,
-        mean: float = 0.0,
-        sigma: float = 0.1,
+        mean: float | Sequence[float] = 0.0,
+        sigma: float | Sequence[float] = 0.1,
         clip: bool = True,
         *,
         p: float = 1.0,
         keys: Sequence[str] | None = None,
     ) -> None:
         super().__init__(p, keys=keys)
-        self.mean = arguments.number("mean", mean)
-        self.sigma = arguments.number("sigma", sigma, 0)
+        self.mean = _fixed_or_range("mean", mean, -np.inf)
+        self.sigma = _fixed_or_range("sigma", sigma, 0)
         self.clip = arguments.flag("clip", clip)
 
     def plan(self, plan: Plan, rng: Rng) -> None:
-        plan.add_noise(rng, self.sigma, self.mean, clip=self.clip, keys=self.keys)
+        sigma, mean = (
+            rng.child(name).uniform(*value) if isinstance(value, tuple) else value
+            for name, value in (("sigma", self.sigma), ("mean", self.mean))
+        )
+        plan.add_noise(rng, sigma, mean, clip=self.clip, keys=self.keys)
 
 
 class RandomErasing(OnValues):

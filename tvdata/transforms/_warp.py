@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from tvdata import arguments
+from tvdata.errors import one_of
 from tvdata.plan import matrices
-from tvdata.plan.plan import Plan
+from tvdata.plan.plan import PADDING_MODES, Plan
 from tvdata.plan.random import Rng
 from tvdata.plan.transform import Transform
 
@@ -29,10 +30,13 @@ def _extent(plan: Plan) -> np.ndarray:
 class Warping(Transform):
     """A transform with an interpolation and a fill."""
 
-    def __init__(self, interpolation: Any, fill: Colour | None, p: float) -> None:
+    def __init__(
+        self, interpolation: Any, fill: Colour | None, p: float, padding_mode: str = "constant"
+    ) -> None:
         super().__init__(p)
         self.interpolation = arguments.interpolation(interpolation)
         self.fill = None if fill is None else arguments.fill(fill)
+        self.padding_mode: str = one_of("padding_mode", padding_mode, PADDING_MODES)
 
     @property
     def _dark_rim(self) -> bool:
@@ -48,13 +52,19 @@ class Warping(Transform):
             width,
             interpolation=self.interpolation,
             fill=self.fill or 0,
+            padding_mode=self.padding_mode,
             antialias=antialias,
             dark_rim=self._dark_rim,
         )
 
     def _displace(self, plan: Plan, grids: dict[int, np.ndarray], spacing: int) -> None:
         plan.displace(
-            grids, spacing, interpolation=self.interpolation, fill=self.fill or 0, dark_rim=self._dark_rim
+            grids,
+            spacing,
+            interpolation=self.interpolation,
+            fill=self.fill or 0,
+            padding_mode=self.padding_mode,
+            dark_rim=self._dark_rim,
         )
 
 
@@ -67,6 +77,7 @@ class RandomRotation(Warping):
         expand: Whether the canvas grows to hold the whole image.
         center: The `(x, y)` pixel position to turn about; by default the middle.
         fill: The colour of uncovered pixels: a value in 0..1, one per channel, or `"mean"`.
+        padding_mode: What they show instead, unless `"constant"`: `"edge"`, `"reflect"` or `"symmetric"`.
         p: The probability that a sample is transformed.
     """
 
@@ -78,9 +89,10 @@ class RandomRotation(Warping):
         center: Sequence[float] | None = None,
         fill: Colour | None = 0,
         *,
+        padding_mode: str = "constant",
         p: float = 1.0,
     ) -> None:
-        super().__init__(interpolation, fill, p)
+        super().__init__(interpolation, fill, p, padding_mode)
         self.degrees = arguments.symmetric("degrees", degrees)
         self.expand = arguments.flag("expand", expand)
         self.center = _point("center", center)
@@ -111,6 +123,7 @@ class RandomAffine(Warping):
         shear: Degrees along x, given as `degrees` is, or `(min x, max x, min y, max y)`.
         interpolation: `"nearest"`, `"bilinear"` or `"bicubic"`.
         fill: The colour of uncovered pixels: a value in 0..1, one per channel, or `"mean"`.
+        padding_mode: What they show instead, unless `"constant"`: `"edge"`, `"reflect"` or `"symmetric"`.
         center: The `(x, y)` pixel position that stays in place; by default the middle.
         p: The probability that a sample is transformed.
     """
@@ -125,9 +138,10 @@ class RandomAffine(Warping):
         fill: Colour | None = 0,
         center: Sequence[float] | None = None,
         *,
+        padding_mode: str = "constant",
         p: float = 1.0,
     ) -> None:
-        super().__init__(interpolation, fill, p)
+        super().__init__(interpolation, fill, p, padding_mode)
         self.degrees = arguments.symmetric("degrees", degrees)
         self.translate = _point("translate", translate, 0, 1)
         self.scale = None if scale is None else arguments.interval("scale", scale, 1e-4)
@@ -161,6 +175,7 @@ class RandomPerspective(Warping):
         p: The probability that a sample is transformed.
         interpolation: `"nearest"`, `"bilinear"` or `"bicubic"`.
         fill: The colour of uncovered pixels: a value in 0..1, one per channel, or `"mean"`.
+        padding_mode: What they show instead, unless `"constant"`: `"edge"`, `"reflect"` or `"symmetric"`.
     """
 
     def __init__(
@@ -169,8 +184,10 @@ class RandomPerspective(Warping):
         p: float = 0.5,
         interpolation: Any = "bilinear",
         fill: Colour | None = 0,
+        *,
+        padding_mode: str = "constant",
     ) -> None:
-        super().__init__(interpolation, fill, p)
+        super().__init__(interpolation, fill, p, padding_mode)
         self.distortion_scale = arguments.number("distortion_scale", distortion_scale, 0, 1)
 
     def plan(self, plan: Plan, rng: Rng) -> None:
@@ -200,6 +217,8 @@ class CropToBox(Warping):
         translate: The largest shift of the window, as a share of the box's width and height.
         interpolation: `"nearest"`, `"bilinear"` or `"bicubic"`.
         fill: The colour beyond the image: a value in 0..1, one per channel, or `"mean"`.
+        padding_mode: What lies there instead, unless `"constant"`: `"edge"`, `"reflect"` or `"symmetric"`.
+        p_rotate: The probability that the window is turned at all.
         p: The probability that a sample is transformed.
     """
 
@@ -215,14 +234,17 @@ class CropToBox(Warping):
         interpolation: Any = "bilinear",
         fill: Colour = 0,
         *,
+        padding_mode: str = "constant",
+        p_rotate: float = 1.0,
         p: float = 1.0,
     ) -> None:
-        super().__init__(interpolation, fill, p)
+        super().__init__(interpolation, fill, p, padding_mode)
         self.size = arguments.height_width("size", size)
         self.padding = arguments.positive("padding", padding)
         self.scale = arguments.interval("scale", scale, 1e-4)
         self.degrees = arguments.symmetric("degrees", degrees)
         self.translate = arguments.number("translate", translate, 0)
+        self.p_rotate = arguments.number("p_rotate", p_rotate, 0, 1)
 
     def plan(self, plan: Plan, rng: Rng) -> None:
         boxes, output = matrices.canvas(plan.size).astype(np.float64), np.array(self.size[::-1])
@@ -231,7 +253,6 @@ class CropToBox(Warping):
         extent = boxes[:, 2:] - boxes[:, :2]
         centre = boxes[:, :2] + extent * (0.5 + rng.uniform(-self.translate, self.translate, 2))
         zoom = (output / extent).min(1) / (self.padding * rng.uniform(*self.scale))
-        matrix = matrices.affine(
-            centre, -rng.uniform(*self.degrees), translate=output / 2 - centre, scale=zoom
-        )
+        degrees = rng.uniform(*self.degrees) * rng.chance(self.p_rotate)
+        matrix = matrices.affine(centre, -degrees, translate=output / 2 - centre, scale=zoom)
         self._warp(plan, matrix, *self.size)
