@@ -68,7 +68,20 @@ class Field:
     fill: tuple[float, ...] | None = None
     invalid: float | None = None
     vectors: str | None = None
+    classes: tuple[str, ...] | None = None
+    num_classes: int | None = None
     stated: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
+
+    @property
+    def class_count(self) -> int | None:
+        """The number of classes of a label that has its own."""
+        return self.num_classes if self.classes is None else len(self.classes)
+
+
+def main_label(fields: Mapping[str, Field]) -> str | None:
+    """Return the key whose labels index the dataset's `classes`: `label`, or else the first that may."""
+    keys = [key for key, each in fields.items() if each.kind == "label"]
+    return "label" if "label" in keys else next((k for k in keys if fields[k].class_count is None), None)
 
 
 def is_other_layout(channels: int, middle: int, other: int) -> bool:
@@ -92,6 +105,12 @@ def _invalid(value: Any) -> float:
         raise TypeError(f"invalid must be a number, such as 0 or float('nan'), not {value!r}.") from None
 
 
+def _classes(value: Any) -> tuple[str, ...]:
+    if not arguments.is_sequence(value) or not len(value):
+        raise TypeError(f"classes must be a list of names, not {value!r}. For a count, use num_classes.")
+    return tuple(map(str, value))
+
+
 _layout = partial(one_of, "layout", valid=("hwc", "chw"))
 _OPTIONS: dict[str, dict[str, Callable[[Any], Any]]] = {
     "image": {
@@ -111,7 +130,7 @@ _OPTIONS: dict[str, dict[str, Callable[[Any], Any]]] = {
     "keypoints": {"flip_pairs": _flip_pairs},
     "instance_masks": {},
     "per_instance": {},
-    "label": {},
+    "label": {"classes": _classes, "num_classes": partial(arguments.integer, "num_classes", low=1)},
     "target": {},
     "keep": {},
 }
@@ -135,9 +154,14 @@ def _parse_field(key: str, options: dict[str, Any]) -> Field:
             remedy = choices(name, parsers) if parsers else "It takes none."
             raise ValueError(f"the kind {kind!r} has no option {name!r}. {remedy}")
     given = {name: value for name, value in options.items() if value is not None or name == "normalize"}
-    return Field(
+    parsed = Field(
         kind, stated=frozenset(given), **{name: parsers[name](value) for name, value in given.items()}
     )
+    if parsed.num_classes not in (None, parsed.class_count):
+        raise ValueError(
+            f"num_classes is {parsed.num_classes}, but it has {parsed.class_count} classes. Leave it out."
+        )
+    return parsed
 
 
 def parse_fields(fields: Any, declared: Any = None) -> dict[str, Field]:
@@ -149,6 +173,11 @@ def parse_fields(fields: Any, declared: Any = None) -> dict[str, Field]:
         for key, declaration in (mapping or {}).items():
             options, under = _as_options(key, declaration), merged.get(key, {})
             same_kind = options.get("kind", under.get("kind")) == under.get("kind")
+            if (own := under.get("classes")) and _classes(options.get("classes") or own) != _classes(own):
+                raise ValueError(
+                    f"fields[{key!r}] lists other classes than the dataset, whose labels index "
+                    f"{list(own)[:10]}. Leave the option out."
+                )
             merged[key] = under | options if same_kind else options
     parsed = {}
     for key, options in merged.items():

@@ -12,6 +12,7 @@ train:
   per_instance: false
   mode: RGB
   classes: null
+  only: null
   on_size_mismatch: raise
 val: &held_out
   _target_: tvdata.cli.optional.source
@@ -24,6 +25,7 @@ val: &held_out
   crowd: ${oc.select:..train.crowd,false}
   per_instance: ${oc.select:..train.per_instance,false}
   mode: ${oc.select:..train.mode,RGB}
+  only: ${oc.select:..train.only,null}
   on_size_mismatch: ${oc.select:..train.on_size_mismatch,raise}
 test: *held_out
 val_fraction: 0.1  # unless val.annotations is set

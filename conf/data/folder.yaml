@@ -7,11 +7,14 @@ train:
   root: ???
   mode: RGB
   classes: null
+  only: null
 val: &held_out
   _target_: tvdata.cli.optional.source
   name: ImageFolder
   needs: root
   root: null
   mode: ${oc.select:..train.mode,RGB}
+  classes: ${oc.select:..train.only,null}  # so that this split may lack one of them
+  only: ${oc.select:..train.only,null}
 test: *held_out
 val_fraction: 0.1  # unless val.root is set

@@ -9,10 +9,13 @@ train:
   image: image
   label: label
   label_separator: null
+  uncertain: null
   columns: null
   suffix: ""
   mode: RGB
   classes: null
+  only: null
+  header: null
   delimiter: null
   encoding: null
 val: &held_out
@@ -24,10 +27,13 @@ val: &held_out
   image: ${oc.select:..train.image,image}
   label: ${oc.select:..train.label,label}
   label_separator: ${oc.select:..train.label_separator,null}
+  uncertain: ${oc.select:..train.uncertain,null}
   columns: ${oc.select:..train.columns,null}
   suffix: ${oc.select:..train.suffix,''}
   mode: ${oc.select:..train.mode,RGB}
   classes: ${oc.select:..train.classes,null}
+  only: ${oc.select:..train.only,null}
+  header: ${oc.select:..train.header,null}
   delimiter: ${oc.select:..train.delimiter,null}
   encoding: ${oc.select:..train.encoding,null}
 test: *held_out

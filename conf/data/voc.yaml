@@ -12,6 +12,7 @@ train:
   one_based: null
   mode: RGB
   classes: null
+  only: null
   on_size_mismatch: raise
 val:
   _target_: tvdata.sources.Voc
@@ -22,5 +23,7 @@ val:
   difficult: ${oc.select:..train.difficult,keep}
   one_based: ${oc.select:..train.one_based,null}
   mode: ${oc.select:..train.mode,RGB}
+  classes: ${oc.select:..train.only,null}  # so that this split may lack one of them
+  only: ${oc.select:..train.only,null}
   on_size_mismatch: ${oc.select:..train.on_size_mismatch,raise}
 val_fraction: 0.1  # with data.val=null

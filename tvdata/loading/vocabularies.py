@@ -1,29 +1,74 @@
-"""Lists of names besides the classes that must agree between splits: joints, and Hugging Face's tags."""
+"""Lists of names besides the classes that must agree between splits: joints, tags and further labels."""
 
 import warnings
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
+from tvdata.fields import parse_fields
 from tvdata.loading import huggingface
 from tvdata.loading.streams import Stream
-from tvdata.loading.wrappers import map_leaves
-from tvdata.sources._base import some
+from tvdata.loading.wrappers import leaves, map_leaves
+from tvdata.sources._base import Source, some
 from tvdata.sources._coco import Coco
+from tvdata.sources._labels import sorted_classes
+from tvdata.sources._table import Table
 from tvdata.sources._warnings import DataWarning
 
 _JOINTS = "joints"
 
 
+def _field_classes(leaf: Any) -> dict[str, list[str]]:
+    """Return the classes of each of a source's label fields that has its own."""
+    fields = parse_fields(getattr(leaf, "fields", None)) if isinstance(leaf, Source) else {}
+    return {key: list(field.classes) for key, field in fields.items() if field.classes}
+
+
+def _with_shared_columns(datasets: Mapping[str, Any]) -> dict[str, Any]:
+    """Return `datasets` with one class list for each further label of their tables.
+
+    The first split's classes come first, so that its labels do not depend on the other splits.
+    """
+    shared: dict[str, list[str]] = {}
+
+    def extend(split: str) -> None:
+        found: dict[str, set[str]] = {}
+        for table in (leaf for leaf in leaves(datasets[split]) if isinstance(leaf, Table)):
+            for key, names in _field_classes(table).items():
+                found.setdefault(key, set()).update(names)
+        for key, own in found.items():
+            new = sorted_classes(own.difference(shared.get(key, ())))
+            if new and key in shared:
+                warnings.warn(
+                    f"{split} has classes in {key!r} that {next(iter(datasets))} lacks: {some(new)}. They "
+                    "are numbered last, and the model is never taught them: check the spelling.",
+                    DataWarning,
+                    stacklevel=2,
+                )
+            shared[key] = shared.get(key, []) + new
+
+    def renumber(leaf: Any) -> Any:
+        return leaf._with_column_classes(shared) if isinstance(leaf, Table) else leaf
+
+    result = dict(datasets)
+    # The rows to predict on add no classes to the other splits.
+    for splits in ([key for key in datasets if key != "predict"], datasets.keys() & {"predict"}):
+        for split in splits:
+            extend(split)
+        result |= {split: map_leaves(datasets[split], renumber) for split in splits}
+    return result
+
+
 def _vocabularies(leaf: Any) -> dict[str, list[str]]:
     leaf = leaf.dataset if isinstance(leaf, Stream) else leaf
     found = {f"classes in {key!r}": names for key, names in huggingface.listed_classes(leaf).items()}
+    found |= {f"classes in {key!r}": names for key, names in _field_classes(leaf).items()}
     joints = getattr(leaf, "keypoint_names", None)
     return found | ({_JOINTS: list(joints)} if isinstance(joints, list | tuple) and joints else {})
 
 
 def aligned(datasets: Mapping[str, Any]) -> dict[str, Any]:
-    """Return `datasets` with their joints in the first one's order, and warn of what still disagrees."""
+    """Return `datasets` with such lists in the first one's order, and warn of what still disagrees."""
     first: dict[str, tuple[str, list[str]]] = {}
 
     def align(key: str, leaf: Any) -> Any:
@@ -43,4 +88,6 @@ def aligned(datasets: Mapping[str, Any]) -> dict[str, Any]:
             )
         return leaf
 
-    return {key: map_leaves(each, partial(align, key)) for key, each in datasets.items()}
+    return {
+        key: map_leaves(each, partial(align, key)) for key, each in _with_shared_columns(datasets).items()
+    }

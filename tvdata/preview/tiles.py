@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from tvdata.fields import Field, Normalization
+from tvdata.fields import Field, Normalization, main_label
 from tvdata.preview import overlays
 from tvdata.samples.values import as_array
 
@@ -93,19 +93,20 @@ class Painter:
         # Erasing with noise leaves 0..1 a little. Floats in other units leave it by far.
         return to_rgb(values, stretch=bool(np.mean((values < -0.25) | (values > 1.25)) > 0.2))
 
-    def _name(self, label: int, named: bool = True) -> str:
-        known = named and self.classes is not None and 0 <= label < len(self.classes)
-        return str(self.classes[label] if self.classes and known else label)
+    def _name(self, label: int, key: str | None = None) -> str:
+        """Return the name of one of the dataset's classes, or of those of the label field `key`."""
+        own = None if key is None else self.fields[key].classes
+        classes = own or (self.classes if key in (None, main_label(self.fields)) else None)
+        return str(classes[label] if classes and 0 <= label < len(classes) else label)
 
     def _label(self, key: str, label: np.ndarray) -> list[str]:
         """Return a class name, or a line for each of a vector's heaviest classes."""
-        named = key == "label" or "label" not in self.fields
-        start = "" if named else f"{key}: "
+        start = "" if key == main_label(self.fields) else f"{key}: "
         if label.ndim == 0:
-            return [start + self._name(int(label), named)]
+            return [start + self._name(int(label), key)]
         order = [int(each) for each in np.argsort(-label, kind="stable") if label[each] >= 0.005]
         lines = [
-            start + self._name(each, named) + ("" if label[each] > 0.995 else f" {label[each]:.0%}")
+            start + self._name(each, key) + ("" if label[each] > 0.995 else f" {label[each]:.0%}")
             for each in order[:_NAMED_LABELS]
         ]
         return lines + [f"and {len(order) - len(lines)} more"] * (len(order) > len(lines))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tvdata.fields import Field, Normalization
+from tvdata.fields import Field, Normalization, main_label
 from tvdata.samples.batch import Samples
 from tvdata.samples.columns import gather
 from tvdata.samples.findings import Finding, Findings
@@ -49,13 +49,12 @@ class Review:
             if self._spent.get(column.key, 0) >= self._limit or not column.needs_review:
                 continue
             kinds = {each.field.kind for each in samples.columns}
+            main = main_label({each.key: each.field for each in samples.columns})
+            settings = kinds, column.key in samples.declared, self._normalize, self._classes, main
             for row in evenly(len(samples.size), SAMPLES):
                 (height, width), told = samples.original_size[row].tolist(), True
                 objects = [each.of_sample(row) for each in samples.of(InstanceColumn)]
-                declared = column.key in samples.declared
-                context = Context(
-                    self.findings, (height, width), objects, kinds, declared, self._normalize, self._classes
-                )
+                context = Context(self.findings, (height, width), objects, *settings)
                 with suppress(Exception):  # What cannot be read fails later, where `on_error` decides.
                     told = column.review(row, context)
                 cost = max(height * width / _PIXELS, 1 if told else _EMPTY)

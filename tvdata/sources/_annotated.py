@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from tvdata.io.file_list import FileList
 from tvdata.io.files import MODES, ImageFile
 from tvdata.io.images import Images, map_rows
 from tvdata.samples.values import Ragged, ranges
+from tvdata.sources._base import only_names, require_known
 from tvdata.sources._columnar import ColumnSource
 from tvdata.sources._files import all_located, located
 from tvdata.sources._objects import Objects
@@ -91,8 +93,10 @@ def _image_file(path: str, mode: str | None, annotated: tuple[int, int]) -> Imag
 class Annotated(ColumnSource):
     """Samples with `image`, `boxes` and `labels`. A subclass fills an `Objects` and calls `_keep`."""
 
-    def __init__(self, root: str, mode: str | None, on_size_mismatch: str = "raise") -> None:
-        self.root = root
+    def __init__(
+        self, root: str, mode: str | None, only: Iterable[str] | None, on_size_mismatch: str = "raise"
+    ) -> None:
+        self.root, self._only = root, only_names(only)
         self.mode: str | None = one_of("mode", mode, MODES)
         self._size_rule = one_of("on_size_mismatch", on_size_mismatch, _SIZE_RULES)
         self.fields = {"image": "image", "boxes": "boxes", "labels": "per_instance"}
@@ -105,13 +109,19 @@ class Annotated(ColumnSource):
         objects.review()
         if in_pixels:
             objects.review_pixels(sized=self._size_rule != "ignore")
-        order = np.argsort(np.frombuffer(objects.images, np.int64), kind="stable")
+        images, labels = np.frombuffer(objects.images, np.int64), np.frombuffer(objects.labels, np.int64)
+        order = np.argsort(images, kind="stable")
+        if self._only:
+            require_known(self, self._only, names, classes)
+            wanted = np.isin(names, self._only)
+            order, labels = order[wanted[labels[order]]], (np.cumsum(wanted) - 1)[labels]
+            names, classes = list(compress(names, wanted)), self._only
         self._paths = Strings(objects.paths)
         self._sizes = narrowed(objects.sizes).reshape(-1, 2)
-        self._offsets = narrowed(np.cumsum([0, *objects.counts]))
+        self._offsets = narrowed(np.searchsorted(images[order], np.arange(len(objects.paths) + 1)))
         boxes = np.frombuffer(objects.boxes).reshape(-1, 4)[order]
         self._boxes, self._unit = _compact(boxes, scaled=not in_pixels or self._size_rule == "scale")
-        self._class_ids = narrowed(objects.labels)[order]
+        self._class_ids = narrowed(labels[order])
         self._columns = {key: values[order] for key, values in self._columns.items()}
         self.classes = names
         if classes is not None:

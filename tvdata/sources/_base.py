@@ -4,14 +4,15 @@ import copy
 import operator
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
+from difflib import get_close_matches
 from functools import partial
 from typing import Any, Self, SupportsIndex
 
 import numpy as np
 from torch.utils.data import Dataset
 
-from tvdata.fields import DEFAULT_KINDS, parse_fields
+from tvdata.fields import DEFAULT_KINDS, Field, main_label, parse_fields
 from tvdata.io.lazy import LazyPixels
 from tvdata.samples.values import Columns, as_array
 
@@ -99,8 +100,9 @@ class Source(Dataset[dict[str, Any]], ABC):
     def _renumbered(self, new_ids: np.ndarray, count: int, index: SupportsIndex) -> dict[str, Any]:
         """Return a record in which class `i` is `new_ids[i]` of `count`. Negative ids stay."""
         sample, fields = dict(self.record(index)), parse_fields(getattr(self, "fields", None))
-        kinds = {key: fields[key].kind if key in fields else DEFAULT_KINDS.get(key) for key in sample}
-        keys = [key for key, kind in kinds.items() if kind == "label" or key == "labels"]
+        fields = {key: Field(kind) for key, kind in DEFAULT_KINDS.items()} | fields
+        kinds = {key: fields[key].kind for key in fields if key in sample}
+        keys = [key for key in kinds if key in (main_label({key: fields[key] for key in kinds}), "labels")]
         if not keys and {"mask", "per_instance"} & set(kinds.values()):
             raise ValueError(
                 f"{self!r} numbers its classes differently from the other splits, and only 'label' and "
@@ -139,14 +141,38 @@ class Source(Dataset[dict[str, Any]], ABC):
         return f"{type(self).__name__}({len(self)} samples)"
 
 
-def class_names(classes: Iterable[str]) -> list[str]:
-    """Return a `classes` argument as a list of distinct strings."""
+def class_names(classes: Iterable[str], argument: str = "classes") -> list[str]:
+    """Return a list of classes as distinct strings."""
     if isinstance(classes, str) or not isinstance(classes, Iterable):
-        raise TypeError(f"classes={classes!r} must be a list of class names.")
+        raise TypeError(f"{argument}={classes!r} must be a list of class names.")
     names = [str(name) for name in classes]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise ValueError(f"classes lists {some(repeated)} more than once. Name each class once.")
+        raise ValueError(f"{argument} lists {some(repeated)} more than once. Name each class once.")
     return names
+
+
+def only_names(only: Iterable[str] | None) -> list[str] | None:
+    """Return an `only` argument as a list of distinct strings."""
+    if isinstance(only, Set):
+        raise TypeError(f"only={only!r} must be a list, since its order numbers the classes.")
+    names = None if only is None else class_names(only, "only")
+    if names == []:
+        raise ValueError("only= is empty. List the classes to keep, or pass None to keep all.")
+    return names
+
+
+def require_known(
+    source: object, only: list[str], found: Iterable[str], classes: Iterable[str] | None
+) -> None:
+    """Raise if `only` names a class that is neither `found` in the source nor listed in its `classes`."""
+    known = dict.fromkeys([*found, *(() if classes is None else class_names(classes))])
+    if unknown := [name for name in only if name not in known]:
+        near = get_close_matches(unknown[0], known, n=1)
+        hint = f"Did you mean {near[0]!r}?" if near else f"It has {some(list(known))}."
+        raise ValueError(
+            f"only= names {some(unknown)}, which {source!r} lacks. {hint} If only other splits have a class, "
+            "list it in classes= too."
+        )
 
 
 def some(names: list[str], limit: int = 5) -> str:

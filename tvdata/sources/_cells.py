@@ -7,27 +7,29 @@ import ast
 import math
 import os
 import re
-import unicodedata
 from array import array
-from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from tvdata.samples.values import ranges
 from tvdata.sources._files import all_located, located
 from tvdata.sources._strings import Strings
 
 _PROBED = 100
-_TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+_LARGEST_FLOAT = float(np.finfo(np.float32).max)
 _MISSING = ("", "na", "n/a", "null", "none")
+_INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,18})")
+# Leading zeros and long runs of digits mark an id, which a float would change.
+_FLOAT = re.compile(
+    r"[-+]?(((0|[1-9][0-9]{0,14})(\.[0-9]*)?|\.[0-9]+)(e[-+]?[0-9]+)?|inf|nan)", re.IGNORECASE
+)
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _QUOTED_LIST = re.compile(
     rf"[\[({{]\s*(?:(?:{_QUOTED})[\s,;|]*)*[])}}]"
 )  # as pandas, numpy and JSON save one
 _BARE_LIST = re.compile(r"\[[^][]*\]|\{[^{}]*\}|\([^(),]*,[^()]*\)")
 _ID_LIST = re.compile(r"\[(?:[\s,]*(?:\d+\b|np\.u?int\d+\(\d+\)))+\s*\]|\(\d+,\)")  # also as numpy prints one
-_SPREADSHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)")
 
 
 def is_list(cell: str) -> bool:
@@ -35,7 +37,7 @@ def is_list(cell: str) -> bool:
     return bool(_QUOTED_LIST.fullmatch(cell) or _BARE_LIST.fullmatch(cell))
 
 
-def _names_in(cell: str, separator: str) -> list[str]:
+def names_in(cell: str, separator: str) -> list[str]:
     """Return the names in a cell, without the brackets and quotes of a printed list."""
     if _QUOTED_LIST.fullmatch(cell):
         try:
@@ -52,6 +54,37 @@ def _names_in(cell: str, separator: str) -> list[str]:
     return [
         part.strip(" ,").strip("'\"") for part in cell[1:-1].split(None if separator == " " else separator)
     ]
+
+
+def typed(cells: list[str]) -> np.ndarray:
+    """Return cells as int64, float64 with NaN for gaps, or bool if that changes none, and else as text."""
+    distinct = set(cells)
+    if all(_INTEGER.fullmatch(cell) and abs(int(cell)) < 2**63 for cell in distinct):
+        return np.array(list(map(int, cells)), np.int64)
+    if {cell.lower() for cell in distinct} <= {"true", "false"}:
+        return np.array([cell.lower() == "true" for cell in cells])
+    filled = {cell for cell in distinct if cell.lower() not in _MISSING}
+    if filled and all(map(_FLOAT.fullmatch, filled)):
+        return np.array([float(cell) if cell in filled else math.nan for cell in cells])
+    return np.array(cells, object)
+
+
+def _number(column: str, cell: str, whole: bool = False) -> float:
+    """Return a cell's 64-bit integer, or its float, which is NaN for a gap."""
+    text = cell.replace("\u2212", "-").replace("\uff0e", ".")
+    text = "nan" if (lower := text.lower()) in _MISSING else {"true": "1", "false": "0"}.get(lower, text)
+    with suppress(ValueError):
+        if not whole:
+            return float(text)
+        if -(2**63) <= (number := int(text.removesuffix(".0"))) < 2**63:
+            return number
+    if text == "nan":
+        raise ValueError(f"column {column!r} holds {cell!r}. Fill in the gap, or read the column as 'float'.")
+    form = "a 64-bit integer" if whole else "a number with a decimal point"
+    raise ValueError(
+        f"column {column!r} holds {cell!r}. Write {form}, without units or thousands separators, or read the "
+        "column as 'text'."
+    )
 
 
 class Texts:
@@ -75,13 +108,16 @@ class Paths(Texts):
         super().__init__(name)
         self.root, self.suffix, self.found = root, suffix, False
 
+    def completed(self, cell: str) -> str:
+        """Return the path that a cell stands for."""
+        path = cell.replace("\\", "/")
+        return path + self.suffix if self.suffix and not path.lower().endswith(self.suffix.lower()) else path
+
     def add(self, cell: str) -> None:
         """Append a path. One without a suffix may be a note or a total, so it must exist."""
         if not cell or "\n" in cell or "\r" in cell:
             raise ValueError(f"column {self.name!r} holds {cell[:80]!r}, not a path. Fix or remove the row.")
-        path = cell.replace("\\", "/")
-        if self.suffix and not path.lower().endswith(self.suffix.lower()):
-            path += self.suffix
+        path = self.completed(cell)
         _, dot, ending = path.rpartition(".")
         if not (dot and ending.isalnum()) and not os.path.isfile(located(self.root, path)):
             raise self.missing(path)
@@ -109,91 +145,63 @@ class Numbers:
 
     def add(self, cell: str) -> None:
         """Append a number."""
-        text = cell.replace("\u2212", "-").replace("\uff0e", ".")
-        text = "nan" if text.lower() in _MISSING else text
-        try:
-            self.values.append(int(re.sub(r"\.0$", "", text)) if self.whole else float(text))
-        except (ValueError, OverflowError):
-            form = "a 64-bit integer" if self.whole else "a number with a decimal point"
-            if text == "nan":
-                raise ValueError(
-                    f"column {self.name!r} holds {cell!r}. Fill in the gap, or read the column as 'float'."
-                ) from None
-            raise ValueError(
-                f"column {self.name!r} holds {cell!r}. Write {form}, without units or thousands "
-                "separators, or read the column as 'text'."
-            ) from None
+        self.values.append(_number(self.name, cell, self.whole))
 
     def take(self, indices: np.ndarray) -> Any:
         return np.asarray(self.values)[indices]
 
 
-class Labels:
-    """The classes of all rows, numbered as they first appear.
+class Targets:
+    """One float32 number or vector per row, where a gap is NaN.
 
     Args:
-        columns: The name of the column of class names, or with `flags` one column a class.
-        flags: Whether cells are shares from 0 to 1, and not names.
-        separator: What stands between a cell's names, if it may hold several.
-        allowed: The only names to accept.
+        columns: Those whose cells make up a vector, or `None` for the column `name`, which may hold lists.
     """
 
-    def __init__(
-        self, columns: Sequence[str], flags: bool, separator: str | None, allowed: Sequence[str] | None
-    ) -> None:
-        self.columns, self.flags, self.separator = columns, flags, separator
-        self.allowed = None if allowed is None else set(map(str, allowed))
-        self.names = {name: label for label, name in enumerate(columns)} if flags else {}
-        self.ids, self.shares, self.offsets = array("i"), array("f"), array("q", [0])
-        self.several = flags or separator is not None
+    def __init__(self, name: str, columns: list[str] | None) -> None:
+        self.name, self.columns, self.values = name, columns, array("f")
+        self._shape: tuple[int, ...] | None = None
+        self._gaps = 0  # The rows without a value that have yet to be appended.
 
-    def add(self, cells: list[str]) -> None:
-        """Append a row, given its cells in `columns`."""
-        if not self.several:
-            self.ids.append(self._id(cells[0]))
-            return
-        if self.flags:
-            for label, cell in enumerate(cells):
-                if share := self._share(self.columns[label], cell):
-                    self.ids.append(label)
-                    self.shares.append(share)
+    def add(self, cell: str | tuple[str, ...]) -> None:
+        """Append a row, given its cell, or those of its `columns`."""
+        if self.columns or not isinstance(cell, str):
+            cells = (cell,) if isinstance(cell, str) else cell
+            self._append(list(map(_number, self.columns or (), cells)), (len(cells),))
+        elif is_list(cell):
+            numbers = [_number(self.name, each) for each in names_in(cell, " ")]
+            self._append(numbers, (len(numbers),))
         else:
-            cell = cells[0]
-            whole = self.allowed is not None and cell in self.allowed and cell.startswith(("(", "{"))
-            parts = [cell] if whole else _names_in(cell, str(self.separator))
-            self.ids.extend(self._id(name) for part in parts if (name := part.strip()))
-        self.offsets.append(len(self.ids))
+            self._append([_number(self.name, cell)], ())
 
-    def vectors(self, indices: np.ndarray, renumber: np.ndarray, length: int) -> np.ndarray:
-        """Return the rows' float32 vectors, in which this object's class `i` is at `renumber[i]`."""
-        offsets, vectors = np.asarray(self.offsets), np.zeros((len(indices), length), np.float32)
-        counts = offsets[indices + 1] - offsets[indices]
-        places, rows = ranges(offsets[indices], counts), np.repeat(np.arange(len(indices)), counts)
-        vectors[rows, renumber[np.asarray(self.ids)[places]]] = (
-            np.asarray(self.shares)[places] if self.flags else 1
-        )
-        return vectors
-
-    def _id(self, name: str) -> int:
-        if (label := self.names.get(name)) is not None:
-            return label
-        if not name or "\n" in name or "\r" in name or _SPREADSHEET_ERROR.fullmatch(name):
+    def _append(self, numbers: list[float], shape: tuple[int, ...]) -> None:
+        if all(map(math.isnan, numbers)):
+            self._gaps += 1
+        elif any(abs(number) > _LARGEST_FLOAT for number in numbers):
+            raise ValueError(f"the target {self.name!r} is infinite as float32. Correct it, or leave a gap.")
+        elif self._shape not in (None, shape):
             raise ValueError(
-                f"column {self.columns[0]!r} holds {name[:80]!r}, not a class. Fix or remove the row, or "
-                "pass label=None to read no labels."
+                f"the target {self.name!r} has shape {shape}, but {self._shape} in earlier rows. Give all "
+                "rows a number, or all a list of one length."
             )
-        if self.allowed is None or name not in self.allowed:
-            name = unicodedata.normalize("NFC", " ".join(name.split()))
-        if self.allowed is not None and name not in self.allowed:
-            raise ValueError(f"the class {name!r} is not in classes=. Correct it, or add it to the list.")
-        return self.names.setdefault(name, len(self.names))
+        else:
+            self._shape = shape
+            self.values.extend([math.nan] * self._gaps * len(numbers) + numbers)
+            self._gaps = 0
 
-    @staticmethod
-    def _share(column: str, cell: str) -> float:
-        try:
-            share = _TRUTH[cell.lower()] if cell.lower() in _TRUTH else float(cell.replace(",", ".") or 0)
-        except ValueError:
-            share = math.nan
-        if not 0 <= share <= 1:
-            raise ValueError(f"column {column!r} holds {cell!r}. Write 0 to 1, true or false, or yes or no.")
-        return share
+    def finished(self) -> "Stack | None":
+        """Return all rows, or `None` if none has a value."""
+        if self._shape is None:
+            return None
+        self.values.extend([math.nan] * self._gaps * math.prod(self._shape))
+        return Stack(np.asarray(self.values).reshape(-1, *self._shape))
+
+
+class Stack:
+    """A column that is complete, with one row per sample."""
+
+    def __init__(self, values: np.ndarray) -> None:
+        self.values = values
+
+    def take(self, indices: np.ndarray) -> np.ndarray:
+        return np.asarray(self.values[indices])

@@ -3,12 +3,15 @@
 import re
 from collections.abc import Container
 
+import numpy as np
+
 from tvdata.sources._base import some
 from tvdata.sources._cells import is_list
 from tvdata.sources._warnings import WarningLog
 
 _ANY_NUMBER = re.compile(r"[-+\u2212]?(\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?\s?%?", re.IGNORECASE)
 _WHOLE = re.compile(r"-?[0-9]{1,30}(\.0*)?")
+_SHARE = re.compile(r"0(\.[0-9]*)?|1(\.0*)?|[0-9.]+e-[0-9]+|true|false", re.IGNORECASE)
 _NO_VALUE = re.compile(r"[-+]?(nan|inf|infinity)|n/?a|null|none|[-?]", re.IGNORECASE)
 _REMEDY = "If they are classes, list them in classes=."
 
@@ -25,6 +28,16 @@ def review_names(names: list[str], log: WarningLog) -> None:
         log.fault(
             f"the classes {some(torn)} have a stray bracket or quote. Write several as a,b or ['a', 'b'], "
             f"and set label_separator=. {_REMEDY}"
+        )
+
+
+def review_lists(column: str, names: list[str], lengths: np.ndarray, log: WarningLog) -> None:
+    """Warn of cells that hold each class's share, where the names of classes are expected."""
+    alike = lengths.min() == lengths.max() > 1
+    if alike and all(_SHARE.fullmatch(name) for name in names):
+        log.fault(
+            f"the lists in {column!r} look like vectors with one entry per class, but {some(names)} are read "
+            f"as the names of classes. List each row's classes, or give label= a column per class. {_REMEDY}"
         )
 
 
@@ -47,10 +60,11 @@ def review_numbers(column: str, names: list[str], log: WarningLog) -> None:
     gaps = [name for name in words if _NO_VALUE.fullmatch(name)]
     if len(numbers) < 2 or len(words) - len(gaps) > 1:
         return
+    key = column.title() if column == "label" else column  # Samples use that key already.
     ranks = (
         f"the numbers in {column!r}, such as {some(numbers, 3)}, are read as {len(names)} classes, so a "
-        f"label is a rank and not the number. For a score, pass label=None, and read it as 'float' in "
-        f"columns=. {_REMEDY}"
+        f"label is a rank and not the number. For a score, pass label=None and "
+        f"columns={{{key!r}: 'target'}}. {_REMEDY}"
     )
     if any(name.isascii() and not _WHOLE.fullmatch(name) for name in numbers):
         log.fault(ranks)

@@ -39,6 +39,7 @@ class Coco(Annotated):
         per_instance: Yield one sample for each object.
         mode: As for `ImageFolder`.
         classes: The names that labels index. By default the file's categories, in order of id.
+        only: The classes to keep, which labels then index. Other objects are left out, and all images stay.
         keypoint_offset: Added to the x and y of labelled keypoints. By default 0.5 if all are whole
             numbers, which name pixels, and otherwise 0.
         on_size_mismatch: Where an upright image has another size than the file records: `"raise"` when it
@@ -67,13 +68,14 @@ class Coco(Annotated):
         per_instance: bool = False,
         mode: str | None = "RGB",
         classes: Iterable[str] | None = None,
+        only: Iterable[str] | None = None,
         keypoint_offset: float | None = None,
         on_size_mismatch: str = "raise",
         max_instances: int = MAX_INSTANCES,
         max_depth: int = MAX_DEPTH,
         max_mask_pixels: int = MAX_MASK_PIXELS,
     ) -> None:
-        super().__init__(existing_folder("images", images), mode, on_size_mismatch)
+        super().__init__(existing_folder("images", images), mode, only, on_size_mismatch)
         self.annotations = file = existing_file("annotations", annotations)
         self._per_instance = flag("per_instance", per_instance)
         offset = None if keypoint_offset is None else number("keypoint_offset", keypoint_offset)
@@ -109,8 +111,12 @@ class Coco(Annotated):
             self.fields["iscrowd"] = "per_instance"
         integers = all(isinstance(image_id, int) for image_id in reader.image_ids)
         self._image_ids = narrowed(reader.image_ids) if integers else Strings(reader.images)
-        self.category_ids: list[int | str | None] = [category for category, _ in reader.categories.values()]
         names = distinct({key: name for key, (_, name) in reader.categories.items()})
+        self.category_ids: list[int | str | None] = [
+            category
+            for (category, _), name in zip(reader.categories.values(), names, strict=True)
+            if not self._only or name in self._only
+        ]
         objects.review_filtered(
             names,
             _CROWD_SHARE,

@@ -11,7 +11,7 @@ from tvdata.errors import one_of
 from tvdata.io.file_list import FileList
 from tvdata.io.files import MODES
 from tvdata.io.images import Images
-from tvdata.sources._base import some
+from tvdata.sources._base import only_names, require_known, some
 from tvdata.sources._columnar import ColumnSource
 from tvdata.sources._files import existing_folder, image_suffixes, listing, walk
 from tvdata.sources._strings import Strings
@@ -32,6 +32,7 @@ class ImageFolder(ColumnSource):
             which also takes in `.npy` files.
         classes: The names that labels index, which must include every class folder. By default, the
             sorted names of the subfolders that hold an image.
+        only: The classes to keep, which labels then index. The other subfolders are not read.
 
     Raises:
         FileNotFoundError: If `root` does not exist or holds no image.
@@ -43,6 +44,7 @@ class ImageFolder(ColumnSource):
         *,
         mode: str | None = "RGB",
         classes: Iterable[str] | None = None,
+        only: Iterable[str] | None = None,
     ) -> None:
         self.mode: str | None = one_of("mode", mode, MODES)
         self.root = existing_folder("root", root)
@@ -50,6 +52,10 @@ class ImageFolder(ColumnSource):
         self.fields = {"image": "image", "path": "keep"}
         suffixes = image_suffixes(mode)
         folders, loose = listing(self.root, suffixes)
+        only = only_names(only)
+        if only and (not loose or any(any(walk(self.root, suffixes, folder)) for folder in folders)):
+            require_known(self, only, folders, classes)
+            folders, loose, classes = [folder for folder in folders if folder in only], [], only
         counts: Counter[str] = Counter()
 
         def class_files() -> Iterator[str]:
@@ -61,9 +67,14 @@ class ImageFolder(ColumnSource):
         self._paths = Strings(class_files()) or Strings(loose)
         if not self._paths:
             arrays = "" if mode is None else ", or pass mode=None for .npy files"
+            where = (
+                f"the subfolders {some(only)} of '{self.root}'"
+                if only
+                else f"'{self.root}' or its subfolders"
+            )
             raise FileNotFoundError(
-                f"No images in '{self.root}' or its subfolders. Set root= to a folder with files that end "
-                f"in {', '.join(suffixes)}{arrays}."
+                f"No images in {where}. Set root= to a folder with files that end in "
+                f"{', '.join(suffixes)}{arrays}."
             )
         if counts:
             self.fields = {"image": "image", "label": "label", "path": "keep"}

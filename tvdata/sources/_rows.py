@@ -1,152 +1,67 @@
-"""The rows of a CSV or TSV file, as spreadsheets and people save them."""
+"""What all tables offer: columns by name, and rows of text."""
 
-import codecs
-import csv
-import json
 import re
 import unicodedata
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing
-from itertools import islice
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from tvdata.errors import choices
-from tvdata.sources._base import some
-from tvdata.sources._files import IMAGE_SUFFIXES
 from tvdata.sources._warnings import WarningLog
 
-_DELIMITERS = ",;\t|"
-_HEADER_LINES = 100
-_WITH_MARK = ("utf-8-sig", "utf-16", "utf-32")
-_NOT_TEXT = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"PAR1")
+Cells = list[str] | dict[int, str]  # A row, by the position of each column.
 _IGNORED_IN_NAMES = re.compile(r"[\s_\u200b\ufeff]|^#")
-_RAISE_LIMIT = "call csv.field_size_limit() with a higher value"
 
 
-def _plain(name: str) -> str:
+def plain_name(name: str) -> str:
+    """Return what counts of a column's name."""
     return _IGNORED_IN_NAMES.sub("", unicodedata.normalize("NFC", name).casefold())
 
 
-class Rows:
-    """A table that is read as a stream. Its header is the early line that has most of the `wanted` names.
+class Rows(ABC):
+    """A table that can be read any number of times.
 
     Attributes:
-        names: The header's cells.
-        line: Where the header, or the row last yielded, starts. The first line is 1.
+        name: Its path, or what else stands for it in a message.
+        names: Those of its columns.
+        line: Where the row that was last yielded is.
         log: What was odd about the rows so far.
+        remedy: What else to try if the column of images is not found.
     """
 
-    def __init__(self, path: str, wanted: Sequence[str], delimiter: str | None, encoding: str | None) -> None:
-        if delimiter is not None and (len(str(delimiter)) != 1 or delimiter in '"\r\n'):
-            raise ValueError(f"delimiter={delimiter!r} must be one character, and no quote or line break.")
-        self.path, self.log = path, WarningLog()
-        with open(path, "rb") as file:
-            start = file.read(4)
-        if start.startswith(_NOT_TEXT):
-            raise ValueError(f"'{path}' is a workbook or another binary file. Save or unpack it as CSV.")
-        found = json.detect_encoding(start)
-        self._encoding = found if found in _WITH_MARK else encoding or "utf-8"
-        try:
-            codecs.lookup(self._encoding)
-        except LookupError:
-            raise ValueError(f"encoding={encoding!r} is unknown. Try 'utf-8' or 'cp1252'.") from None
-        self.line, self._delimiter, self.names = self._header(wanted, delimiter or _DELIMITERS)
-        self._header_line = self.line
+    remedy = ""
 
+    def __init__(self, name: str, names: list[str]) -> None:
+        self.name, self.names, self.line, self.log = name, names, -1, WarningLog()
+
+    @abstractmethod
     def at(self, problem: str) -> str:
-        """Return `problem` with the file and the current line before it."""
-        return f"{self.path} line {self.line}: {problem}"
+        """Return `problem` with the table and the current line before it."""
+
+    @abstractmethod
+    def read(self, places: Sequence[int]) -> Iterator[Cells]:
+        """Yield each row's stripped cells, at least those at `places`. A missing value is empty."""
+
+    def example(self, place: int) -> Any:
+        """Return a column's first value in its own type, or `None` if the table has no types."""
+        return None
+
+    def count_columns(self) -> int:
+        """Return the number of columns that hold data."""
+        return len(self.names)
 
     def has(self, name: str) -> bool:
         """Tell whether a column is called `name`."""
-        return _plain(name) in map(_plain, self.names)
+        return plain_name(name) in map(plain_name, self.names)
 
     def column(self, name: str, remedy: str) -> int:
         """Return the position of the one column called `name`."""
-        found = [place for place, own in enumerate(self.names) if _plain(own) == _plain(name)]
+        found = [place for place, own in enumerate(self.names) if plain_name(own) == plain_name(name)]
         found = [place for place in found if self.names[place] == name] or found
         if not found:
-            raise ValueError(self.at(f"no column {name!r}. {choices(name, self.names[:50])} {remedy}"))
+            raise ValueError(
+                self.at(f"no column {name!r}. {choices(name, self.names[:50])} {remedy}".strip())
+            )
         if len(found) > 1:
             raise ValueError(self.at(f"{len(found)} columns are called {name!r}. Rename all but one."))
         return found[0]
-
-    def __iter__(self) -> Iterator[list[str]]:
-        """Yield each row's stripped cells, one a column, without blank rows and repeats of the header."""
-        width, first = len(self.names), self.names[0]
-        with closing(self._lines()) as lines:
-            body = islice(lines, self._header_line, None)
-            reader = csv.reader(body, delimiter=self._delimiter, skipinitialspace=True, strict=True)
-            while True:
-                self.line = self._header_line + reader.line_num + 1
-                try:
-                    cells = [cell.strip() for cell in next(reader)]
-                except StopIteration:
-                    return
-                except csv.Error as error:
-                    long = f", or {_RAISE_LIMIT}" if "limit" in str(error) else ""
-                    remedy = f"Close each quoted cell, and double the quotes inside it{long}."
-                    raise ValueError(self.at(f"the row is not valid CSV ({error}). {remedy}")) from None
-                if self._header_line + reader.line_num > self.line and self._swallows_rows(cells):
-                    message = "rows inside a quoted cell are left out. Look for a stray quote."
-                    self.log.fault(message, f"line {self.line}")
-                if len(cells) != width:
-                    if any(cells[width:]):
-                        problem = f"{len(cells)} cells ({some(cells)}), but the header has {width}."
-                        raise ValueError(self.at(f"{problem} Quote cells that hold {self._delimiter!r}."))
-                    cells = (cells + [""] * width)[:width]
-                if any(cells) and (cells[0].lstrip("\ufeff") != first or cells[1:] != self.names[1:]):
-                    yield cells
-
-    def _swallows_rows(self, cells: list[str]) -> bool:
-        """Tell whether cells of several lines hold what look like further rows."""
-        lines = (line.split(self._delimiter) for cell in cells for line in cell.splitlines()[1:])
-        return any(
-            len(parts) > 1 and any(part.strip().lower().endswith(IMAGE_SUFFIXES) for part in parts)
-            for parts in lines
-        )
-
-    def _header(self, wanted: Sequence[str], delimiters: str) -> tuple[int, str, list[str]]:
-        names, best, header = set(map(_plain, wanted)), (0, 0), None
-        with closing(self._lines()) as lines:
-            for number, line in enumerate(islice(lines, _HEADER_LINES), 1):
-                for delimiter in delimiters:
-                    try:
-                        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-                    except csv.Error:
-                        continue
-                    cells = [cell.strip() for cell in cells]
-                    while cells and not cells[-1]:
-                        cells.pop()
-                    matches = len(names.intersection(map(_plain, cells)))
-                    # Without a match, the first line of several cells is the one to show in the error.
-                    score = (matches, min(len(cells), 2))
-                    if score > best:
-                        best, header = score, (number, delimiter, cells)
-        if header is None:
-            raise ValueError(f"'{self.path}' has no header in its first {_HEADER_LINES} lines. Is it empty?")
-        return header
-
-    def _lines(self) -> Generator[str, None, None]:
-        limit, number = min(16 * csv.field_size_limit(), 2**31 - 2), 0
-        with open(self.path, encoding=self._encoding, errors="surrogateescape", newline="") as file:
-            while True:
-                number += 1
-                try:
-                    line = file.readline(limit + 1)
-                    if "\0" in line:
-                        raise UnicodeError
-                    if not line.isascii():
-                        line.encode()  # fails on the stand-ins for undecodable bytes
-                except UnicodeError:
-                    raise ValueError(
-                        f"{self.path} line {number}: the text is not {self._encoding}, or has a NUL byte. "
-                        "Save it as UTF-8, or set encoding=, for example to 'cp1252' for Excel on Windows."
-                    ) from None
-                if len(line) > limit:
-                    raise ValueError(
-                        f"{self.path} line {number}: the line has over {limit} characters. If that is "
-                        f"meant, {_RAISE_LIMIT}."
-                    )
-                if not line:
-                    return
-                yield line.rstrip("\x1a")  # DOS ends a file with this

@@ -1,10 +1,12 @@
-"""A CSV or TSV manifest with one image a row."""
+"""A table with one image per row."""
 
+import copy
 import os
-import re
-from collections.abc import Mapping, Sequence
+from array import array
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from decimal import Decimal
-from typing import Any
+from operator import itemgetter
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,38 +15,49 @@ from tvdata.errors import one_of
 from tvdata.io.file_list import FileList
 from tvdata.io.files import MODES, MaskFile
 from tvdata.io.images import Images
-from tvdata.sources._base import class_names, some
-from tvdata.sources._cells import Labels, Numbers, Paths, Texts
-from tvdata.sources._class_names import review_names, review_numbers
+from tvdata.sources._base import class_names, only_names, require_known, some
+from tvdata.sources._cells import Numbers, Paths, Stack, Targets, Texts, typed
+from tvdata.sources._class_names import review_lists, review_names, review_numbers
 from tvdata.sources._columnar import ColumnSource
+from tvdata.sources._csv import CsvRows
 from tvdata.sources._files import existing_file, existing_folder
+from tvdata.sources._frames import FrameRows, ParquetRows
+from tvdata.sources._labels import Labels, are_numbers, sorted_classes, uncertain_shares
 from tvdata.sources._rows import Rows
-from tvdata.sources._warnings import WarningLog
 
 _FILE_KINDS = ("image", "mask", "dense")
-_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+_KEPT_KINDS = ("text", "int", "float")
+_Reader = Texts | Numbers | Targets | Labels
 
 
 class Table(ColumnSource):
-    """Images listed in a CSV or TSV file. Samples have `image`, `label`, `path` and any `columns`.
+    """Images listed in a table. Samples have `image`, `label`, `path` and any `columns`.
 
     Column names match whatever their case, spaces and underscores. Labels are class names, even if they
     look like numbers.
 
     Args:
-        file: The manifest.
-        root: The folder that relative paths start from. By default, the manifest's.
+        file: A CSV, TSV or parquet file, or a pandas, polars or pyarrow table. Parquet needs pyarrow.
+        root: The folder that relative paths start from. By default the file's, or else the current one.
         image: The column of image paths.
         label: The column of class names, `None` for no labels, or a list of columns with one class each,
             whose values from 0 to 1 make a vector. A column of names that is wholly empty gives no labels.
-        label_separator: What stands between several class names in a cell. Labels are then vectors.
+        label_separator: What stands between several class names in a cell. Labels are then vectors, as they
+            are if the cells are lists.
+        uncertain: What -1 becomes in a list of `label` columns: 0 to 1, NaN, or a mapping of columns to
+            those. By default it is an error.
         columns: Further columns, each under its name as given here. A list reads them as text. A mapping
-            reads each as `"text"`, `"int"` or `"float"`, or as the path of an `"image"`, a `"mask"` or a
-            `"dense"` field.
+            reads each as `"text"`, `"int"` or `"float"`, as a `"target"`, as a `"label"` with classes of its
+            own, or as the path of an `"image"`, a `"mask"` or a `"dense"` field. A key that maps to a list
+            of columns is one target vector.
         suffix: Added to the paths in `image` that lack it, such as `".jpg"`.
         mode: `"RGB"`, `"L"` or `"RGBA"` for 8 bits, or `None` for each image's own channels and depth.
         classes: The names that labels index. By default those in the file, sorted, numbers by value.
-        delimiter: By default a comma, semicolon, tab or bar, whichever the header uses.
+        only: The classes to keep, which labels then index. Rows of another class are left out. Where labels
+            are vectors, all rows stay.
+        header: The names of all columns, for a text file that has no header.
+        delimiter: By default a comma, semicolon, tab or bar, whichever the header uses. With `header`, it
+            may also be a space.
         encoding: Of a file without a byte-order mark. By default UTF-8.
 
     Raises:
@@ -54,86 +67,170 @@ class Table(ColumnSource):
 
     def __init__(
         self,
-        file: str | os.PathLike[str],
+        file: str | os.PathLike[str] | Any,
         *,
         root: str | os.PathLike[str] | None = None,
         image: str = "image",
         label: str | Sequence[str] | None = "label",
         label_separator: str | None = None,
-        columns: Sequence[str] | Mapping[str, str] | None = None,
+        uncertain: float | Mapping[str, float] | None = None,
+        columns: Sequence[str] | Mapping[str, str | Sequence[str]] | None = None,
         suffix: str = "",
         mode: str | None = "RGB",
         classes: Sequence[str] | None = None,
+        only: Iterable[str] | None = None,
+        header: Sequence[str] | None = None,
         delimiter: str | None = None,
         encoding: str | None = None,
     ) -> None:
         self.mode: str | None = one_of("mode", mode, MODES)
-        self.file = existing_file("file", file)
-        self.root = existing_folder("root", os.path.dirname(self.file) if root is None else root)
-        self._kinds = _column_kinds(columns)
+        self.file = existing_file("file", file) if isinstance(file, str | os.PathLike) else None
+        self.root = existing_folder("root", os.path.dirname(self.file or "") if root is None else root)
+        self._kinds, vectors = _column_kinds(columns)
         flags = is_sequence(label)
-        names = [] if label is None else [str(name) for name in (label if flags else [label])]
+        names = [] if label is None else class_names(label if flags else [str(label)], "label")
         if label_separator is not None and (flags or not label_separator):
             raise ValueError(f"label_separator={label_separator!r} must be text that splits one column.")
-        classes = None if classes is None else class_names(classes)
+        shares = uncertain_shares(uncertain, names if flags else [])
+        classes, only = None if classes is None else class_names(classes), only_names(only)
+        further = [name for key in self._kinds for name in vectors.get(key, [key])]
 
-        rows = Rows(self.file, [str(image), *names, *self._kinds], delimiter, encoding)
-        if label == "label" and not rows.has("label") and len(rows.names) <= 1 + len(self._kinds):
+        self._rows = rows = _open(
+            self.file or file, [str(image), *names, *further], header, delimiter, encoding
+        )
+        if label == "label" and not rows.has("label") and rows.count_columns() <= 1 + len(further):
             names = []  # no column is left that could hold labels under another name
+        if flags and only:
+            require_known(self, only, names, classes)
+            names = [name for name in names if name in only]
         self._paths = Paths(str(image), self.root, suffix)
-        self._columns = {key: self._column(key, kind) for key, kind in self._kinds.items()}
-        self._labels = Labels(class_names(names), flags, label_separator, classes) if names else None
-        self._read(rows)
+        labels = Labels(names, flags, label_separator, only or classes, bool(only), shares) if names else None
+        readers = {key: self._reader(key, kind, vectors.get(key)) for key, kind in self._kinds.items()}
+        self._labels = self._read(labels, readers, vectors)
+        if only and self._labels is not None:
+            require_known(self, only, [*self._labels.names, *self._labels.left_out], classes)
+        if not self._paths.values:
+            problem = f"no rows of {some(only)}" if only and self._left_out else "no rows"
+            raise ValueError(f"'{rows.name}' has {problem}. List one image per row.")
 
         self.fields = {"image": "image", **({"label": "label"} if self._labels else {}), "path": "keep"}
-        self.fields |= {key: kind if kind in _FILE_KINDS else "keep" for key, kind in self._kinds.items()}
+        self._columns: dict[str, Texts | Numbers | Stack] = {}
+        for key, reader in readers.items():
+            self._keep(key, reader)
         if self._labels is not None:
-            self._number_classes(self._labels, classes, rows.log)
+            self._number_classes(self._labels, only or classes)
         rows.log.warn(self)
 
-    def _column(self, name: str, kind: str) -> Texts | Numbers:
-        if kind in _FILE_KINDS:
-            return Paths(name, self.root)
-        return Texts(name) if kind == "text" else Numbers(name, whole=kind == "int")
+    def column(self, name: str) -> np.ndarray:
+        """Return any column of the table, with one value per sample. A file is read again for it.
 
-    def _read(self, rows: Rows) -> None:
-        labels, first_line = self._labels, 0
-        remedy = "Set image= to the column of paths. The table needs a header; see also delimiter=."
-        columns: list[tuple[int, Texts | Numbers]] = [(rows.column(self._paths.name, remedy), self._paths)]
-        columns += [(rows.column(key, "Correct columns=."), own) for key, own in self._columns.items()]
+        Whole numbers are int64, other numbers float64 with NaN for gaps, and true or false is bool. Anything
+        else is an object array of strings with `""` for gaps, as are ids such as `007` and text columns.
+
+        Raises:
+            ValueError: If there is no such column, or the file no longer lists the same images.
+        """
+        rows, paths = copy.copy(self._rows), self._paths
+        place, image = (rows.column(str(each), "") for each in (name, paths.name))
+        cells, listed = [], []
+        for row in rows.read([place, image]):
+            cells.append(row[place])
+            listed.append(paths.completed(row[image]))
+        kept = np.flatnonzero(~np.isin(np.arange(len(cells)), self._left_out))
+        if [listed[row] for row in kept.tolist()] != paths.values.take(np.arange(len(paths.values))):
+            raise ValueError(f"'{rows.name}' has changed since it was read. Make a new Table of it.")
+        is_text = self._kinds.get(name) == "text" or isinstance(rows.example(place), str)
+        return np.asarray((np.array(cells, object) if is_text else typed(cells))[kept])
+
+    def _reader(self, key: str, kind: str, vector: list[str] | None) -> _Reader:
+        if kind in _FILE_KINDS:
+            return Paths(key, self.root)
+        if kind == "target":
+            return Targets(key, vector)
+        if kind == "label":
+            return Labels([key])
+        return Texts(key) if kind == "text" else Numbers(key, whole=kind == "int")
+
+    def _read(
+        self, labels: Labels | None, readers: dict[str, _Reader], vectors: dict[str, list[str]]
+    ) -> Labels | None:
+        """Give each reader its cells, and return `labels` unless no row has any."""
+        rows, first_line = copy.copy(self._rows), None
+        image = rows.column(self._paths.name, "Set image= to the column of paths." + rows.remedy)
+        adds: list[tuple[Callable[[Any], Any], Callable[[Any], None]]] = [
+            (itemgetter(image), self._paths.add)
+        ]
+        named, used = [], [image]
+        for key, reader in readers.items():
+            used += (own := [rows.column(name, "Correct columns=.") for name in vectors.get(key, [key])])
+            if isinstance(reader, Labels):
+                named.append((own, reader))
+            else:
+                adds.append((itemgetter(*own), reader.add))
         remedy = "Set label= to the column of classes, or to None."
         places = [rows.column(name, remedy) for name in labels.columns] if labels else []
-        empty, unlabelled = set(places), 0  # The label columns without a value so far, and a row without one.
-        for cells in rows:
-            first_line = first_line or rows.line
+        if labels is not None:
+            named.append((places, labels))
+            if not labels.several and _is_list(rows.example(places[0])):
+                labels.separator = ","
+        keeps = labels.keeps if labels is not None and labels.drops and not labels.several else None
+        empty, self._left_out = set(places), array("q")  # The label columns without a value so far.
+        for number, cells in enumerate(rows.read(used + places)):
+            if empty:
+                empty = {place for place in empty if not cells[place]}
+            if keeps and not keeps(cells[places[0]]):
+                self._left_out.append(number)
+                continue
+            first_line = rows.line if first_line is None else first_line
             try:
-                for place, column in columns:
-                    column.add(cells[place])
-                if empty:
-                    empty = {place for place in empty if not cells[place]}
-                if labels is None or (empty and not labels.several):
-                    unlabelled = unlabelled or rows.line
-                elif unlabelled:
-                    rows.line = unlabelled
-                    labels.add([""])  # Others have a label, so this refuses the first row without one.
-                else:
-                    labels.add([cells[place] for place in places])
+                for pick, add in adds:
+                    add(pick(cells))
+                for own, each in named:
+                    each.add([cells[place] for place in own])
+                    if each.unlabelled and (each.names or each.left_out):
+                        rows.line = first_line
+                        raise each.no_class(
+                            ""
+                        )  # Others have a label, so the first row without one is refused.
             except (ValueError, FileNotFoundError) as error:
                 raise type(error)(rows.at(str(error))) from None
-        if not first_line:
-            raise ValueError(f"'{self.file}' has no rows under its header. List one image a row.")
-        if labels is not None and not labels.names and not (labels.several and labels.allowed is not None):
-            self._labels = None  # Nothing is labelled, as in a table to predict on.
-        elif empty:
+        for column in (self._paths, *readers.values()):
+            if isinstance(column, Paths) and not column.found and first_line is not None:
+                rows.line = first_line
+                raise FileNotFoundError(rows.at(str(column.missing(column.values[0]))))
+        if labels is None or not (
+            labels.names or labels.left_out or (labels.several and labels.allowed is not None)
+        ):
+            return None  # Nothing is labelled, as in a table to predict on.
+        if empty:
             rows.log.note(
                 f"no row has a value in {some([rows.names[i] for i in sorted(empty)])}, so all are 0."
             )
-        rows.line = first_line
-        for _, column in columns:
-            if isinstance(column, Paths) and not column.found:
-                raise FileNotFoundError(rows.at(str(column.missing(column.values[0]))))
+        return labels
 
-    def _number_classes(self, labels: Labels, classes: list[str] | None, log: WarningLog) -> None:
+    def _keep(self, key: str, reader: _Reader) -> None:
+        """Make a field of a column that was read. Labels and targets without any value give none."""
+        kind, log = self._kinds[key], self._rows.log
+        if isinstance(reader, Labels):
+            if found := list(reader.names):
+                self._columns[key] = Stack(np.array(reader.ids, np.int64))
+                self.fields[key] = {"kind": kind, "classes": found}
+                self._renumber_column(key, sorted_classes(found))
+                self._review_classes(reader)
+        elif isinstance(reader, Targets):
+            if targets := reader.finished():
+                self._columns[key], self.fields[key] = targets, kind
+                if len(
+                    gaps := np.flatnonzero(np.isnan(targets.values).reshape(len(targets.values), -1).any(1))
+                ):
+                    message = (
+                        f"gaps in the target {key!r} are NaN. Mask them in the loss, or remove the rows."
+                    )
+                    log.note(message, f"for '{self._paths.values[int(gaps[0])]}'", len(gaps))
+        else:
+            self._columns[key], self.fields[key] = reader, "keep" if kind in _KEPT_KINDS else kind
+
+    def _number_classes(self, labels: Labels, classes: list[str] | None) -> None:
         self.classes = found = list(labels.names)
         self._renumber = np.arange(len(found))
         if not labels.several:
@@ -141,13 +238,34 @@ class Table(ColumnSource):
             self._labels = None
         if classes is not None or labels.flags:
             self._adopt(found if classes is None else classes)
-            return
-        numeric = all(map(_NUMBER.fullmatch, found))
-        self._adopt(sorted(sorted(found), key=Decimal) if numeric else sorted(found))
-        log.compare(found, Decimal if numeric else str.casefold)
+        else:
+            self._adopt(sorted_classes(found))
+            self._review_classes(labels)
+
+    def _review_classes(self, labels: Labels) -> None:
+        found, log = list(labels.names), self._rows.log
+        log.compare(found, Decimal if are_numbers(found) else str.casefold)
         review_names(found, log)
-        if not labels.several:
+        if labels.several:
+            review_lists(labels.columns[0], found, np.diff(labels.offsets), log)
+        else:
             review_numbers(labels.columns[0], found, log)
+
+    def _renumber_column(self, key: str, names: list[str]) -> None:
+        """Make a further label index `names`, in new containers: copies share the old ones."""
+        ids = {name: label for label, name in enumerate(names)}
+        new_ids = np.array([ids[name] for name in self.fields[key]["classes"]], np.int64)
+        self._columns = self._columns | {key: Stack(new_ids[np.asarray(self._columns[key].values)])}
+        self.fields = self.fields | {key: {"kind": "label", "classes": names}}
+
+    def _with_column_classes(self, classes: Mapping[str, list[str]]) -> Self:
+        """Return this table, or a shallow copy, with each further label indexing its list in `classes`."""
+        other = self
+        for key in self._columns:
+            if self._kinds[key] == "label" and self.fields[key]["classes"] != classes[key]:
+                other = copy.copy(other)
+                other._renumber_column(key, classes[key])
+        return other
 
     def _relabel(self, new_ids: np.ndarray) -> None:
         super()._relabel(new_ids)
@@ -160,20 +278,20 @@ class Table(ColumnSource):
         return self.root, self._paths.values.take(indices)
 
     def _label_sets(self) -> np.ndarray | None:
-        return None if self._labels is None else self._vectors(self._labels, np.arange(len(self)))
+        return (
+            None if self._labels is None else self._vectors(self._labels, np.arange(len(self._paths.values)))
+        )
 
     def _vectors(self, labels: Labels, indices: np.ndarray) -> np.ndarray:
         return labels.vectors(indices, self._renumber, len(self.classes or ()))
 
     def _list_files(self, indices: np.ndarray) -> dict[str, FileList]:
         files = {"image": FileList.of_images(self._paths.take(indices), self.mode)}
-        for key, kind in self._kinds.items():
-            if kind == "mask":
-                files[key] = FileList(self._columns[key].take(indices), MaskFile)
-            elif kind in _FILE_KINDS:
-                files[key] = FileList.of_images(
-                    self._columns[key].take(indices), self.mode if kind == "image" else None
-                )
+        for key, column in self._columns.items():
+            if isinstance(column, Paths):
+                paths, kind = column.take(indices), self._kinds[key]
+                mode = self.mode if kind == "image" else None
+                files[key] = FileList(paths, MaskFile) if kind == "mask" else FileList.of_images(paths, mode)
         return files
 
     def _describe(self, indices: np.ndarray, files: dict[str, Images]) -> dict[str, Any]:
@@ -186,10 +304,31 @@ class Table(ColumnSource):
         return columns | {key: files.get(key) or cells.take(indices) for key, cells in self._columns.items()}
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.file!r})"
+        return f"{type(self).__name__}({self._rows.name if self.file is None else repr(self.file)})"
 
 
-def _column_kinds(columns: Any) -> dict[str, str]:
+def _is_list(example: Any) -> bool:
+    return is_sequence(example) or isinstance(example, set)
+
+
+def _open(file: Any, wanted: list[str], header: Any, delimiter: str | None, encoding: str | None) -> Rows:
+    if header is not None and not (is_sequence(header) and len(header)):
+        raise TypeError(f"header={header!r} must be the columns' names, such as ['image', 'label'].")
+    if isinstance(file, str):
+        with open(file, "rb") as opened:
+            is_parquet = opened.read(4) == b"PAR1" or file.lower().endswith(".parquet")
+        if not is_parquet:
+            return CsvRows(
+                file, wanted, None if header is None else list(map(str, header)), delimiter, encoding
+            )
+    rows = ParquetRows(file) if isinstance(file, str) else FrameRows(file)
+    if header is not None:
+        raise ValueError(f"header= is for a text file without one, but '{rows.name}' names its columns.")
+    return rows
+
+
+def _column_kinds(columns: Any) -> tuple[dict[str, str], dict[str, list[str]]]:
+    """Return each key's kind, and the columns of those that are vectors."""
     if columns is None or is_sequence(columns):
         columns = dict.fromkeys(() if columns is None else columns, "text")
     if not isinstance(columns, Mapping):
@@ -199,5 +338,9 @@ def _column_kinds(columns: Any) -> dict[str, str]:
             f"columns= names {some(taken)}, which samples use already. Spell it in another case, such as "
             f"{taken[0].title()!r}: it matches the same column."
         )
-    valid = ("text", "int", "float", *_FILE_KINDS)
-    return {str(key): one_of(f"columns[{key!r}]", kind, valid) for key, kind in columns.items()}
+    vectors = {str(key): list(map(str, own)) for key, own in columns.items() if is_sequence(own) and len(own)}
+    valid = (*_KEPT_KINDS, "target", "label", *_FILE_KINDS)
+    return {
+        str(key): "target" if str(key) in vectors else one_of(f"columns[{key!r}]", kind, valid)
+        for key, kind in columns.items()
+    }, vectors

@@ -36,6 +36,7 @@ class Voc(Annotated):
             whose corners are all whole numbers above 0.
         mode: As for `ImageFolder`.
         classes: The names that labels index. By default, the sorted names that occur.
+        only: As for `Coco`.
         on_size_mismatch: As for `Coco`.
         max_instances: The most objects in one image.
         max_depth: The deepest nesting in a file.
@@ -56,11 +57,12 @@ class Voc(Annotated):
         one_based: bool | None = None,
         mode: str | None = "RGB",
         classes: Iterable[str] | None = None,
+        only: Iterable[str] | None = None,
         on_size_mismatch: str = "raise",
         max_instances: int = MAX_INSTANCES,
         max_depth: int = MAX_DEPTH,
     ) -> None:
-        super().__init__(existing_folder("root", root), mode, on_size_mismatch)
+        super().__init__(existing_folder("root", root), mode, only, on_size_mismatch)
         self.split = split
         one_of("difficult", difficult, ("keep", "drop", "flag"))
         one_based = None if one_based is None else flag("one_based", one_based)

@@ -28,6 +28,7 @@ class Yolo(Annotated):
         normalized: Whether the labels are fractions of the image's size, or else pixels.
         mode: As for `ImageFolder`.
         classes: The names that labels index. Where the dataset has no names, they name its ids in order.
+        only: As for `Coco`.
         max_instances: The most objects in one image.
         max_depth: The deepest nesting in the YAML.
 
@@ -44,6 +45,7 @@ class Yolo(Annotated):
         normalized: bool = True,
         mode: str | None = "RGB",
         classes: Iterable[str] | None = None,
+        only: Iterable[str] | None = None,
         max_instances: int = MAX_INSTANCES,
         max_depth: int = MAX_DEPTH,
     ) -> None:
@@ -51,7 +53,7 @@ class Yolo(Annotated):
         if str(root_or_yaml).lower().endswith((".yaml", ".yml")):
             file = existing_file("root_or_yaml", root_or_yaml)
         super().__init__(
-            existing_folder("root_or_yaml", os.path.dirname(file) if file else root_or_yaml), mode
+            existing_folder("root_or_yaml", os.path.dirname(file) if file else root_or_yaml), mode, only
         )
         self.split = None if split is None else str(split)
         self._normalized = flag("normalized", normalized)

@@ -40,6 +40,7 @@ class Context:
         kinds: Those of the sample's keys.
         declared: Whether the user or the source gave this key's kind.
         normalize, classes: As in `Output`.
+        main_label: The key whose labels index the dataset's classes.
     """
 
     findings: Findings
@@ -49,6 +50,7 @@ class Context:
     declared: bool
     normalize: Normalization
     classes: int | None
+    main_label: str | None = None
 
 
 class WayBack(Protocol):

@@ -1,5 +1,6 @@
 """The kind `label`: a sample's class, or its shares of several."""
 
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -121,13 +122,27 @@ class LabelColumn(Column):
         )
         return np.array(labels, None if shapes[0] else np.int64)
 
+    @property
+    def _declaration(self) -> str:
+        return f"fields={{{self.key!r}: {{'kind': 'label', 'num_classes': N}}}}"
+
     def holds_ids(self, classes: int | None) -> bool:
         """Tell whether vectors of one integer are class indices. With two classes they are a share."""
         return self.integral and self.values.shape[1:] == (1,) and (classes or 0) > 2
 
     def review(self, row: int, context: Context) -> bool:
-        labels, classes = self.values, context.classes
-        if classes is None or labels.ndim == 1 or self.holds_ids(classes):
+        if context.classes is None:
+            return True
+        labels, classes = self.values, self.field.class_count or context.classes
+        if labels.ndim == 1 or self.holds_ids(classes):
+            problem = (
+                f"{self.key!r} is mixed with {classes} classes, like {context.main_label!r}. Declare how "
+                f"many it has, as in {self._declaration}."
+            )
+            # Two keys may well share their classes, so this is never a fault.
+            check = Check(problem, least=sys.maxsize, always=True)
+            borrowed = self.field.class_count is None and context.main_label not in (None, self.key)
+            context.findings.count(check, borrowed, int(self.indices[row]))
             return True
         width = labels.shape[1]
         other_length = classes not in (0, width) and (width, classes) != (1, 2)
@@ -142,8 +157,8 @@ class LabelColumn(Column):
         return True
 
     def pack(self, state: PlanState, output: Output) -> Any:
-        labels, classes = self.values, output.classes
-        if classes is None:
+        labels, classes = self.values, self.field.class_count or output.classes
+        if output.classes is None:
             return output.add(labels)
         if self.holds_ids(classes):
             labels = labels[:, 0].astype(np.int64) if isinstance(labels, np.ndarray) else labels[:, 0].long()
@@ -152,13 +167,14 @@ class LabelColumn(Column):
         if not classes:
             raise ValueError(
                 f"Mixing turns {self.key!r} into (B, classes) vectors, but the number of classes is not "
-                "known. Give the mixing transform num_classes=."
+                f"known. Give the mixing transform num_classes=, or declare {self._declaration}."
             )
         if isinstance(labels, np.ndarray):
             self.refuse(
                 (labels < 0) | (labels >= classes),
                 lambda row: (
-                    f"{labels[row]} is not one of {classes} classes counted from 0. Check num_classes."
+                    f"{labels[row]} is not one of {classes} classes counted from 0. Check num_classes, or "
+                    f"give this key its own, as in {self._declaration}."
                 ),
             )
         return SoftLabel.of(labels, state, output, classes)
