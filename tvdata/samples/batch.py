@@ -112,6 +112,8 @@ class Samples:
         instances = Instances.read(counts, self.original_size, boxes, points)
         has_targets = any(column.field.kind in TARGET_KINDS for column in self.columns)
         state = PlanState(self.size, instances, self.indices, has_targets)
+        images = [column.key for column in self.columns if column.field.kind == "image"]
+        state.image_keys = tuple(k for k in dict.fromkeys(["image", *self.declared, *images]) if k in images)
         if (self.size != self.original_size).any():
             state.forward = matrices.axis_aligned(len(counts), self.size / self.original_size)
             state.instances = instances.moved(Move(state.mask, state.forward, self.size))
