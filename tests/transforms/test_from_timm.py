@@ -1,5 +1,7 @@
 """timm's preprocessing, beside timm's own."""
 
+import json
+
 import numpy as np
 import pytest
 import torch
@@ -43,6 +45,16 @@ def test_a_name_and_its_model_give_what_timm_would(name):
     config = timm.data.resolve_model_data_config(model)
     assert repr(T.from_timm(name)) == repr(T.from_timm(model)) == repr(T.from_timm(config))
     assert_as_timm(T.from_timm(name), timm.data.create_transform(**config))
+
+
+def test_a_local_folder_gives_its_own_settings(tmp_path):
+    settings = {"input_size": [3, 32, 32], "crop_pct": 0.5, "mean": [0.1, 0.2, 0.3], "std": [1, 2, 3]}
+    (tmp_path / "config.json").write_text(
+        json.dumps({"architecture": "resnet18", "pretrained_cfg": settings})
+    )
+    transforms, normalize = T.from_timm(f"local-dir:{tmp_path}")
+    assert repr(transforms) == repr([T.Resize(64, "bicubic"), T.CenterCrop(32)])
+    assert normalize == {"mean": [0.1, 0.2, 0.3], "std": [1, 2, 3]}
 
 
 def test_training_takes_timms_default_augmentation():

@@ -38,7 +38,7 @@ _SETS: dict[str, tuple[str, ...] | dict[str, float]] = {
 }
 
 
-def from_timm(model_or_name: Any, *, training: bool = False) -> tuple[list[Transform], Normalization | None]:
+def from_timm(model_or_name: Any, *, training: bool = False) -> tuple[list[Transform], Normalization]:
     """Return the transforms and the `normalize` setting that a timm model's weights expect.
 
     They are those of timm's `create_transform`, with the size, crop, interpolation, mean and std of the
@@ -55,7 +55,10 @@ def from_timm(model_or_name: Any, *, training: bool = False) -> tuple[list[Trans
     """
     data = import_module("timm.data")
     config = data.resolve_data_config(pretrained_cfg=_pretrained_cfg(model_or_name))
-    return from_torchvision(data.create_transform(**config, is_training=arguments.flag("training", training)))
+    steps, _ = from_torchvision(
+        data.create_transform(**config, is_training=arguments.flag("training", training))
+    )
+    return steps, {key: list(arguments.numbers(key, config[key])) for key in ("mean", "std")}
 
 
 def _pretrained_cfg(model: Any) -> Mapping[str, Any]:
@@ -64,8 +67,8 @@ def _pretrained_cfg(model: Any) -> Mapping[str, Any]:
         source, name = models.parse_model_name(model)
         if source == "hf-hub":
             return dict(models.load_model_config_from_hf(name)[0])
-        if source is not None:
-            raise ValueError(f"from_timm cannot read {model!r}. Create the model, and pass that.")
+        if source == "local-dir":
+            return dict(import_module("timm.models._hub").load_model_config_from_path(name)[0])
         known = models.get_arch_pretrained_cfgs(models.split_model_name_tag(name)[0])
         if not models.is_model(name) or ("." in name and name not in known):
             near = get_close_matches(name, known or models.list_models(), n=3)
