@@ -30,6 +30,7 @@ from tvdata.samples.batch import Samples
 from tvdata.samples.kinds.base import Output
 from tvdata.samples.review import Review
 from tvdata.samples.values import Columns, as_array, has_device_values, to_host
+from tvdata.transforms._per_sample import Prelude
 
 _DTYPES = ("float32", "float16", "bfloat16", "float64")
 _HOST = torch.device("cpu")
@@ -100,6 +101,7 @@ class Engine:
         self.seed = arguments.integer("seed", seed)
         self.backend: str = one_of("backend", backend, ("auto", *backends.BACKENDS))
         everything: dict[str, Any] = dict(walk(self.transforms))
+        self.prelude = Prelude(self.transforms, everything)
         self._functions = {path: each.fn for path, each in everything.items() if hasattr(each, "fn")}
         mixers = [each.num_classes or 0 for each in everything.values() if each._mixes]
         self.mixed_classes = (max(mixers) or num_classes or 0) if mixers else None
@@ -115,17 +117,19 @@ class Engine:
         self, values: Columns, count: int, indices: Any, epoch: int, occurrences: Any
     ) -> tuple[Samples, PlanState]:
         indices = _per_sample("indices", indices, count, np.int64)
-        read = Samples(values, self.fields, indices)
-        self._review.add(read)
-        state = read.start_plan()
         keys = sample_keys(
             self.seed, epoch, indices, _per_sample("occurrences", occurrences, count, np.int64)
         )
-        apply(self.transforms, Plan(state, epoch), Rng(keys))
+        read = Samples(*self.prelude(values, self.fields, indices, Rng(keys)), indices)
+        self._review.add(read)
+        state = read.start_plan()
+        apply(self.prelude.planned, Plan(state, epoch), Rng(keys))
         return read, state
 
     def trim(self, samples: list[Any], *, indices: Any, epoch: int, occurrences: Any = None) -> list[Any]:
         """Return samples with no more of their decoded images than `pack` will read of them."""
+        if self.prelude.functions:  # They would run twice, and may read any pixel.
+            return samples
         try:
             planned = self._plan(*columns.gather(samples, self.fields), indices, epoch, occurrences)
             return trimming.trimmed(samples, self.fields, *planned)

@@ -103,6 +103,7 @@ NAMES = [
     and issubclass(kind, T.Transform)
     and not inspect.isabstract(kind)
 ]
+NAMES.remove("PerSample")  # It adds no step to a plan, and has tests of its own.
 every = pytest.mark.parametrize("name", NAMES)
 
 

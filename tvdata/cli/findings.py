@@ -11,6 +11,7 @@ import numpy as np
 
 from tvdata.fields import Field
 from tvdata.io.lazy import LazyPixels
+from tvdata.plan.random import Rng, sample_keys
 from tvdata.samples import columns
 from tvdata.samples.batch import Samples
 from tvdata.samples.kinds.image import ImageColumn
@@ -18,6 +19,7 @@ from tvdata.samples.kinds.label import LabelColumn
 from tvdata.samples.kinds.pixels import PixelColumn, readable
 from tvdata.samples.review import Review
 from tvdata.samples.values import as_array
+from tvdata.transforms._per_sample import Prelude
 
 _SLACK = 1.0  # Annotation tools disagree by a pixel on where an image ends.
 
@@ -66,7 +68,12 @@ class Findings:
 
 
 def examine(
-    dataset: Any, index: int, fields: Mapping[str, Field], classes: int | None, review: Review
+    dataset: Any,
+    index: int,
+    fields: Mapping[str, Field],
+    classes: int | None,
+    review: Review,
+    prelude: Prelude,
 ) -> Findings:
     """Read a sample in full, as training would, and look for what is wrong with it."""
     found = Findings(f"sample {index}")
@@ -80,11 +87,16 @@ def examine(
                 found.name += f" ({file})"
                 break
         samples = Samples(values, fields, np.array([index]))
-        review.add(samples)
+        if not prelude.functions:
+            review.add(samples)
         height, width = samples.size[0].tolist()
         _pixels(found, samples)
         found.size = height, width
         _targets(found, samples, classes)
+        if prelude.functions:  # Training reviews what they return.
+            kind, indices = "per-sample", samples.indices
+            rng = Rng(sample_keys(0, 0, indices, 0 * indices))
+            review.add(Samples(*prelude(values, fields, indices, rng), indices))
     except Exception as error:
         text = str(error) if isinstance(error, OSError | ValueError) else f"{type(error).__name__}: {error}"
         if file and file in text:

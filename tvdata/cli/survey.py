@@ -55,7 +55,9 @@ class Survey:
             classes = None if key == "predict" else len(data.classes or ())
             trained = factory.new_engine(factory.transforms(key), num_classes=factory.build().num_classes)
             review = Review(engine.normalize, trained.mixed_classes, math.inf)
-            look = partial(examine, fields=engine.fields, classes=classes, review=review)
+            look = partial(
+                examine, fields=engine.fields, classes=classes, review=review, prelude=trained.prelude
+            )
             findings = tqdm(_findings(part, look, run.workers, limit), key, total, unit=" samples")
             self.splits[key] = self._sum_up(key, findings, data.classes)
             for each in review.findings.report():

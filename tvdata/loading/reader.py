@@ -57,7 +57,9 @@ class BatchReader(Dataset[BatchResult]):
 
     def __init__(self, part: Part, engine: Engine, origin: Any, target: Target, skip: bool = False) -> None:
         self.part, self.engine, self.origin, self.target, self.skip = part, engine, origin, target, skip
-        self.threaded, self._in_columns = is_threaded(part.whole), gives_columns(part.whole)
+        # Threads would share the global generators that `PerSample` seeds for each sample.
+        self.threaded = is_threaded(part.whole) and not engine.prelude.functions
+        self._in_columns = gives_columns(part.whole)
         self._dataset, self._pixel_limit = undecoded(part.whole), PixelLimit()
         batched = list(read_in_batches(part.whole))
         # A user's own `__getitems__` gets the whole batch, since it may be written for that.

@@ -20,6 +20,7 @@ from tvdata.transforms._flip import RandomHorizontalFlip, RandomRotate90, Random
 from tvdata.transforms._jitter import ColorJitter, RandomBrightnessContrast, RandomPhotometricDistort
 from tvdata.transforms._mixing import CutMix, MixUp, Mosaic
 from tvdata.transforms._noise import GaussianNoise, RandomErasing
+from tvdata.transforms._per_sample import PerSample
 from tvdata.transforms._policies import AugMix, AutoAugment, RandAugment, TrivialAugmentWide
 from tvdata.transforms._resize import RandomResizedCrop, Resize
 from tvdata.transforms._scale import Letterbox, RandomResize, RandomShortestSize, ScaleJitter
@@ -60,6 +61,7 @@ __all__ = [
     "OpticalDistortion",
     "Pad",
     "PadToLargest",
+    "PerSample",
     "Plan",
     "RandAugment",
     "RandomAdjustSharpness",

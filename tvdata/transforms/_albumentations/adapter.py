@@ -1,0 +1,143 @@
+"""Runs an Albumentations transform itself on a tvdata sample."""
+
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from copy import copy, deepcopy
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tvdata.fields import Field
+from tvdata.samples.values import Columns, as_array
+from tvdata.transforms._albumentations import settings
+
+Sample = dict[str, Any]
+_TARGETS = {"image": "image", "mask": "mask", "dense": "mask", "instance_masks": "masks"}
+_MIRRORS = {"HorizontalFlip", "VerticalFlip", "Transpose", "D4"}
+
+
+class Adapter:
+    """Wraps a copy of a transform in a `Compose` that knows a batch's fields."""
+
+    def __init__(self, transform: Any) -> None:
+        self._transform = transform
+        self._composes: dict[tuple[tuple[str, Field], ...], Any] = {}
+
+    def bound(self, fields: Mapping[str, Field], values: Columns) -> Callable[[Sample], Sample]:
+        """Return the transform as a function of samples that have these fields."""
+        if (known := tuple(fields.items())) not in self._composes:
+            self._check(fields, values)
+            self._composes[known] = self._wrapped(fields)
+        return partial(_run, self._composes[known], {key: field.kind for key, field in fields.items()})
+
+    def _check(self, fields: Mapping[str, Field], values: Columns) -> None:
+        transform = self._transform
+        settings.check_fields(
+            settings.declared_kinds(transform), settings.box_format(transform), fields, values
+        )
+        classes = {base.__name__ for step in settings.steps(transform) for base in type(step).__mro__}
+        for key, field in fields.items():
+            if field.flip_pairs and (mirrors := sorted(classes & _MIRRORS)):
+                raise ValueError(
+                    f"Albumentations' {mirrors[0]} does not swap the flip_pairs of {key!r}. Take it out, and "
+                    "put tvdata's own flip after PerSample."
+                )
+            known = field.kind in {*_TARGETS, "boxes", "keypoints", "per_instance", "label", "target", "keep"}
+            if (field.vectors or not known) and "DualTransform" in classes:
+                raise ValueError(
+                    f"Albumentations cannot move {key!r} with the image. Keep only its steps on pixel values "
+                    "in PerSample, and put tvdata's own geometry after it."
+                )
+        for kind in ("boxes", "keypoints"):
+            if len(keys := [key for key, field in fields.items() if field.kind == kind]) > 1:
+                raise ValueError(
+                    f"PerSample hands Albumentations one field of {kind}, but there are {keys}. Convert the "
+                    "pipeline with from_albumentations(), or call it in a function of your own."
+                )
+
+    def _wrapped(self, fields: Mapping[str, Field]) -> Any:
+        import albumentations
+
+        inner = deepcopy(self._transform)
+        own = getattr(inner, "processors", {})
+        boxes = copy(own["bboxes"].params) if "bboxes" in own else albumentations.BboxParams("pascal_voc")
+        points = copy(own["keypoints"].params) if "keypoints" in own else albumentations.KeypointParams("xy")
+        # A further column numbers the objects, and the per-instance fields follow that.
+        boxes.format, boxes.label_fields, boxes.clip, boxes.filter_invalid_bboxes = (
+            "pascal_voc",
+            None,
+            True,
+            True,
+        )
+        points.format, points.label_fields = "xy", None
+        kinds = {field.kind for field in fields.values()}
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Got processor for")
+            return albumentations.Compose(
+                [inner],
+                boxes if "boxes" in kinds else None,
+                points if "keypoints" in kinds else None,
+                {name: target for _, name, target in _pixel_keys({k: f.kind for k, f in fields.items()})},
+            )
+
+
+def _pixel_keys(kinds: Mapping[str, str]) -> Iterator[tuple[str, str, str]]:
+    """Yield each pixel field's key, the name under which Albumentations gets it, and its kind of target."""
+    taken = set()
+    for key in sorted(kinds, key=lambda key: key not in settings.KINDS):
+        if target := _TARGETS.get(kinds[key]):
+            yield key, f"tvdata {key}" if target in taken else target, target
+            taken.add(target)
+
+
+def _run(compose: Any, kinds: Mapping[str, str], sample: Sample) -> Sample:
+    kinds = {key: kind for key, kind in kinds.items() if key in sample}
+    by_kind = {kind: key for key, kind in kinds.items()}
+    given = {key: sample[key] for key in kinds.keys() & compose.available_keys if kinds[key] == "keep"}
+    # OpenCV takes neither bools nor 64-bit integers.
+    narrower = {np.dtype(bool): np.uint8, np.dtype(np.int64): np.int32, np.dtype(np.float64): np.float32}
+    for key, name, _ in _pixel_keys(kinds):
+        if len(pixels := sample[key]):
+            given[name] = pixels.astype(narrower.get(pixels.dtype, pixels.dtype), copy=False)
+    if "boxes" in by_kind:
+        boxes = sample[by_kind["boxes"]]
+        given["bboxes"] = np.column_stack([boxes, np.arange(len(boxes))]).astype(np.float32)
+    if "keypoints" in by_kind:
+        points = sample[by_kind["keypoints"]].reshape(-1, 3)
+        inside = (points[:, :2] >= 0).all(1) & (points[:, :2] < given["image"].shape[1::-1]).all(1)
+        numbered = np.column_stack([points[:, :2], np.arange(len(points))])
+        given["keypoints"] = numbered[inside & (points[:, 2] > 0)].astype(np.float32)
+
+    moved = compose(**given)
+
+    result = sample | {key: moved[name] for key, name, _ in _pixel_keys(kinds) if name in moved}
+    if "boxes" in by_kind:
+        numbered = np.reshape(moved["bboxes"], (-1, 5))
+        boxes, rows = numbered[:, :4], numbered[:, 4].round().astype(np.int64)
+        result[by_kind["boxes"]] = boxes
+        for key, kind in kinds.items():
+            if kind in ("per_instance", "instance_masks", "keypoints"):
+                result[key] = as_array(result[key])[rows]
+    if key := by_kind.get("keypoints", ""):
+        if "boxes" not in by_kind:
+            rows = np.arange(len(result[key]))
+            boxes = np.tile([0, 0, *given["image"].shape[1::-1]], (len(rows), 1))
+        result[key] = _placed(result[key], np.reshape(moved["keypoints"], (-1, 3)), rows, boxes)
+    return result
+
+
+def _placed(before: np.ndarray, moved: np.ndarray, rows: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """Return the (n, K, 3) keypoints of the objects `rows`, at their `moved` (x, y, number) places.
+
+    A point that is gone becomes invisible. A reflected border repeats points, and each object then takes the
+    copy that is nearest to the centre of its box.
+    """
+    points, joints = np.zeros_like(before), before.shape[1]
+    for place, row in enumerate(rows.tolist()):
+        own = moved[moved[:, 2].round() // max(joints, 1) == row]
+        own = own[np.argsort(-np.linalg.norm(own[:, :2] - boxes[place].reshape(2, 2).mean(0), axis=1))]
+        for x, y, number in own.tolist():
+            joint = round(number) % joints
+            points[place, joint] = x, y, before[place, joint, 2]
+    return points
