@@ -24,6 +24,7 @@ CASES = {
     "AugMix": ({"severity": 5}, {"severity": 11, "mixture_width": 0, "alpha": 0}),
     "AutoAugment": ({"policy": "cifar10"}, {"policy": "mnist"}),
     "Batched": ({"fn": {"_target_": "torch.nn.Tanh"}}, {"fn": 3}),
+    "CLAHE": ({"tile_grid_size": [3, 2], "p": 0.9}, {"clip_limit": 0.5, "tile_grid_size": [0, 8]}),
     "CenterCrop": ({"size": [20, 24]}, {"size": 0}),
     "CoarseDropout": (
         {"num_holes_range": [2, 4], "p": 0.9},
@@ -41,9 +42,13 @@ CASES = {
         {"padding_mode": "reflect", "normalized": False},
         {"num_steps": 0, "distort_limit": 2},
     ),
+    "HueSaturationValue": ({"hue_shift_limit": 40, "p": 0.9}, {"sat_shift_limit": 300}),
+    "JPEG": ({"quality": [20, 90]}, {"quality": 0}),
     "Letterbox": ({"size": 24}, {"size": -1}),
+    "MedianBlur": ({"blur_limit": 5, "p": 0.9}, {"blur_limit": 1}),
     "MixUp": ({"num_classes": 8}, {"alpha": -1}),
     "Mosaic": ({"num_classes": 8}, {"center_range": [0.8, 0.2], "size": 0}),
+    "MotionBlur": ({"p": 0.9}, {"blur_limit": [7, 3], "direction_range": [0, 2], "allow_shifted": 1}),
     "OpticalDistortion": ({"distort_limit": 0.5, "fill": "mean"}, {"mode": "pinhole", "distort_limit": -1}),
     "Pad": ({"padding": [1, 2]}, {"padding_mode": "wrap"}),
     "PadToLargest": ({"multiple": 16}, {"multiple": 0}),
@@ -91,8 +96,11 @@ MIXING = {"CutMix", "MixUp", "Mosaic"}
 NEED_RGB = {
     "AugMix",
     "AutoAugment",
+    "CLAHE",
     "ColorJitter",
     "Grayscale",
+    "HueSaturationValue",
+    "JPEG",
     "RandAugment",
     "RandomChannelPermutation",
 } | {"RandomGrayscale", "RandomPhotometricDistort", "TimmRandAugment", "TrivialAugmentWide"}

@@ -5,6 +5,7 @@ import hashlib
 import inspect
 import sys
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
@@ -108,14 +109,15 @@ def inline(function: F) -> F:
     return part(function, forceinline=True)
 
 
-def kernel(function: F, *modules: ModuleType) -> F:
+def kernel(function: F, *modules: ModuleType, by_address: bool = False) -> F:
     """Compile an entry point at its first call, and keep it on disk where there is a folder to write to.
 
     It is compiled again after a change to any file in its own folder, in this one, or among `modules`.
+    With `by_address`, other kernels can call it too, without linking it in.
     """
     # numba would notice a change to the entry point's own file only.
     function.__qualname__ = f"{function.__name__}_{_digest(function, modules)}"
-    options = _OPTIONS | {"pipeline_class": _KernelCompiler}
+    options = _OPTIONS | {"pipeline_class": _KernelCompiler, "no_cfunc_wrapper": not by_address}
     compiled: F
     try:
         compiled = numba.njit(**options, cache=True)(function)
@@ -123,3 +125,12 @@ def kernel(function: F, *modules: ModuleType) -> F:
         compiled = numba.njit(**options)(function)
     entry_points.append(compiled)
     return compiled
+
+
+@cache
+def address_of_kernel(entry: Any, arguments: int) -> int:
+    """Compile an entry point that takes so many integers and returns nothing. Return its C function."""
+    signature = (numba.types.int64,) * arguments
+    entry.compile(signature)
+    result = entry.overloads[signature]
+    return int(result.library.get_pointer_to_function(result.fndesc.llvm_cfunc_wrapper_name))

@@ -5,7 +5,7 @@ alignment, except `stream`.
 """
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from llvmlite import ir
@@ -121,6 +121,7 @@ def _two_to(builder: Any, n: Any) -> Any:
 
 fma = _lanewise(_llvm("fmuladd"))  # a * b + c
 floor = _lanewise(_llvm("floor"))
+nearest = _lanewise(_llvm("rint"))  # The even one of two that are as near.
 sqrt = _lanewise(_llvm("sqrt"))
 absolute = _lanewise(_llvm("fabs"))
 if_less = _lanewise(_choose("<"))  # x if a < b else y
@@ -169,6 +170,20 @@ counting = _instruction(
 )
 
 
+zeros_16 = _instruction(lambda anything: (Vector(16), lambda b, _: _splat(b, _FLOAT(0), 16)))
+
+
+@_instruction
+def call(*integers: Any) -> Any:
+    """Call the C function at the first integer with the others."""
+
+    def emit(builder: Any, address: Any, *values: Any) -> None:
+        signature = ir.FunctionType(ir.VoidType(), [value.type for value in values])
+        builder.call(builder.inttoptr(address, signature.as_pointer()), values)
+
+    return types.void, emit
+
+
 def _place(builder: Any, pointer: Any, index: Any, kind: Any) -> Any:
     return builder.bitcast(builder.gep(pointer, [index]), kind.as_pointer())
 
@@ -193,6 +208,48 @@ def _loader(lanes: int) -> Any:
 
 # Four, eight or sixteen values of uint8, uint16 or float32.
 load_pixel, load, load_16 = _loader(4), _loader(8), _loader(16)
+
+
+@_instruction
+def load_bytes_of(pointer: Any, index: Any) -> Any:
+    """Read eight int32 values as vectors of their lowest bytes, their second bytes, and so on."""
+
+    def emit(builder: Any, p: Any, i: Any) -> Any:
+        values = _stored(builder, p, i)
+        parts = [builder.and_(builder.lshr(values, _INTS([8 * n] * 8)), _INTS([255] * 8)) for n in range(4)]
+        return cgutils.pack_array(builder, [builder.sitofp(part, _FLOATS) for part in parts])
+
+    return types.UniTuple(_WIDE, 4), emit
+
+
+def _whole(builder: Any, pointer: Any, index: Any) -> Any:
+    """Point to the 64 bytes of uint8 or float32 at `index`."""
+    element = pointer.type.pointee
+    return _place(builder, pointer, index, ir.VectorType(element, 16 if element == _FLOAT else 64))
+
+
+@_instruction
+def copy_whole(out: Any, source: Any, index: Any) -> Any:
+    """Copy the 64 bytes at `index`."""
+
+    def emit(builder: Any, o: Any, s: Any, i: Any) -> None:
+        builder.store(builder.load(_whole(builder, s, i), align=1), _whole(builder, o, i), align=1)
+
+    return types.void, emit
+
+
+def _comparison(*relations: str) -> Any:
+    def emit(builder: Any, i: Any, first: Any, second: Any, *outs: Any) -> None:
+        a, b = (builder.load(_whole(builder, pointer, i), align=1) for pointer in (first, second))
+        compare = builder.fcmp_ordered if a.type.element == _FLOAT else builder.icmp_unsigned
+        for relation, out in zip(relations, outs, strict=True):
+            builder.store(builder.select(compare(relation, a, b), a, b), _whole(builder, out, i), align=1)
+
+    return _instruction(lambda *kinds: (types.void, emit))
+
+
+# These take an index, two pointers to compare 64 bytes of, and a pointer for each result.
+store_lesser, store_greater, store_in_order = _comparison("<"), _comparison(">"), _comparison("<", ">")
 
 
 def _to_bfloat16(builder: Any, values: Any) -> Any:
@@ -338,6 +395,12 @@ load_mirrored_rgb = _pixel_loader(planar=False, mirrored=True)
 load_planes = _pixel_loader(planar=True, mirrored=False)
 load_mirrored_planes = _pixel_loader(planar=True, mirrored=True)
 reverse = _instruction(lambda vector: (_WIDE, lambda b, v: _shuffle(b, v, v, range(7, -1, -1))))
+
+
+def shuffler(lanes: Iterable[int]) -> Any:
+    """Return an instruction that picks these eight of the sixteen lanes of two vectors."""
+    return _instruction(lambda first, second: (_WIDE, lambda b, u, v: _shuffle(b, u, v, lanes)))
+
 
 _TILE = types.UniTuple(_WIDE, 8)
 

@@ -1,16 +1,27 @@
 """Writing one pass of a plan into the parameter tables, for one field."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from tvdata.fields import Normalization
+from tvdata.plan import effects, matrices
 from tvdata.plan import geometry as g
-from tvdata.plan import matrices
 from tvdata.plan import table as t
 from tvdata.plan.geometry import Geometry
-from tvdata.plan.steps import NEEDS_RGB, NEEDS_STATISTICS, Fill, Filter, Kernel, Keys, Op, Opcode, Pass
-from tvdata.plan.table import Launch
+from tvdata.plan.steps import (
+    EFFECTS,
+    NEEDS_RGB,
+    NEEDS_STATISTICS,
+    Fill,
+    Filter,
+    Kernel,
+    Keys,
+    Op,
+    Opcode,
+    Pass,
+)
+from tvdata.plan.table import Effect, Launch
 
 _COPIED_COLUMNS = np.array(
     [
@@ -42,6 +53,7 @@ class FieldFormat:
         fill: Replaces the steps' fill. Only images have none, and only images take ops and filters.
         bounded: For each sample, whether its values came from integers, and so stay in 0..1.
         grids: The displacement grids that its tables point into.
+        eight_bit: For each sample, whether its values came from 256 levels.
     """
 
     key: str
@@ -51,6 +63,7 @@ class FieldFormat:
     fill: Fill | None = None
     normalize: Normalization = field(default_factory=Normalization)
     grids: list[np.ndarray] = field(default_factory=list)
+    eight_bit: np.ndarray | bool = False
 
     def takes(self, keys: Keys) -> bool:
         return self.fill is None and (keys is None or self.key in keys)
@@ -65,7 +78,8 @@ def lower(step: Pass, geometry: Geometry, form: FieldFormat) -> Launch:
     """Return a pass's launch, with one row a sample. Addresses and layers are left to the caller."""
     geometry, count = geometry.with_kernel(form.kernel), len(geometry.size)
     filters = [f for f in step.filters if form.takes(f.keys)]
-    ops = [op for op in step.ops if form.takes(op.keys) and _has_channels(op, form)]
+    taken = [own for op in step.ops if form.takes(op.keys) and (own := _for_channels(op, form))]
+    ops = [op for op in taken if op.code not in EFFECTS]
     layers = max((layer.slot + 1 for layer in step.layers), default=0)
     slots = layers + max((op.slot + 1 for op in ops), default=0)
     launch = Launch(
@@ -82,7 +96,10 @@ def lower(step: Pass, geometry: Geometry, form: FieldFormat) -> Launch:
         width=int(geometry.size[:, 1].max()),
         elements=0,
     )
+    sections = [_add_effect(launch, op, geometry, form) for op in taken if op.code in EFFECTS]
     launch.floats = np.zeros((count, launch.columns), np.float32)
+    for effect, section in zip(launch.effects, sections, strict=True):
+        launch.floats[:, effect.at : effect.end] = section
     launch.floats[:, launch.gain_at : launch.bias_at] = 1
     _write_resize(launch, geometry, form)
     if geometry.warps:
@@ -94,15 +111,33 @@ def lower(step: Pass, geometry: Geometry, form: FieldFormat) -> Launch:
     return launch
 
 
-def _has_channels(op: Op, form: FieldFormat) -> bool:
-    """Tell whether `op` can change an image of this field's channels."""
+def _add_effect(launch: Launch, op: Op, geometry: Geometry, form: FieldFormat) -> np.ndarray:
+    """Make room for an effect, and return its columns."""
+    section = np.column_stack([op.mask, effects.parameters(op, geometry.source_size, form.eight_bit)])
+    launch.effects += (Effect(op.code, launch.columns, launch.columns + section.shape[1]),)
+    return section
+
+
+def _for_channels(op: Op, form: FieldFormat) -> Op | None:
+    """Return what `op` does to an image of this field's channels, if it can change one."""
+    if op.code in (Opcode.JPEG, Opcode.CLAHE) and form.channels not in (1, 3):
+        raise ValueError(
+            f"{op.origin} works on grey or RGB images, but {form.key!r} has {form.channels} channels. "
+            "Drop an alpha channel with RGB() first, or limit it to other fields with keys=."
+        )
     if op.code in NEEDS_RGB and form.channels not in (1, 3):
         raise ValueError(
             f"{op.origin} works on red, green and blue, but {form.key!r} has {form.channels} channels. "
             "Drop an alpha channel with RGB() first, leave out the saturation, hue or grey step, or limit "
             "it to RGB fields where it takes keys=."
         )
-    return op.code not in NEEDS_RGB or form.channels == 3
+    if op.code not in NEEDS_RGB or form.channels == 3:
+        return op
+    if (
+        op.code == Opcode.HUE and op.parameters.shape[1] == 3
+    ):  # Grey has a value, though no hue or saturation.
+        return replace(op, code=Opcode.SCALE, parameters=op.parameters[:, 1:] * (0, 1) + (1, 0))
+    return None
 
 
 def _write_resize(launch: Launch, geometry: Geometry, form: FieldFormat) -> None:

@@ -320,6 +320,12 @@ class Plan:
         """Turn the colour wheel by a share of the full circle. Grey images stay as they are."""
         self._op(Opcode.HUE, keys, turns=turns)
 
+    def shift_hsv(
+        self, turns: ArrayLike, saturation: ArrayLike, value: ArrayLike, *, keys: Keys = None
+    ) -> None:
+        """Turn the colour wheel, and add to saturation and value within 0..1. Grey pixels stay grey."""
+        self._op(Opcode.HUE, keys, turns=turns, saturation=saturation, value=value)
+
     def adjust_contrast(self, factor: ArrayLike, *, keys: Keys = None) -> None:
         """Scale each value's distance from the image's mean grey, and clamp to 0..1."""
         self._op(Opcode.CONTRAST, keys, factor=factor)
@@ -411,6 +417,43 @@ class Plan:
         for first, second in [(down, one), (one, across)] if center is None else [(down, across)]:
             state.filter(Filter(state.mask, arguments.keys(keys), first, second, own, False))
 
+    def convolve_sparse(self, dy: ArrayLike, dx: ArrayLike, weights: ArrayLike, *, keys: Keys = None) -> None:
+        """Replace each pixel by the weighted sum of the pixels that lie `dy` below and `dx` right of it.
+
+        Each argument is `(k,)` or `(B, k)`, and the offsets are whole numbers. Edges are reflected, and the
+        result is not clamped.
+        """
+        taps = np.empty((len(self), np.atleast_1d(weights).shape[-1], 3), np.float32)
+        for column, (name, value) in enumerate({"dy": dy, "dx": dx, "weights": weights}.items()):
+            self._check_shape(name, value, taps.shape[1:2])
+            taps[..., column] = value
+        self._check_whole("offset", taps[..., :2], -1024, 1024)
+        self._state.op(Opcode.CONVOLVE, taps.reshape(len(self), -1), keys=arguments.keys(keys))
+
+    def median(self, size: int, *, keys: Keys = None) -> None:
+        """Replace each value by the median of its channel in an odd square around it, with repeated edges.
+
+        An image that was read as 8-bit is first clamped to 0..1 and rounded to 8 bits.
+        """
+        if arguments.integer(f"{self._state.path}'s median size", size, 3, 99) % 2 == 0:
+            raise ValueError(f"{self._state.path} gave median() the size {size}. It must be odd.")
+        self._op(Opcode.MEDIAN, keys, size=size)
+
+    def jpeg(self, quality: ArrayLike, *, keys: Keys = None) -> None:
+        """Round grey or RGB images to 8 bits, and lose what a JPEG file of a quality from 1 to 100 loses."""
+        self._check_shape("quality", quality)
+        self._check_whole("quality", np.broadcast_to(quality, len(self)), 1, 100)
+        self._op(Opcode.JPEG, keys, quality=quality)
+
+    def clahe(self, clip_limit: ArrayLike, rows: int = 8, columns: int = 8, *, keys: Keys = None) -> None:
+        """Equalise the lightness of grey or RGB images in 256 levels, tile by tile, as OpenCV does.
+
+        A level keeps at most `clip_limit` times its even share of a tile's pixels.
+        """
+        for name, tiles in {"rows": rows, "columns": columns}.items():
+            arguments.integer(f"{self._state.path}'s {name} of tiles", tiles, 1, 256)
+        self._op(Opcode.CLAHE, keys, clip_limit=clip_limit, rows=rows, columns=columns)
+
     def call(self, fn: Callable[[Any], Any], rng: Rng, *, keys: Keys = None) -> None:
         """Run a function on the batch's images, as `Batched` does. The transform holds it as `self.fn`."""
         state = self._state
@@ -477,6 +520,14 @@ class Plan:
             raise ValueError(
                 f"{self._state.path} gave the plan a {name} of shape {np.shape(value)}. It takes {each} for "
                 f"all samples, or {(len(self), *each)} for one a sample."
+            )
+
+    def _check_whole(self, name: str, values: np.ndarray, low: int, high: int) -> None:
+        own = values[self._state.mask]
+        if (wrong := own[np.clip(np.floor(own), low, high) != own]).size:
+            raise ValueError(
+                f"{self._state.path} gave the plan the {name} {wrong[0]}. It takes whole numbers from {low} "
+                f"to {high}."
             )
 
     def _pairs(self, y: ArrayLike, x: ArrayLike, otherwise: ArrayLike) -> np.ndarray:

@@ -94,6 +94,7 @@ class MergedPlan:
     ) -> Program:
         """Return the program of a field whose pixels lie in `storage` and are read by `first`."""
         stages: list[Stage] = []
+        form = replace(form, eight_bit=form.bounded & (storage.unit == 1 / 255))
         stage_of, outputs = {-1: -1}, {-1: storage}
         for number, segment in enumerate(self.state.segments):
             if segment.images_only and form.fill is not None:

@@ -13,6 +13,7 @@ from tvdata.plan.channels import Channels
 from tvdata.plan.cursor import Cursor
 from tvdata.plan.instances import Instances
 from tvdata.plan.steps import (
+    EFFECTS,
     NEEDS_STATISTICS,
     Call,
     Fill,
@@ -186,10 +187,12 @@ class PlanState:
 
     def op(self, code: Opcode, *parameters: Any, keys: Keys = None, value: str | Fill = "mean") -> None:
         """Add a step on pixel values. Its parameters are numbers or (B,) arrays, or one (B, n) array."""
-        if self.channels and code in (Opcode.MATRIX, Opcode.NOISE) and self._narrows:
+        if self.channels and code in (Opcode.MATRIX, Opcode.NOISE, Opcode.CLAHE) and self._narrows:
             self._begin()  # Three equal channels stand in for grey, and these steps would tell them apart.
         if code in NEEDS_STATISTICS:
             self.start_pass(finished_pixels=True)
+        if code in EFFECTS and not (self._cursor.empty and self._cursor.index):
+            self._open()  # Others may read what a segment's first pass reads.
         if parameters and np.ndim(parameters[0]) == 2:
             table = parameters[0]
         else:
@@ -199,7 +202,7 @@ class PlanState:
         if not np.isfinite(table.sum()) and not np.isfinite(table[self.mask]).all():
             raise ValueError(f"{self.path} gave a colour step a value that is not finite.")
         self._pass.ops.append(Op(self.mask, keys, self._cursor.slots, code, table, self.path, value))
-        self._cursor = replace(self._cursor, slots=self._cursor.slots + 1)
+        self._cursor = replace(self._cursor, slots=self._cursor.slots + (code not in EFFECTS))
 
     def widen(self, keys: Keys, *, drops_alpha: bool = False) -> None:
         """Give all images three channels: as they are fetched, unless a step so far would notice."""
@@ -282,8 +285,10 @@ class PlanState:
 
     def _counts_channels(self) -> bool:
         """Tell whether a step so far gives grey images another result than their three equal channels."""
-        noise = (op.code == Opcode.NOISE for s in self.segments for step in s.passes for op in step.ops)
-        return any(noise) or any(s.call for s in self.segments) or any(c.count == 1 for c in self.channels)
+        codes = {op.code for s in self.segments for step in s.passes for op in step.ops}
+        if codes & {Opcode.NOISE, Opcode.CLAHE}:
+            return True
+        return any(s.call for s in self.segments) or any(c.count == 1 for c in self.channels)
 
     def _open(self) -> None:
         self._cursor = Cursor(self._cursor.index + 1)

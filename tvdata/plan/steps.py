@@ -33,25 +33,33 @@ class Border(IntEnum):
 
 
 class Opcode(IntEnum):
-    """A step on pixel values. Beside each stand its parameters; all but the last three clamp to 0..1."""
+    """A step on pixel values. Beside each stand its parameters; those before `NOISE` clamp to 0..1."""
 
     NONE = 0
     SCALE = 1  # gain, bias
     MATRIX = 2  # three rows of (red, green, blue, bias)
-    HUE = 3  # turns
+    HUE = 3  # turns, what is added to saturation, what is added to value
     GAMMA = 4  # gamma, gain
     SOLARIZE = 5  # threshold, what is added below it, whether values from it up stay and are not inverted
     POSTERIZE = 6  # the distance of the levels kept, in 8-bit steps
     CONTRAST = 7  # factor
     AUTOCONTRAST = 8
     EQUALIZE = 9
-    NOISE = 10  # two seeds, mean, sigma, whether to clamp
-    ERASE = 11  # top, left, bottom, right, two seeds, then a value and a sigma for each channel
-    PASTE = 12  # top, left, bottom, right, shift y, shift x, weight, the pasted image's width or 0 for fill
+    JPEG = 10  # quality
+    CLAHE = 11  # clip limit, rows and columns of tiles
+    NOISE = 12  # two seeds, mean, sigma, whether to clamp
+    ERASE = 13  # top, left, bottom, right, two seeds, then a value and a sigma for each channel
+    PASTE = 14  # top, left, bottom, right, shift y, shift x, weight, the pasted image's width or 0 for fill
+    CONVOLVE = 15  # dy, dx and weight of each tap
+    MEDIAN = 16  # the window's side
 
 
 NEEDS_STATISTICS = (Opcode.CONTRAST, Opcode.AUTOCONTRAST, Opcode.EQUALIZE)
 NEEDS_RGB = (Opcode.MATRIX, Opcode.HUE)
+# Effects work on whole images. They take no slot, and change a pass's input in place before it is read.
+EFFECTS = (Opcode.JPEG, Opcode.CLAHE, Opcode.CONVOLVE, Opcode.MEDIAN)
+# A pixel whose channels differ by less is grey in 8 bits. It has no hue, so its saturation is not raised.
+LEAST_CHROMA = 0.5 / 255
 LUMA = (0.2989, 0.587, 0.114)
 
 
@@ -155,7 +163,7 @@ class Layer:
 
 @dataclass
 class Pass:
-    """One trip over the pixels: each sample's moves or filter, then its layers, then its ops."""
+    """One trip over the pixels: each sample's effects, its moves or filter, its layers and its other ops."""
 
     moves: list[Move] = field(default_factory=list)
     filters: list[Filter] = field(default_factory=list)

@@ -11,13 +11,16 @@ A pass computes each output pixel in three stages.
    `TARGET + y * TARGET_Y + x * TARGET_X + c * TARGET_C`.
 
 A pass that filters or takes statistics reads float32 HWC images without gaps, and so does a paste.
-`render/torch` spells all of this out.
+`render/torch` spells all of this out. A pass with effects reads such images too, and first changes them in
+place, as `render/effects` spells out.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+
+from tvdata.plan.steps import Opcode
 
 # The int64 table.
 SOURCE, OFFSET, STRIDE_Y, STRIDE_X, STRIDE_C = range(5)
@@ -62,6 +65,18 @@ HARD_EDGE = 1e6
 MIX_FIRST, MIX_SECOND = 0x7FEB352D, 0x46CA68B5
 
 
+class Effect(NamedTuple):
+    """An effect's columns. The one `at` is 1 in rows that drew it. `effects.parameters` lists the others."""
+
+    code: Opcode
+    at: int
+    end: int
+
+    @property
+    def parameters(self) -> slice:
+        return slice(self.at + 1, self.end)
+
+
 @dataclass
 class Launch:
     """One pass over one field: its tables, and what the host knows about them.
@@ -77,6 +92,7 @@ class Launch:
         height, width: The largest of any output image.
         elements: The size of all output images together, as float32 HWC.
         uploaded: `floats` and `ints` on the device that renders, for a backend that reads them there.
+        effects: In the order in which they run. Their columns come last.
     """
 
     floats: np.ndarray
@@ -92,6 +108,7 @@ class Launch:
     width: int
     elements: int
     uploaded: Any = None
+    effects: tuple[Effect, ...] = ()
 
     @property
     def gain_at(self) -> int:
@@ -124,4 +141,4 @@ class Launch:
 
     @property
     def columns(self) -> int:
-        return self.taps_at + 2 * self.taps
+        return self.effects[-1].end if self.effects else self.taps_at + 2 * self.taps

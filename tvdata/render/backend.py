@@ -10,6 +10,7 @@ import torch
 from tvdata import memory
 from tvdata.plan.random import noise_quantiles
 from tvdata.plan.table import Launch
+from tvdata.render import effects
 
 BACKENDS = ("triton", "numba", "torch")
 COMPILED = {"cpu": "numba", "cuda": "triton"}  # By type of device.
@@ -53,11 +54,12 @@ def in_turn(
     run_one: Callable[[Launch, torch.Tensor, torch.Tensor], None],
 ) -> None:
     """Call `run_one(launch, input, output)` for each launch, with whole-batch float32 buffers in between."""
-    for launch in launches[:-1]:
-        output = memory.empty((launch.elements,), torch.float32, target.device)
+    for launch in launches:
+        effects.apply(launch, source)
+        last = launch is launches[-1]
+        output = target if last else memory.empty((launch.elements,), torch.float32, target.device)
         run_one(launch, source, output)
         source = output
-    run_one(launches[-1], source, target)
 
 
 @cache

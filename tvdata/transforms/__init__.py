@@ -8,7 +8,9 @@ from tvdata.plan.random import Rng
 from tvdata.plan.transform import Container, Mixing, Transform
 from tvdata.transforms import _spellings
 from tvdata.transforms._batched import Batched
+from tvdata.transforms._blurs import MedianBlur, MotionBlur
 from tvdata.transforms._boxes import RandomIoUCrop, SanitizeBoundingBoxes
+from tvdata.transforms._camera import CLAHE, JPEG, HueSaturationValue
 from tvdata.transforms._channels import RGB, Grayscale, RandomChannelPermutation, RandomGrayscale
 from tvdata.transforms._containers import Compose, RandomApply, RandomChoice, RandomOrder, Schedule, Views
 from tvdata.transforms._crop import CenterCrop, Pad, PadToLargest, RandomCrop, RandomZoomOut
@@ -37,6 +39,8 @@ from tvdata.transforms._torchvision import from_torchvision
 from tvdata.transforms._warp import CropToBox, RandomAffine, RandomPerspective, RandomRotation
 
 __all__ = [
+    "CLAHE",
+    "JPEG",
     "RGB",
     "AugMix",
     "AutoAugment",
@@ -53,11 +57,14 @@ __all__ = [
     "GaussianNoise",
     "Grayscale",
     "GridDistortion",
+    "HueSaturationValue",
     "Layer",
     "Letterbox",
+    "MedianBlur",
     "MixUp",
     "Mixing",
     "Mosaic",
+    "MotionBlur",
     "OpticalDistortion",
     "Pad",
     "PadToLargest",

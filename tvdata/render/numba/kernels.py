@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from tvdata.compiled.jit import kernel, part
-from tvdata.compiled.simd import ahead, fence, floats_at, longs_at
+from tvdata.compiled.simd import address_of, ahead, call, fence, floats_at, longs_at
 from tvdata.plan import random, steps
 from tvdata.plan import table as t
 from tvdata.render.numba import convolve, direct, ops, resize, statistics, warp
@@ -48,6 +48,18 @@ def _read_block(
     fill(ahead(lines, end * pitch), count - end, width * channels, job)
 
 
+@part
+def _run_effects(image: int, row: Pointer, launch: Pointer, job: Pointer) -> None:
+    height, width, space = int(row[t.SOURCE_HEIGHT]), int(row[t.SOURCE_WIDTH]), job[at.EFFECT_SPACE]
+    for number in range(launch[at.EFFECT_COUNT]):
+        effect = ahead(longs_at(launch[at.EFFECTS]), number * at.EFFECT_RECORD)
+        if row[effect[at.COLUMN]]:
+            numbers = address_of(ahead(row, effect[at.COLUMN] + 1))
+            call(
+                effect[at.ENTRY], image, height, width, launch[at.CHANNELS], numbers, effect[at.TABLE], space
+            )
+
+
 def _entry(everything: bool) -> Callable[[int, int, int], None]:
     def render(address: int, first_row: int, end_row: int) -> None:
         job = longs_at(address)
@@ -69,6 +81,7 @@ def _entry(everything: bool) -> Callable[[int, int, int], None]:
                     source = job[at.SOURCE] + ints[t.SOURCE] * kind
                 origin, origin_pitch, idle = source + ints[t.OFFSET] * kind, ints[t.STRIDE_Y], mode == t.COPY
                 if everything:
+                    _run_effects(source, row, launch, job)
                     for slot in range(launch[at.SLOTS]):
                         code = int(row[launch[at.OPS_AT] + slot * launch[at.OP_COLUMNS]])
                         idle &= code == 0

@@ -24,7 +24,11 @@ COPIED = (
     "taps_at",
 )
 CHANNELS, KEPT, CLIPS, SLOTS, TAPS, CLIPS_AT, CLIP_COLUMNS, OPS_AT, OP_COLUMNS, TAPS_AT = range(4, 14)
-RECORD = 14
+EFFECTS, EFFECT_COUNT = 14, 15  # The address of its effects' records, and their number.
+RECORD = 16
+
+# An effect's record: the address of its entry point, its first column, and the address of its table.
+ENTRY, COLUMN, TABLE, EFFECT_RECORD = range(4)
 
 # The job's record. Addresses are in bytes.
 LAUNCHES, SOURCE, SOURCE_TYPE, TARGET, TARGET_TYPE, BACKDROP, GRIDS, QUANTILES = range(8)
@@ -45,7 +49,8 @@ SPREAD = 22  # The weights of ACROSS for each value, unless the image is RGB.
 OFFSETS, WEIGHTS = 23, 24  # The taps of one line.
 STATISTICS = 25
 IMAGES = 26  # Three addresses: two images between passes, and a warp's input.
-JOB = 29
+EFFECT_SPACE = 29  # The driver writes its size, in floats.
+JOB = 30
 
 # Values of SOURCE_TYPE and TARGET_TYPE: an element's size in bytes. Two bytes are uint16 in a source and
 # bfloat16 in a target.

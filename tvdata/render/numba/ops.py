@@ -23,7 +23,7 @@ from tvdata.compiled.simd import (
 )
 from tvdata.plan import table as t
 from tvdata.plan.random import NOISE_BITS
-from tvdata.plan.steps import Opcode
+from tvdata.plan.steps import LEAST_CHROMA, Opcode
 from tvdata.render.numba import layout as at
 from tvdata.render.numba.layout import Pointer, Vector
 from tvdata.render.numba.statistics import AUTOCONTRAST, CONTRAST, EQUALIZE, bins, level
@@ -46,9 +46,9 @@ def _dot(row: Pointer, red: Vector, green: Vector, blue: Vector) -> Vector:
 
 
 @part
-def _turn_hue(line: Pointer, count: int, turns: float, job: Pointer) -> None:
+def _turn_hue(line: Pointer, count: int, numbers: Pointer, job: Pointer) -> None:
     # Short loops overlap their iterations, where one long one would wait for each result.
-    planes = floats_at(job[at.PLANES])
+    planes, turns, more_saturation, more_value = floats_at(job[at.PLANES]), numbers[0], numbers[1], numbers[2]
     for i in range(0, count, 24):
         red, green, blue = load_rgb(line, i)
         red, green, blue = clamp(red, 0, 1), clamp(green, 0, 1), clamp(blue, 0, 1)
@@ -61,6 +61,14 @@ def _turn_hue(line: Pointer, count: int, turns: float, job: Pointer) -> None:
     for i in range(0, count, 24):
         turn = load(planes, i) / most(load(planes, i + 8) * 6, 1e-20) + turns
         store(planes, i, turn - floor(turn))
+    for i in range(0, count if more_saturation or more_value else 0, 24):
+        chroma = load(planes, i + 8)
+        value = chroma + load(planes, i + 16)
+        saturation = chroma / most(value, 1e-20) + if_less(LEAST_CHROMA, chroma, more_saturation, 0)
+        value = clamp(value + more_value, 0, 1)
+        chroma = clamp(saturation, 0, 1) * value
+        store(planes, i + 8, chroma)
+        store(planes, i + 16, value - chroma)
     for i in range(0, count, 24):
         turn, chroma, low = load(planes, i), load(planes, i + 8), load(planes, i + 16)
         red = fma(clamp(absolute(fma(turn, 6, -3)) - 1, 0, 1), chroma, low)
@@ -143,7 +151,7 @@ def apply(
                 _dot(ahead(numbers, 8), r, g, b),
             )
     elif code == _HUE:
-        _turn_hue(line, count, first, job)
+        _turn_hue(line, count, numbers, job)
     elif code == _GAMMA:
         for i in range(0, count, 8):
             store(line, i, clamp(_power(least(load(line, i), 1), first) * second, 0, 1))

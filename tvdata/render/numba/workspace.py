@@ -12,7 +12,7 @@ from tvdata.compiled.simd import ahead, floats_at, longs_at
 from tvdata.plan import table as t
 from tvdata.plan.random import noise_quantiles
 from tvdata.plan.table import Launch
-from tvdata.render.numba import kernels
+from tvdata.render.numba import effects, kernels
 from tvdata.render.numba import layout as at
 
 _SLACK = 64  # Floats by which whole vectors may overrun a part of the scratch memory.
@@ -70,16 +70,18 @@ def compile() -> None:
     job = np.zeros(at.JOB + at.RECORD, np.int64)
     for entry in (lay_out, kernels.render_resizes, kernels.render_everything):
         entry(job.ctypes.data, 0, 0)
+    effects.compile()
 
 
 class Workspace:
     """Renders a range of rows, for one thread at a time. Addresses and strides may change between calls."""
 
     def __init__(self, launches: Sequence[Launch], rows: tuple[int, int]) -> None:
-        plain = not any(launch.warps or launch.taps or launch.slots for launch in launches)
+        plain = not any(launch.warps or launch.taps or launch.slots or launch.effects for launch in launches)
         self._kernel = kernels.render_resizes if plain else kernels.render_everything
         job = [0] * at.JOB
         job[at.LAUNCHES], job[at.QUANTILES] = len(launches), 0 if plain else noise_quantiles().ctypes.data
+        self._effects: list[np.ndarray] = []
         for launch in launches:
             job += [
                 launch.floats.ctypes.data,
@@ -88,6 +90,11 @@ class Workspace:
                 launch.ints.shape[1],
             ]
             job += [getattr(launch, name) for name in at.COPIED]
+            if launch.effects:
+                records, sizes = zip(*(effects.prepare(launch, each) for each in launch.effects), strict=True)
+                self._effects.append(np.array(records, np.int64))
+                job[at.EFFECT_SPACE] = max(job[at.EFFECT_SPACE], max(sizes) // 4)
+            job += [self._effects[-1].ctypes.data if launch.effects else 0, len(launch.effects)]
         self._launches, self._job = launches, np.array(job, np.int64)
         self._arguments = self._job.ctypes.data, *rows
         self._scratch = memory.empty((lay_out(*self._arguments),), torch.uint8)

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from tvdata.plan import table as t
 from tvdata.plan.random import NOISE_BITS
-from tvdata.plan.steps import LUMA, Opcode
+from tvdata.plan.steps import LEAST_CHROMA, LUMA, Opcode
 from tvdata.render.backend import quantiles_on
 from tvdata.render.torch.row import Row
 
@@ -23,7 +23,7 @@ def apply(image: Tensor, row: Row, slot: int, backdrop: Tensor) -> Tensor:
             rows = row.tensor(at, 12).view(3, 4)
             image = (image[..., None, :] * rows[:, :3]).sum(-1) + rows[:, 3]
         case Opcode.HUE:
-            image = _turn_hue(image.clamp(0, 1), numbers[0])
+            image = _turn_hue(image.clamp(0, 1), *numbers[:3])
         case Opcode.GAMMA:
             image = image.clamp(0, 1) ** numbers[0] * numbers[1]
         case Opcode.SOLARIZE:
@@ -56,13 +56,17 @@ def _levels(image: Tensor) -> Tensor:
     return (image.clamp(0, 1) * 255 + 0.5).floor()
 
 
-def _turn_hue(image: Tensor, turns: float) -> Tensor:
+def _turn_hue(image: Tensor, turns: float, more_saturation: float, more_value: float) -> Tensor:
     red, green, blue = image.unbind(2)
     value = image.amax(2)
     chroma = value - image.amin(2)
     scale = 1 / chroma.clamp(min=1e-20)
     sixths = torch.where(value == green, (blue - red) * scale + 2, (red - green) * scale + 4)
     sixths = torch.where(value == red, (green - blue) * scale, sixths) + 6 * turns
+    if more_saturation or more_value:
+        saturation = chroma / value.clamp(min=1e-20) + more_saturation * (chroma > LEAST_CHROMA)
+        value = (value + more_value).clamp(0, 1)
+        chroma = saturation.clamp(0, 1) * value
     phases = [(sixths + offset) % 6 for offset in (5, 3, 1)]
     return torch.stack([value - chroma * torch.minimum(k, 4 - k).clamp(0, 1) for k in phases], dim=2)
 

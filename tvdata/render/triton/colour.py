@@ -21,13 +21,20 @@ def _hue_ramp(sixths: tl.tensor) -> tl.tensor:
 
 
 @device_function
-def _turn_hue(image: tl.tuple, turns: tl.tensor) -> tl.tuple:
+def _turn_hue(
+    image: tl.tuple, turns: tl.tensor, more_saturation: tl.tensor, more_value: tl.tensor
+) -> tl.tuple:
     red, green, blue = [saturate(plane) for plane in image]
     value = tl.maximum(tl.maximum(red, green), blue)
     chroma = value - tl.minimum(tl.minimum(red, green), blue)
     scale = 1 / tl.maximum(chroma, 1e-20)
     sixths = tl.where(value == green, (blue - red) * scale + 2, (red - green) * scale + 4)
     sixths = tl.where(value == red, (green - blue) * scale, sixths) + 6 * turns
+    if (more_saturation != 0) | (more_value != 0):
+        added = tl.where(chroma > steps.LEAST_CHROMA, more_saturation, 0.0)
+        saturation = saturate(chroma / tl.maximum(value, 1e-20) + added)
+        value = saturate(value + more_value)
+        chroma = saturation * value
     return [value - chroma * _hue_ramp(sixths + offset) for offset in (5, 3, 1)]
 
 
@@ -72,7 +79,7 @@ def recolour(
     elif len(PLANES) == 3 and code == steps.Opcode.MATRIX:
         image = [_mix(image, numbers + 4 * p) for p in PLANES]
     elif len(PLANES) == 3 and code == steps.Opcode.HUE:
-        image = _turn_hue(image, first)
+        image = _turn_hue(image, first, second, tl.load(numbers + 2))
     elif code == steps.Opcode.GAMMA:
         image = [_power(saturate(plane), first) * second for plane in image]
     elif code == steps.Opcode.SOLARIZE:

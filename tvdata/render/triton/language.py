@@ -18,7 +18,7 @@ INTERPRETED: bool = triton.knobs.runtime.interpret
 def _digest() -> int:
     numbers = [item for item in vars(table).items() if isinstance(item[1], int | float)]
     enums = [list(each) for each in (steps.Kernel, steps.Border, steps.Opcode)]
-    return zlib.crc32(repr((numbers, enums, steps.LUMA, random.NOISE_BITS)).encode())
+    return zlib.crc32(repr((numbers, enums, steps.LUMA, steps.LEAST_CHROMA, random.NOISE_BITS)).encode())
 
 
 # Triton's disk cache does not notice a change in a constant that is read as a module's attribute.
