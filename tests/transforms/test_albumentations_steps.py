@@ -201,6 +201,7 @@ def test_noise_has_a_strength_for_each_sample_and_values_for_each_field():
     assert_alike(image.std(1), np.linspace(0.02, 0.1, 1000))
     assert_alike(image.mean(1), np.linspace(0.4, 0.6, 1000))
     torch.testing.assert_close(image.std(1), other.std(1), rtol=0.15, atol=0)
+    assert abs(np.corrcoef(image[0], other[0])[0, 1]) < 0.1
     assert torch.equal(batch["image"], draws(noisy, grey, 300))
 
 

@@ -276,7 +276,7 @@ def test_keys_limit_a_step_and_fields_share_draws(name):
     batch = run(build(name, keys=["left", "right"]), given, fields=fields)
     assert_same(batch["image"], run([], given, fields=fields)["image"])
     assert_same(batch["left"], run(build(name), given, fields=fields)["image"])
-    assert torch.equal(batch["left"], batch["right"])
+    assert torch.equal(batch["left"], batch["right"]) == (name != "GaussianNoise")
     assert not torch.equal(batch["left"], batch["image"])
     with pytest.raises(ValueError, match="'lft', which is not an image field"):
         run(build(name, keys="lft"), given, fields=fields)
