@@ -153,6 +153,13 @@ class Instances:
         return seen[polygons.has_area(next(iter(outlines.values())))] if outlines else seen
 
 
+def _folds(grid: np.ndarray, spacing: int) -> bool:
+    """Tell whether a displacement turns back on itself anywhere."""
+    across = (grid[:-1, 1:] - grid[:-1, :-1]) / spacing + (1, 0)
+    down = (grid[1:, :-1] - grid[:-1, :-1]) / spacing + (0, 1)
+    return bool((across[..., 0] * down[..., 1] <= across[..., 1] * down[..., 0]).any())
+
+
 def _landing(points: np.ndarray, grid: np.ndarray, spacing: int) -> np.ndarray:
     """Return the (xy, n, k) output positions that read from (n, k, xy) `points`.
 
@@ -169,6 +176,8 @@ def _landing(points: np.ndarray, grid: np.ndarray, spacing: int) -> np.ndarray:
     places = torch.from_numpy(place).permute(1, 2, 0)[None]
     rate, before = np.full_like(start, 0.7), 0 * start
     for step in range(96):
+        if step == 24 and _folds(grid, spacing):
+            break  # Several places read from one point, and longer steps would only jump between them.
         error = grid_sample(field, places, padding_mode="border", align_corners=True).numpy()[0]
         error += shift
         if step >= 24:  # The field squeezes or stretches strongly here, so each point finds its own pace.
