@@ -20,13 +20,12 @@ from tvdata.packing.manifest import ManifestBuilder
 from tvdata.packing.placement import Placement
 from tvdata.plan.plan import Plan
 from tvdata.plan.random import Rng, sample_keys
-from tvdata.plan.state import PlanState
 from tvdata.plan.transform import apply, named, walk
 from tvdata.render import backend as backends
 from tvdata.render import self_check
 from tvdata.render.finishing import Finisher
 from tvdata.samples import columns
-from tvdata.samples.batch import Samples
+from tvdata.samples.batch import Planned, Samples
 from tvdata.samples.kinds.base import Output
 from tvdata.samples.review import Review
 from tvdata.samples.values import Columns, as_array, has_device_values, to_host
@@ -105,17 +104,24 @@ class Engine:
         self._functions = {path: each.fn for path, each in everything.items() if hasattr(each, "fn")}
         mixers = [each.num_classes or 0 for each in everything.values() if each._mixes]
         self.mixed_classes = (max(mixers) or num_classes or 0) if mixers else None
+        self._refuse_independent([path for path, each in everything.items() if each._mixes])
         self._checked = False
         self._review = Review(self.normalize, self.mixed_classes)
         self._warned: set[Hashable] = set()
         self._held: dict[Any, torch.Tensor] = {}
 
+    def _refuse_independent(self, mixers: list[str]) -> None:
+        independent = [key for key, field in self.fields.items() if field.independent]
+        if mixers and independent:
+            raise ValueError(
+                f"{mixers[0]} cannot mix samples with the independent field {independent[0]!r}: each image "
+                "would get another partner, and the labels could follow only one. Leave the transform out."
+            )
+
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_held": {}}
 
-    def _plan(
-        self, values: Columns, count: int, indices: Any, epoch: int, occurrences: Any
-    ) -> tuple[Samples, PlanState]:
+    def _plan(self, values: Columns, count: int, indices: Any, epoch: int, occurrences: Any) -> Planned:
         indices = _per_sample("indices", indices, count, np.int64)
         keys = sample_keys(
             self.seed, epoch, indices, _per_sample("occurrences", occurrences, count, np.int64)
@@ -124,7 +130,13 @@ class Engine:
         self._review.add(read)
         state = read.start_plan()
         apply(self.prelude.planned, Plan(state, epoch), Rng(keys))
-        return read, state
+        own = {key: read.start_own_plan(key) for key in read.independent}
+        for key, each in own.items():
+            try:
+                apply(self.prelude.planned, Plan(each, epoch), Rng(keys).child(f"fields[{key!r}]"))
+            except ValueError as error:
+                raise ValueError(f"In the independent field {key!r}: {error}") from None
+        return Planned(read, state, own)
 
     def trim(self, samples: list[Any], *, indices: Any, epoch: int, occurrences: Any = None) -> list[Any]:
         """Return samples with no more of their decoded images than `pack` will read of them."""
@@ -132,7 +144,7 @@ class Engine:
             return samples
         try:
             planned = self._plan(*columns.gather(samples, self.fields), indices, epoch, occurrences)
-            return trimming.trimmed(samples, self.fields, *planned)
+            return trimming.trimmed(samples, self.fields, planned)
         except Exception:  # It happens again in `pack`, where the whole batch is there to judge it.
             return samples
 
@@ -157,20 +169,18 @@ class Engine:
         # To see values that are on a device the host must wait, so it checks only the first batch of them.
         if not self._checked and any(map(has_device_values, values.values())):
             on_host = Columns((key, to_host(each)) for key, each in values.items())
-            self._pack(*self._plan(on_host, *keys), filler, _ANYWHERE)
+            self._pack(self._plan(on_host, *keys), filler, _ANYWHERE)
         self._checked = True
-        return self._pack(*self._plan(values, *keys), filler, target)
+        return self._pack(self._plan(values, *keys), filler, target)
 
-    def _pack(self, read: Samples, state: PlanState, filler: Any, target: Target) -> PackedBatch:
-        buffer = BufferBuilder()
-        borrows = target.at_once and target.on_host and self.backend_name(_HOST, state.plain) == "numba"
+    def _pack(self, planned: Planned, filler: Any, target: Target) -> PackedBatch:
+        buffer, count, plain = BufferBuilder(), planned.state.count, planned.plain
+        borrows = target.at_once and target.on_host and self.backend_name(_HOST, plain) == "numba"
         placement = Placement(buffer, borrows, target.decodes)
         output = Output(buffer.add, self.normalize, self.planar, self.mixed_classes)
-        tree = ManifestBuilder(
-            read, placement, output, _per_sample("filler", filler, state.count, bool)
-        ).tree(state)
+        tree = ManifestBuilder(planned, placement, output, _per_sample("filler", filler, count, bool)).tree()
         manifest = Manifest(
-            tree, state.count, state.plain, target.on_host, borrows, placement.jpegs, self._review.warnings()
+            tree, count, plain, target.on_host, borrows, placement.jpegs, self._review.warnings()
         )
         return PackedBatch(manifest, buffer.seal(target.pinned))
 

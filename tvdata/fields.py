@@ -68,6 +68,7 @@ class Field:
     fill: tuple[float, ...] | None = None
     invalid: float | None = None
     vectors: str | None = None
+    independent: bool = False
     classes: tuple[str, ...] | None = None
     num_classes: int | None = None
     stated: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
@@ -117,6 +118,7 @@ _OPTIONS: dict[str, dict[str, Callable[[Any], Any]]] = {
         "max_value": partial(arguments.positive, "max_value"),
         "layout": _layout,
         "normalize": parse_normalize,
+        "independent": partial(arguments.flag, "independent"),
     },
     "dense": {
         "layout": _layout,

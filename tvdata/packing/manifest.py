@@ -11,7 +11,7 @@ from tvdata.packing.placement import Placement
 from tvdata.plan import matrices
 from tvdata.plan.program import MergedPlan
 from tvdata.plan.state import PlanState
-from tvdata.samples.batch import Samples
+from tvdata.samples.batch import Planned
 from tvdata.samples.kinds.base import Output
 from tvdata.samples.kinds.image import ImageColumn
 from tvdata.samples.kinds.instances import padded
@@ -25,26 +25,38 @@ class ManifestBuilder:
         filler: (B,) which samples only even out a batch.
     """
 
-    def __init__(self, samples: Samples, placement: Placement, output: Output, filler: np.ndarray) -> None:
-        self._samples, self._placement, self._output, self._filler = samples, placement, output, filler
+    def __init__(self, planned: Planned, placement: Placement, output: Output, filler: np.ndarray) -> None:
+        self._planned, self._samples = planned, planned.samples
+        self._placement, self._output, self._filler = placement, output, filler
 
-    def tree(self, state: PlanState) -> dict[str, Any]:
-        plans = [MergedPlan(each) for each in state.rendered()]
-        for plan in plans:
-            plan.state.require_one_size("A batch")
-            self._check_keys(plan.state)
+    def tree(self) -> dict[str, Any]:
+        state = self._planned.state
+        plans = self._merged(state, "A batch")
+        own = {key: self._merged(each, f"A batch's {key!r}") for key, each in self._planned.own.items()}
         jobs = {
-            column.key: render_jobs(column, plans, self._placement, self._output)
+            column.key: render_jobs(column, own.get(column.key, plans), self._placement, self._output)
             for column in self._samples.of(PixelColumn)
         }
         batches = iter(
-            self._batch(plan.state, {key: self._with_tables(each[number]) for key, each in jobs.items()})
+            self._batch(
+                plan.state,
+                {key: self._with_tables(each[number]) for key, each in jobs.items()},
+                {key: each[number].state for key, each in own.items()},
+            )
             for number, plan in enumerate(plans)
         )
         if not state.views:
             return next(batches)
         views = {name: [next(batches) for _ in states] for name, states in state.views.items()}
-        return self._batch(state, None) | {"views": views}
+        return self._batch(state, None, {}) | {"views": views}
+
+    def _merged(self, state: PlanState, purpose: str) -> list[MergedPlan]:
+        """Return the plan of each view, checked."""
+        plans = [MergedPlan(each) for each in state.rendered()]
+        for plan in plans:
+            plan.state.require_one_size(purpose)
+            self._check_keys(plan.state)
+        return plans
 
     def _check_keys(self, state: PlanState) -> None:
         steps: list[Any] = [*state.channels, *(s.call for s in state.segments if s.call)]
@@ -63,8 +75,22 @@ class ManifestBuilder:
                 launch.uploaded = add(launch.floats), add(launch.ints)
         return job
 
-    def _batch(self, state: PlanState, jobs: dict[str, RenderJob] | None) -> dict[str, Any]:
-        """Return one batch's tree. Without `jobs` it has no spatial or instance fields."""
+    def _geometry(self, state: PlanState, original_size: np.ndarray) -> dict[str, Any]:
+        add = self._output.add
+        return {
+            "size": add(state.content_size),
+            "original_size": add(original_size),
+            "to_original": add(matrices.inverse(state.forward).astype(np.float32)),
+        }
+
+    def _batch(
+        self, state: PlanState, jobs: dict[str, RenderJob] | None, own: dict[str, PlanState]
+    ) -> dict[str, Any]:
+        """Return one batch's tree. Without `jobs` it has no spatial or instance fields.
+
+        Args:
+            own: The plans of its independent fields.
+        """
         add, samples = self._output.add, self._samples
         batch: dict[str, Any] = {
             column.key: (jobs or {}).get(column.key) or column.pack(state, self._output)
@@ -76,10 +102,13 @@ class ManifestBuilder:
         batch["tvdata"] = {
             "index": add(samples.indices),
             "filler": add(self._filler),
-            "size": add(state.content_size),
-            "original_size": add(samples.original_size),
-            "to_original": add(matrices.inverse(state.forward).astype(np.float32)),
+            **self._geometry(state, samples.original_size),
         }
+        if own:
+            batch["tvdata"]["independent"] = {
+                key: self._geometry(each, samples.independent[key].images.original_size)
+                for key, each in own.items()
+            }
         if pairs := next((c.field.flip_pairs for c in samples.columns if c.field.flip_pairs), None):
             batch["tvdata"]["flip_pairs"] = add(np.tile(np.array(pairs, np.int64), (state.count, 1, 1)))
         # Lightning's `self.log` takes the batch size from the first tensor, and warns of text after it.

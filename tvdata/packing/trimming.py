@@ -16,8 +16,7 @@ from tvdata.io.images import ImageViews
 from tvdata.io.lazy import Region
 from tvdata.packing.pixels import windows
 from tvdata.plan.program import MergedPlan
-from tvdata.plan.state import PlanState
-from tvdata.samples.batch import Samples
+from tvdata.samples.batch import Planned
 from tvdata.samples.columns import as_dict
 from tvdata.samples.kinds.pixels import PixelColumn
 
@@ -47,21 +46,21 @@ def take_some(samples: Iterator[T], limit: int = UNTRIMMED_BYTES) -> tuple[list[
     return taken, False
 
 
-def trimmed(given: list[Any], declared: Mapping[str, Field], samples: Samples, state: PlanState) -> list[Any]:
-    """Return the `given` samples, which are planned in `state`, with regions in place of whole images."""
-    if not all(each.reads_alone for each in state.rendered()):
+def trimmed(given: list[Any], declared: Mapping[str, Field], planned: Planned) -> list[Any]:
+    """Return the `given` samples, which are `planned`, with regions in place of whole images."""
+    states = {column.key: planned.of(column.key) for column in planned.samples.of(PixelColumn)}
+    if not all(each.reads_alone for state in states.values() for each in state.rendered()):
         return given
-    result, firsts = (
-        [dict(as_dict(each, declared)) for each in given],
-        [MergedPlan(s).first for s in state.rendered()],
-    )
-    for column in samples.of(PixelColumn):
+    result = [dict(as_dict(each, declared)) for each in given]
+    firsts = {state: [MergedPlan(each).first for each in state.rendered()] for state in set(states.values())}
+    for column in planned.samples.of(PixelColumn):
         key, images = column.key, column.images
         # Whether any other key holds a mask or instance masks is decided by the whole batch.
         certain = key in declared or key in DEFAULT_KINDS or column.field.kind == "image"
         if not certain or (isinstance(images, ImageViews) and isinstance(images.memory, torch.Tensor)):
             continue
-        for sample, whole, corner, end in zip(result, images, *windows(column, firsts), strict=True):
+        read = windows(column, firsts[states[key]])
+        for sample, whole, corner, end in zip(result, images, *read, strict=True):
             if not isinstance(whole, np.ndarray) or not whole.size:
                 continue
             part, size = whole[corner[0] : end[0], corner[1] : end[1]], (whole.shape[0], whole.shape[1])

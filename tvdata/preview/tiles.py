@@ -60,20 +60,23 @@ class Painter:
             if field.kind != "keep" and key in batch
         }
         valid = as_array(batch["instance_valid"][row]) if "instance_valid" in batch else np.zeros(0, bool)
-        height, width = batch["tvdata"]["size"][row].tolist()
-        scale = self.size / (longest or max(height, width))
-        shape = max(1, round(width * scale)), max(1, round(height * scale))
-        resample = Image.Resampling.NEAREST if scale >= 2 else Image.Resampling.BICUBIC
+        independent = batch["tvdata"].get("independent", {})
+        sizes = {key: independent.get(key, batch["tvdata"])["size"][row].tolist() for key in ("", *sample)}
         for key in self._keys(sample, "image", "dense", "mask", "instance_masks"):
+            height, width = sizes[key]
             sample[key] = sample[key][..., :height, :width]  # without the padding to the batch's largest
         labels = [line for key in self._keys(sample, "label") for line in self._label(key, sample[key])]
         labels += [_target(key, sample[key]) for key in self._keys(sample, "target")]
         shown = self._keys(sample, "image", "dense")
         tiles: list[Tile] = []
         for key in shown or [""]:
+            height, width = sizes[key]
+            scale = self.size / max(longest or 0, height, width)
+            shape = max(1, round(width * scale)), max(1, round(height * scale))
+            resample = Image.Resampling.NEAREST if scale >= 2 else Image.Resampling.BICUBIC
             pixels = self._pixels(key, sample[key]) if key else np.zeros((height, width, 3), np.uint8)
             picture = Image.fromarray(pixels).resize(shape, resample)
-            if not key or self.fields[key].kind == "image":
+            if not key or (self.fields[key].kind == "image" and key not in independent):
                 self._paint(picture, sample, valid, np.array(shape) / (width, height))
             caption = [key] * (len(shown) > 1) + ([] if tiles else labels)
             if prefix and not tiles:

@@ -1,6 +1,7 @@
 """A batch's columns, read and checked against each other."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -29,6 +30,7 @@ class Samples:
     Attributes:
         size, original_size: (B, 2) heights and widths, and the same before a cache shrank them.
         counts: (B,) numbers of instances, if there is an instance field.
+        independent: The image fields that have a plan of their own, by key. The sizes are not theirs.
     """
 
     def __init__(self, values: Columns, declared: Mapping[str, Field], indices: np.ndarray) -> None:
@@ -52,6 +54,7 @@ class Samples:
         for each in boxes:
             each.check_finite()
         self.counts = self._count()
+        self.independent = self._independent()
         lead = self._lead().images
         self.size, self.original_size = lead.size, lead.original_size
         for column in self.of(InstanceColumn):
@@ -86,11 +89,30 @@ class Samples:
                 raise column.located(row, ValueError(problem))
         return counted[0].counts if counted else None
 
+    def _images(self) -> dict[str, PixelColumn]:
+        """Return the image fields, `image` first, in an order that no dataset or cache changes."""
+        images = (each for each in self.of(PixelColumn) if each.field.kind == "image")
+        return {each.key: each for each in sorted(images, key=lambda c: (c.key != "image", str(c.key)))}
+
+    def _independent(self) -> dict[str, PixelColumn]:
+        """Return the independent images. Where all are, the first takes the sample's plan."""
+        images = self._images()
+        keys = [key for key, each in images.items() if each.field.independent]
+        if keys and len(keys) == len(images):
+            for target in (each for each in self.columns if each.field.kind in TARGET_KINDS):
+                raise ValueError(
+                    f"{target.key!r} must move with an image, but every image field is independent: {keys}. "
+                    "Leave that option off the image that it belongs to."
+                )
+            del keys[0]
+        return {key: images[key] for key in keys}
+
     def _lead(self) -> PixelColumn:
         """Return the pixel field that sets the size, once the others are seen to agree."""
         if not self.of(PixelColumn):
             raise ValueError("The samples have no pixels: all their masks and dense fields are None.")
-        lead, *others = sorted(self.of(PixelColumn), key=lambda each: PIXEL_KINDS.index(each.field.kind))
+        together = [each for each in self.of(PixelColumn) if each.key not in self.independent]
+        lead, *others = sorted(together, key=lambda each: PIXEL_KINDS.index(each.field.kind))
         for other in others:
             differs = (lead.images.size != other.images.size).any(1)
             if other.planes:
@@ -102,22 +124,60 @@ class Samples:
                     "height x width. Spatial fields of different sizes are not supported: resize one, check "
                     "for EXIF rotation, or declare the key as 'keep'."
                 )
+                if other.field.kind == "image":
+                    problem += " For an unrelated image, declare {'kind': 'image', 'independent': True}."
                 raise other.located(row, ValueError(problem))
         return lead
 
     def start_plan(self) -> PlanState:
-        """Return an empty plan for these samples."""
+        """Return an empty plan for all fields but the `independent` ones."""
         boxes, points = ({c.key: c.flat for c in self.of(kind)} for kind in (BoxesColumn, KeypointsColumn))
         counts = np.zeros(len(self.size), np.int64) if self.counts is None else self.counts
         instances = Instances.read(counts, self.original_size, boxes, points)
         has_targets = any(column.field.kind in TARGET_KINDS for column in self.columns)
-        state = PlanState(self.size, instances, self.indices, has_targets)
-        images = [column.key for column in self.columns if column.field.kind == "image"]
-        state.image_keys = tuple(k for k in dict.fromkeys(["image", *self.declared, *images]) if k in images)
-        if (self.size != self.original_size).any():
-            state.forward = matrices.axis_aligned(len(counts), self.size / self.original_size)
-            state.instances = instances.moved(Move(state.mask, state.forward, self.size))
+        state = self._started(self.size, self.original_size, instances, has_targets)
+        state.image_keys = tuple(key for key in self._images() if key not in self.independent)
         return state
+
+    def start_own_plan(self, key: str) -> PlanState:
+        """Return an empty plan for an independent field, which has no targets."""
+        images = self.independent[key].images
+        nothing = Instances.read(np.zeros(len(self.size), np.int64), images.original_size, {}, {})
+        state = self._started(images.size, images.original_size, nothing, False)
+        state.image_keys = (key,)
+        return state
+
+    def _started(
+        self, size: np.ndarray, original_size: np.ndarray, instances: Instances, has_targets: bool
+    ) -> PlanState:
+        state = PlanState(size, instances, self.indices, has_targets)
+        if (size != original_size).any():
+            state.forward = matrices.axis_aligned(len(size), size / original_size)
+            state.instances = instances.moved(Move(state.mask, state.forward, size))
+        return state
+
+
+@dataclass(frozen=True)
+class Planned:
+    """Samples with their plans.
+
+    Attributes:
+        state: The plan of the samples themselves.
+        own: Those of their independent fields, by key.
+    """
+
+    samples: Samples
+    state: PlanState
+    own: dict[str, PlanState]
+
+    def of(self, key: str) -> PlanState:
+        """Return the plan that a field follows."""
+        return self.own.get(key, self.state)
+
+    @property
+    def plain(self) -> bool:
+        """Whether rendering takes nothing but resizes."""
+        return self.state.plain and all(each.plain for each in self.own.values())
 
 
 def _is_absent(values: Any) -> bool:

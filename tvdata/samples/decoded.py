@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from tvdata.fields import DEFAULT_KINDS, Field
+from tvdata.io.images import Images
 from tvdata.io.lazy import LazyPixels
 from tvdata.samples.batch import Samples
 from tvdata.samples.kinds.base import Column
@@ -82,11 +83,20 @@ class DecodedSamples:
 
     def restored(self, sample: dict[str, Any], row: int) -> dict[str, Any]:
         """Return a changed sample. If it kept its size, it again refers to the size before any cache."""
-        size, original = (tuple(each[row].tolist()) for each in (self._read.size, self._read.original_size))
+        independent = self._read.independent
+        for column in independent.values():
+            sample = self._restored(sample, row, [column], column.images)
+        together = [column for column in self._read.columns if column.key not in independent]
+        return self._restored(sample, row, together, self._read)
+
+    def _restored(
+        self, sample: dict[str, Any], row: int, columns: list[Column], sizes: Samples | Images
+    ) -> dict[str, Any]:
+        size, original = (tuple(each[row].tolist()) for each in (sizes.size, sizes.original_size))
         if size == original:
             return sample
         changed = dict(sample)
-        for column in self._read.columns:
+        for column in columns:
             if (value := sample.get(column.key)) is None:
                 continue
             if isinstance(column, PixelColumn):
