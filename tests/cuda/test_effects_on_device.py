@@ -30,7 +30,7 @@ def test_a_larger_batch_takes_no_more_operations_and_none_waits(step):
     pipeline(samples, device=DEVICE)
     for given in (samples[:6], samples):
         with never_waiting(), Operations() as operations:
-            batch = pipeline(given, device=DEVICE)
+            batch = pipeline(given, indices=range(len(given)), device=DEVICE)
         counts.append(operations.count)
     assert 0 < counts[0] == counts[1]
     assert_same(batch, tvdata.Pipeline([step, T.CenterCrop(16)], backend="torch")(samples))

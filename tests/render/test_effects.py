@@ -1,14 +1,17 @@
 """The steps on whole images and the HSV shift, against OpenCV, Pillow and SciPy."""
 
 import io
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
 
+import tvdata
 from tests.helpers import DEVICE, LEVEL, Steps, as_float, assert_within, noise, render, run
 from tvdata import transforms as T
+from tvdata.render.numba import effects, workspace
 
 cv2 = pytest.importorskip("cv2")
 ndimage = pytest.importorskip("scipy.ndimage")
@@ -190,6 +193,39 @@ def test_deep_and_float_images_count_as_their_8_bit_values(engine, name):
         assert (render(steps, other, engine) - render(steps, image, engine)).abs().mean() < 0.01 * LEVEL
     with pytest.raises(ValueError, match="max_value"):
         render(steps, image.astype(np.float32), engine)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("size", [(1, 1), (3, 700), (700, 3), (47, 65)])
+@pytest.mark.parametrize(
+    "add",
+    [
+        lambda plan: plan.convolve_sparse([-40, 0, 9], [2, 60, -5], [0.5, 0.3, 0.2]),
+        lambda plan: plan.median(15),
+        lambda plan: plan.jpeg(70),
+        lambda plan: plan.clahe(2, 3, 40),
+    ],
+    ids=EFFECTS,
+)
+def test_numba_stays_within_its_scratch_memory_and_ignores_what_lay_there(add, size, channels, monkeypatch):
+    blocks = []
+
+    def empty(shape, dtype):
+        blocks.append(torch.full((shape[0] + 2**16,), 255, dtype=dtype))  # As floats, these are NaN.
+        return blocks[-1][: shape[0]]
+
+    monkeypatch.setattr(workspace, "memory", SimpleNamespace(empty=empty))
+    samples = [{"image": picture(*size, channels) / np.float32(255)}]
+    actual, expected = (tvdata.Pipeline([Steps(add)], backend=name)(samples) for name in ("numba", "torch"))
+    assert [bool((block[-(2**16) :] == 255).all()) for block in blocks] == [True]
+    assert torch.isclose(actual["image"], expected["image"], atol=LEVEL, rtol=0).float().mean() > 0.98
+
+
+def test_numba_compiles_only_the_effects_of_a_pipeline(monkeypatch):
+    asked, original = set(), effects.address_of_kernel
+    monkeypatch.setattr(effects, "address_of_kernel", lambda *given: asked.add(given[0]) or original(*given))
+    tvdata.Pipeline([T.GaussianBlur(3), T.JPEG(50)], backend="numba")([{"image": noise(4, 4)}])
+    assert asked == {effects.jpeg.jpeg}
 
 
 @pytest.mark.parametrize(
