@@ -7,6 +7,7 @@ from tvdata.plan.plan import Plan
 from tvdata.plan.random import Rng
 from tvdata.plan.transform import Container, Mixing, Transform
 from tvdata.transforms import _spellings
+from tvdata.transforms._albumentations.converter import from_albumentations
 from tvdata.transforms._batched import Batched
 from tvdata.transforms._blurs import MedianBlur, MotionBlur
 from tvdata.transforms._boxes import RandomIoUCrop, SanitizeBoundingBoxes
@@ -108,6 +109,7 @@ __all__ = [
     "Transpose",
     "TrivialAugmentWide",
     "Views",
+    "from_albumentations",
     "from_timm",
     "from_torchvision",
 ]
