@@ -8,6 +8,7 @@ from typing import Any
 from benchmarks import gpu, loading
 from benchmarks.calls import calls
 from benchmarks.contenders import everyone, tvdata_batch, tvdata_name, tvdata_rendering
+from benchmarks.converted import converted
 from benchmarks.elastic import elastic
 from benchmarks.frames import frames
 from benchmarks.gil import gil
@@ -90,6 +91,7 @@ SUITES: dict[str, dict[str, Suite]] = {
         "small": small,
         "elastic": elastic,
         "operations": operations,
+        "albumentations": converted,
         "jpeg": loading.jpeg,
         "gil": gil,
         "cache": loading.cache,
