@@ -28,7 +28,7 @@ class FixMatch(Recipe):
 
     def training_step(self, batch: Batch) -> Tensor:
         labelled, unlabelled = batch["labelled"], batch["unlabelled"]
-        images = [labelled["image"], *(unlabelled["views"][name]["image"] for name in ("weak", "strong"))]
+        images = [labelled["image"], *(unlabelled["views"][name][0]["image"] for name in ("weak", "strong"))]
         own, weak, strong = self.network(torch.cat(images)).split([len(each) for each in images])
         confidence, guess = weak.detach().softmax(1).max(1)
         losses = nn.functional.cross_entropy(strong, guess, reduction="none") * (confidence >= self.threshold)
