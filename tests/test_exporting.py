@@ -8,6 +8,7 @@ from tests.helpers import DEVICE, Steps, assert_within, noise
 from tvdata import Pipeline
 from tvdata import transforms as T
 from tvdata.preprocessing import MaxSide
+from tvdata.transforms._fitting import PadIfNeeded, ResizeToFit
 
 LEVELS = 0.05
 # Among them are halves to round, a side of one pixel, and images smaller than the crops.
@@ -21,10 +22,15 @@ CASES = {
     "sharp": [T.Resize(17, "bicubic", antialias=False)],
     "max_size": [T.Resize(20, max_size=27), T.PadToLargest(8, fill=0.5)],
     "longer": [T.Resize(None, max_size=31)],
-    "crop first": [T.CenterCrop(30), T.Resize(13)],
+    "crop first": [T.CenterCrop((30, 22)), T.Transpose(1), T.Resize(13)],
     "letterbox": [T.Letterbox(224, fill=(0.1, 0.2, 0.3))],
     "corner": [T.Letterbox((24, 40), center=False, scale_up=False)],
     "cached": [MaxSide(32), T.Resize(16), T.CenterCrop(16)],
+    "fit": [ResizeToFit([(30, 44)]), PadIfNeeded((33, 44), fill=0.5)],
+    "cover": [
+        ResizeToFit([(12, None)], True),
+        PadIfNeeded((1, 1), (5, 8), "top_right", padding_mode="reflect"),
+    ],
     "grey": [T.Grayscale(), T.RGB(), T.RandomVerticalFlip(1), T.Grayscale(3)],
     "nested": [T.Schedule({0: [T.Compose([T.RandomHorizontalFlip(1), T.RandomInvert(0)])], 1: [T.Pad(1)]})],
     **{mode: [T.Pad((3, 9, 0, 2), 0.25, mode)] for mode in ("constant", "edge", "reflect", "symmetric")},
@@ -59,7 +65,10 @@ def test_the_module_renders_what_the_pipeline_does(name):
     ],
 )
 def test_the_output_settings_are_followed(settings):
-    pipeline, images = Pipeline([T.Resize(9, "bicubic"), T.Pad(1, 0.5)], **settings), stack((12, 20)) // 3
+    pipeline, images = (
+        Pipeline([T.Resize(9, "bicubic"), T.Pad(1, 0.5), T.Letterbox(14, fill="mean")], **settings),
+        stack((12, 20)) // 3,
+    )
     expected = pipeline({"image": images})["image"]
     torch.testing.assert_close(pipeline.to_module()(images), expected, atol=1e-4, rtol=0, check_stride=True)
 
@@ -106,6 +115,8 @@ class Shifted(T.CenterCrop):
         T.Batched(abs),
         Steps(print),
         Shifted(4),
+        ResizeToFit([(4, 4), (5, 5)]),
+        PadIfNeeded(9, position="random"),
     ],
     ids=lambda step: type(step).__name__,
 )

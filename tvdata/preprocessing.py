@@ -115,7 +115,9 @@ def data_state(checkpoint: Any, name: str, remedy: str = _REPEAT) -> Mapping[str
     found = [state for state in states if state.get("preprocessing")]
     if not found:
         cause = (
-            "an earlier release of tvdata wrote it" if states else "it has no state of a tvdata.DataModule"
+            "an earlier release of tvdata wrote it"
+            if states
+            else "it has no state of a tvdata.DataModule, as after save_weights_only"
         )
         raise ValueError(
             f"{name} does not hold the evaluation transforms, fields, normalisation and classes, because "
@@ -133,11 +135,10 @@ def data_state(checkpoint: Any, name: str, remedy: str = _REPEAT) -> Mapping[str
 def _own_transforms() -> dict[str, type[Transform]]:
     """Return the catalogue by name, with the private transforms that its converters return."""
     modules = [import_module(each.name) for each in pkgutil.walk_packages(catalogue.__path__, _OWN)]
-    return {
-        _OWN + kind.__name__: kind
-        for kind in (MaxSide, *(value for module in modules for value in vars(module).values()))
-        if inspect.isclass(kind) and Transform in kind.__mro__
-    }
+    kinds: list[Any] = [
+        value for module in modules for value in vars(module).values() if inspect.isclass(value)
+    ]
+    return {_OWN + kind.__name__: kind for kind in [*kinds, MaxSide] if issubclass(kind, Transform)}
 
 
 def _scalar(value: Any) -> Any:

@@ -25,7 +25,7 @@ def sides(images: Tensor) -> tuple[Tensor, Tensor]:
 def _count(size: Size, like: Tensor) -> Tensor:
     """Return 0, 1, ... up to a size."""
     length = size if isinstance(size, int) else size.long().item()
-    torch._check(length >= 1)  # type: ignore[no-untyped-call]
+    torch._check(length >= 1)
     return torch.arange(length, device=like.device)
 
 
