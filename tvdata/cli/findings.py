@@ -132,7 +132,9 @@ def _targets(found: Findings, samples: Samples, classes: int | None) -> None:
         if isinstance(column, LabelColumn):
             label = as_array(column.values)[0]
             label = label[0] if column.holds_ids(classes) else label
-            found.counts[key] = Counter(np.flatnonzero(label).tolist() if label.ndim else [int(label)])
+            found.counts[key] = Counter(
+                np.flatnonzero(np.nan_to_num(label)).tolist() if label.ndim else [int(label)]
+            )
         elif kind == "per_instance" and key == "labels" and values.ndim == 1:
             found.counts[key] = Counter(values.astype(int).tolist())
         elif kind == "boxes":
@@ -150,12 +152,13 @@ def _targets(found: Findings, samples: Samples, classes: int | None) -> None:
             points = values[values[..., 2] > 0][:, :2]
             if outside := int(((points < -_SLACK) | (points > limit + _SLACK)).any(1).sum()):
                 found.notes.append(("annotation", f"{outside} visible keypoint(s) lie outside {image}."))
-    if classes and (ids := class_key(found.counts)):
+    if classes and (ids := class_key(found.counts, {each.key: each.field for each in samples.columns})):
         for label in sorted(label for label in found.counts[ids] if not 0 <= label < classes):
             message = f"{ids!r} holds {label}, which is not one of {classes} classes counted from 0."
             found.faults.append(("annotation", message))
 
 
-def class_key(counts: Mapping[str, Any]) -> str | None:
+def class_key(counts: Mapping[str, Any], fields: Mapping[str, Field]) -> str | None:
     """Return the key whose ids index the data module's class list."""
-    return next((key for key in ("label", "labels", "mask", *counts) if key in counts), None)
+    others = [key for key in counts if key not in fields or fields[key].class_count is None]
+    return next((key for key in ("label", "labels", "mask", *others) if key in counts), None)

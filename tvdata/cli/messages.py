@@ -20,6 +20,7 @@ from tvdata.cli import keys
 from tvdata.errors import SampleError, choices
 
 _INPUT_ERRORS = (HydraException, OmegaConfBaseException, ValueError, OSError, ImportError)
+_ARGUMENT_CHECK = "tvdata.trainer.attributes"  # It wraps the data module's constructor.
 
 
 def explain(error: BaseException) -> str | None:
@@ -67,7 +68,8 @@ def _failed_target(report: str, cause: BaseException) -> str:
         return f"{unknown[1]} has no {unknown[2]!r}. {choices(unknown[2], names)}"
     target = re.match(r"Error in call to target '(.*)'", report)
     argument = re.search(r"unexpected keyword argument '(\w+)'", str(cause))
-    if target and argument and len(_modules(cause)) == 1:  # Deeper down, it is another callable's.
+    calls = [module for module in _modules(cause) if module != _ARGUMENT_CHECK]
+    if target and argument and len(calls) == 1:  # Deeper down, it is another callable's.
         parameters = inspect.signature(get_object(target[1])).parameters.values()
         if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in parameters):
             names = [parameter.name for parameter in parameters]

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import islice
@@ -14,6 +14,7 @@ from tqdm import tqdm
 from tvdata.cli.findings import Findings, Moments, class_key, examine
 from tvdata.cli.overrides import normalizing
 from tvdata.datamodule import DataModule, prepared
+from tvdata.fields import Field
 from tvdata.loading import datasets
 from tvdata.loading.splits import Part
 from tvdata.loading.streams import Stream
@@ -50,6 +51,10 @@ class Survey:
         """Read up to `limit` samples of each split, from the files and not from any cache."""
         factory, run = prepared(data)
         for key, part in factory.build().parts.items():
+            if key.startswith("predict") and any(
+                part is factory.build().parts[other] for other in self.splits
+            ):
+                continue  # It is another name for a split that has been read.
             engine = factory.new_engine((), declared=datasets.declared_fields(key, part.whole))
             total = None if isinstance(part.whole, Stream) else min(len(part), limit or len(part))
             classes = None if key == "predict" else len(data.classes or ())
@@ -59,7 +64,7 @@ class Survey:
                 examine, fields=engine.fields, classes=classes, review=review, prelude=trained.prelude
             )
             findings = tqdm(_findings(part, look, run.workers, limit), key, total, unit=" samples")
-            self.splits[key] = self._sum_up(key, findings, data.classes)
+            self.splits[key] = self._sum_up(key, findings, data.classes, engine.fields)
             for each in review.findings.report():
                 if each.substantial or not each.check.only_if_usual:
                     self.add(each.substantial, "values", key, each.message)
@@ -72,7 +77,9 @@ class Survey:
                 leaks, "duplicate", None, f"the same image {'across splits' if leaks else 'again'}: {names}"
             )
 
-    def _sum_up(self, key: str, findings: Iterator[Findings], classes: list[Any] | None) -> dict[str, Any]:
+    def _sum_up(
+        self, key: str, findings: Iterator[Findings], classes: list[Any] | None, fields: Mapping[str, Field]
+    ) -> dict[str, Any]:
         samples, sizes = 0, []
         moments: dict[str, Moments] = {}
         counts: dict[str, Counter[int]] = defaultdict(Counter)
@@ -97,7 +104,7 @@ class Survey:
                 self._copies[found.digest].append((key, found.name))
         if not samples:
             self.add(True, "unreadable", key, "the stream yields no samples.")
-        named = class_key(counts)
+        named = class_key(counts, fields)
         return {
             "samples": samples,
             "sizes": {
