@@ -7,8 +7,15 @@ defaults:
   - recipe: null
 
 seed: 0
-ckpt_path: null  # a checkpoint to resume from
+ckpt_path: null  # a checkpoint to resume from, to predict with or to export
+preprocessing: checkpoint  # where predict and export take it from; `config` uses the groups augment and data
 
+predict:
+  root: null  # a folder of images; without it, data.predict says what to predict on
+  file: null  # by default predictions.csv in the run's folder
+  tta: null  # `flip` also looks at each image's mirror image
+export:
+  file: null  # by default model.onnx in the run's folder
 preview:
   path: null  # by default preview.png in the run's folder
   split: train

@@ -8,4 +8,4 @@ channels: 3
 lr: 0.001
 weight_decay: 0.05
 warmup: 0.1
-label_smoothing: 0.0
+label_smoothing: ${oc.select:augment.label_smoothing,0.0}

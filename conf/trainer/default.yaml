@@ -33,5 +33,5 @@ callbacks:
     dirpath: ${...default_root_dir}/checkpoints
     filename: null
     monitor: null
-    mode: null  # min for a loss, else max
+    mode: null  # min for a loss or an error, else max
     save_top_k: 1

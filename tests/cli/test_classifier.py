@@ -96,7 +96,13 @@ def test_random_multi_label_data_scores_as_guessing_does(capsys, density):
 
 @pytest.mark.parametrize(
     ("labels", "expected"),
-    [([0, 2], False), ([[0], [2]], False), (np.eye(3)[:2], False), ([[1, 0, 0], [1, 0, 1]], True)],
+    [
+        ([0, 2], False),
+        ([[0], [2]], False),
+        (np.eye(3)[:2], False),
+        ([[1, 0, 0], [1, 0, 1]], True),
+        ([[1, 0, 0], [1, 0, np.nan]], True),
+    ],
 )
 def test_only_vectors_that_do_not_add_up_to_one_are_multi_label(labels, expected):
     source = Arrays(
@@ -110,3 +116,43 @@ def test_ids_in_vectors_count_and_empty_rows_are_no_hits(label, accuracy):
     loader = DataLoader([batch(label)], batch_size=None)
     (metrics,) = quiet_trainer().validate(Classifier(nn.Flatten()), loader, verbose=False)
     assert metrics["val/accuracy"] == pytest.approx(accuracy)
+
+
+def test_regression_metrics_agree_with_scikit_learn():
+    metrics = pytest.importorskip("sklearn.metrics")
+    generator = torch.Generator().manual_seed(0)
+    mean, std = torch.tensor([1e5, 0, -3]), torch.tensor([100, 1, 0.1])
+    standard = torch.randn(40, 3, generator=generator)
+    target = (standard + torch.randn(40, 3, generator=generator) / 2) * std + mean
+    target[::5, 1], filler = torch.nan, torch.arange(40) % 7 == 0
+    batches = [
+        {"image": standard[rows, :, None, None], "a": target[rows, 0], "b": target[rows, 1:]}
+        | {"tvdata": {"filler": filler[rows]}}
+        for rows in torch.arange(40).split(16)
+    ]
+    scales = {"a": {"mean": [1e5], "std": [100]}, "b": {"mean": [0, -3], "std": [1, 0.1]}}
+    model = Classifier(nn.Flatten(), regression=scales)
+    (logged,) = quiet_trainer().validate(model, DataLoader(batches, batch_size=None), verbose=False)
+    values, known = (standard * std + mean).double(), ~target.isnan() & ~filler[:, None]
+    pairs = [(target[known[:, n], n].double(), values[known[:, n], n]) for n in range(3)]
+    assert logged == pytest.approx(
+        {
+            "val/loss": ((values - target) / std)[known].square().mean().item(),
+            "val/mae": np.mean([metrics.mean_absolute_error(*pair) for pair in pairs]),
+            "val/rmse": np.mean([metrics.root_mean_squared_error(*pair) for pair in pairs]),
+            "val/r2": np.mean([metrics.r2_score(*pair) for pair in pairs]),
+        },
+        rel=1e-4,
+    )
+
+
+def test_unknown_classes_and_targets_count_nowhere():
+    label = torch.tensor([[1, 0, torch.nan], [0, torch.nan, 0], [torch.nan, 1, 1], [0, 1, 0]])
+    loader = DataLoader([batch(label)], batch_size=None)
+    (logged,) = quiet_trainer().validate(Classifier(nn.Flatten(), multi_label=True), loader, verbose=False)
+    loss = -torch.tensor([3.0, 0, 0, -1, 0, 4]).sigmoid().log().mean().item()
+    assert logged == pytest.approx({"val/loss": loss, "val/accuracy": 4 / 6, "val/auroc": 2.5 / 3})
+    for task in ({"multi_label": True}, {"regression": {"label": {"mean": [0] * 3, "std": [1] * 3}}}):
+        model = Classifier(nn.Sequential(nn.Flatten(), nn.Linear(3, 3)), **task)
+        quiet_trainer(max_epochs=1, limit_val_batches=0).fit(model, loader)
+        assert model.network[1].weight.isfinite().all()

@@ -5,8 +5,11 @@ import pytest
 import torch
 from hydra import compose, initialize_config_module
 from hydra.utils import instantiate
+from PIL import Image
 
 import tvdata
+from tests.helpers import assert_within, noise
+from tvdata.cli.builders import data_arguments
 
 
 def config(*overrides):
@@ -89,3 +92,34 @@ def test_the_command_line_overrules_a_recipe():
     cfg = config("recipe=finetune", "model.lr=0.5", "augment.interpolation=nearest")
     assert (cfg.model.pretrained, cfg.model.lr) == (True, 0.5)
     assert cfg.augment.train.crop.interpolation == "nearest"
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "resnet18.a1_in1k",
+        "vit_tiny_patch16_224.augreg_in21k_ft_in1k",
+        "convnext_tiny.in12k_ft_in1k_384",
+        "tf_efficientnetv2_m.in21k_ft_in1k",
+    ],
+)
+def test_finetuning_evaluates_as_timm_does_for_the_model(name):
+    timm = pytest.importorskip("timm")
+    wanted = timm.data.resolve_data_config(pretrained_cfg=timm.get_pretrained_cfg(name).to_dict())
+    photo = Image.fromarray(noise(12, 16)).resize((700, 500), Image.BICUBIC)
+    data = data_arguments(config("recipe=finetune", f"model.name={name}", "data.train.root=unused").data)
+    pipeline = tvdata.Pipeline(data["eval_transforms"], normalize=data["normalize"])
+    expected = timm.data.create_transform(**wanted)(photo)
+    assert_within(pipeline([photo])["image"][0], expected, 1.5 / min(wanted["std"]))
+
+
+def test_overrides_replace_what_the_weights_expect():
+    vit = ["recipe=finetune", "model.name=vit_tiny_patch16_384.augreg_in21k_ft_in1k"]
+    assert (config(*vit).model.size, config(*vit).augment.train.crop.size) == (384, 384)
+    cfg = config(*vit, "augment.size=64", "data.normalize=imagenet", "augment.crop_fraction=0.5")
+    assert (cfg.model.size, cfg.data.normalize, instantiate(cfg.augment.eval.resize).size) == (
+        64,
+        "imagenet",
+        128,
+    )
+    assert config(*vit, "data.normalize.mean=0").data.normalize == {"mean": 0, "std": [0.5] * 3}

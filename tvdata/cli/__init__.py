@@ -7,7 +7,9 @@ from tvdata.errors import choices
 
 # A command is the function `run(cfg)` in the module of its name. `compile` alone has no config.
 COMMANDS = {
-    "fit": "train a classifier; with no arguments, on generated shapes",
+    "fit": "train a classifier or regressor; with no arguments, on generated shapes",
+    "predict": "write a checkpoint's predictions on a folder or a split, as CSV",
+    "export": "write a checkpoint's model with its preprocessing, as ONNX",
     "preview": "draw samples beside their augmentations, into a PNG",
     "check": "read all data; report faults, class counts, sizes, mean and std",
     "bench": "time fetch, transfer, render and the model; name the bottleneck",
@@ -24,6 +26,7 @@ commands:
 examples:
   tvdata fit
   tvdata fit data=folder data.train.root=photos data.batch_size=64 trainer.max_epochs=3
+  tvdata predict ckpt_path=FILE predict.root=new_photos predict.file=out.csv
   tvdata preview data=folder data.train.root=photos augment=randaugment
   tvdata fit -m data.batch_size=32,64
 

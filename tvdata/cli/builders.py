@@ -14,8 +14,9 @@ from lightning.pytorch.callbacks import Checkpoint, ModelCheckpoint
 from tvdata import transforms
 from tvdata.arguments import height_width, integer, number, positive
 from tvdata.cli.classifier import Classifier
-from tvdata.cli.labels import is_multi_label
-from tvdata.errors import choices
+from tvdata.cli.labels import is_multi_label, target_scales
+from tvdata.errors import choices, one_of
+from tvdata.loading.datasets import SPLITS
 
 # Lightning compares these with numbers unchecked, some only once training has begun.
 _NUMERIC = re.compile(r"(max|min)_(epochs|steps)|.*_batches|num_sanity_val_steps|log_every_n_steps")
@@ -30,25 +31,46 @@ def seed(value: Any) -> None:
     seed_everything(new if value is None else value, workers=True, verbose=value is None)
 
 
+def data_arguments(config: Any) -> dict[str, Any]:
+    """Return the configured arguments of the data module, without opening any dataset."""
+    return dict(instantiate(config, _partial_=True, **dict.fromkeys(SPLITS)).keywords)
+
+
 def model(config: Any, data: Any) -> Any:
-    """Return the configured model, with a head for the classes of the data module."""
+    """Return the configured model, with a head and a loss for the data module's classes or targets."""
+    if scales := target_scales(data):
+        widths = {key: len(each["mean"]) for key, each in scales.items()}
+        names = [key if n == 1 else f"{key}_{place}" for key, n in widths.items() for place in range(n)]
+        return instantiate(config, classes=names, regression=scales)
+    if not data.num_classes:
+        raise ValueError(
+            "The training data has no classes. Give an image folder one subfolder per class, or a dataset a "
+            "`classes` attribute. For a regression, name a target, as in 'data.train.columns={age:target}'."
+        )
     made = instantiate(config, classes=[str(name) for name in data.classes or range(data.num_classes)])
     if isinstance(made, Classifier) and made.multi_label is None and is_multi_label(data):
         made.use_multi_label()
     return made
 
 
-def resize_for_crop(size: int | Sequence[int], crop_fraction: float, interpolation: str) -> transforms.Resize:
-    """Return the resize after which a centre crop of `size` keeps `crop_fraction` of the shorter side."""
-    fraction = number("crop_fraction", positive("crop_fraction", crop_fraction), 0, 1)
-    return transforms.Resize(int(max(height_width("size", size)) / fraction), interpolation=interpolation)
+def resize_for_crop(
+    size: int | Sequence[int], crop_fraction: float, interpolation: str, crop_mode: str = "center"
+) -> transforms.Transform:
+    """Return the resize after which a centre crop of `size` keeps `crop_fraction` of the shorter side.
+
+    As in timm, `"squash"` makes that true of both sides, and `"border"` of the longer one.
+    """
+    fraction = number("crop_fraction", positive("crop_fraction", crop_fraction), 0, 2)  # Above 1 it pads.
+    sides = [int(side / fraction) for side in height_width("size", size)]
+    if one_of("crop_mode", crop_mode, ("center", "squash", "border")) == "border":
+        return transforms.Letterbox(sides, interpolation, fill="mean")
+    return transforms.Resize(sides if crop_mode == "squash" else max(sides), interpolation=interpolation)
 
 
 def checkpoint(monitor: str | None = None, mode: str | None = None, **options: Any) -> ModelCheckpoint:
-    """Return a `ModelCheckpoint`. Without a `mode`, the best loss is the lowest, and all else the highest."""
-    return ModelCheckpoint(
-        monitor=monitor, mode=mode or ("min" if "loss" in str(monitor) else "max"), **options
-    )
+    """Return a `ModelCheckpoint`. Without a `mode`, a loss or error is best low, and all else high."""
+    usual = "min" if re.search("loss|mae|rmse", str(monitor)) else "max"
+    return ModelCheckpoint(monitor=monitor, mode=mode or usual, **options)
 
 
 def trainer(callbacks: Mapping[str, Callback | None] | None = None, **options: Any) -> Trainer:

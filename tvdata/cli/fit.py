@@ -6,6 +6,7 @@ import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import product
 
 import torch
 from hydra.utils import instantiate
@@ -14,6 +15,7 @@ from omegaconf import DictConfig
 
 from tvdata.cli import builders
 
+_PRINTED = {"accuracy": ".1%", "auroc": ".1%", "mae": ".4g", "rmse": ".4g", "r2": ".3f"}
 _CHATTER = (
     "does not have many workers",  # Batches are rendered outside the loader.
     "smaller than the logging interval",  # Each epoch's metrics are logged all the same.
@@ -27,7 +29,7 @@ _CHATTER = (
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
     """Hold back what Lightning says in every run, and no user of this command can act on."""
 
     def useful(record: logging.LogRecord) -> bool:
@@ -44,21 +46,16 @@ def _quiet() -> Iterator[None]:
         logger.removeFilter(useful)
 
 
-@_quiet()
+@quiet()
 def run(cfg: DictConfig) -> float | None:
-    """Fit, and test if there is a test split. Return the validation accuracy, for Hydra's sweepers."""
+    """Fit, and test if there is a test split. Return the validation accuracy or R², for Hydra's sweepers."""
     resume = None if cfg.ckpt_path is None else _checkpoint(str(cfg.ckpt_path))
     builders.seed(cfg.seed)
     data = instantiate(cfg.data)
-    if not data.num_classes:
-        raise ValueError(
-            "The training data has no classes. Give an image folder one subfolder a class, "
-            "or a dataset a `classes` attribute. Only data with one label an image can train a classifier."
-        )
     model = builders.model(cfg.model, data)
     trainer: Trainer = instantiate(cfg.trainer)
 
-    with _own_process_group():
+    with own_process_group():
         trainer.fit(model, datamodule=data, ckpt_path=resume)
         metrics = dict(trainer.callback_metrics)
         checkpoint = getattr(trainer.checkpoint_callback, "best_model_path", None)
@@ -71,14 +68,14 @@ def run(cfg: DictConfig) -> float | None:
             metrics |= trainer.callback_metrics
 
     if trainer.is_global_zero:
-        for name in ("val/accuracy", "val/auroc", "test/accuracy", "test/auroc"):
-            if name in metrics:
-                print(f"{name}: {metrics[name]:.1%}")
+        for stage, (name, form) in product(("val", "test"), _PRINTED.items()):
+            if (key := f"{stage}/{name}") in metrics:
+                print(f"{key}: {metrics[key]:{form}}")
         if getattr(model, "multi_label", False):
             print("The data is multi-label: accuracy is balanced per class, and guessing scores 50% in both.")
         if checkpoint:
             print(f"checkpoint: {checkpoint}")
-    return float(metrics["val/accuracy"]) if "val/accuracy" in metrics else None
+    return next((float(metrics[key]) for key in ("val/accuracy", "val/r2") if key in metrics), None)
 
 
 def _checkpoint(given: str) -> str:
@@ -91,7 +88,7 @@ def _checkpoint(given: str) -> str:
 
 
 @contextmanager
-def _own_process_group() -> Iterator[None]:
+def own_process_group() -> Iterator[None]:
     """Close the group of the ranks that this job starts, so that a sweep's next job can start its own."""
     started_by_another, threads = "LOCAL_RANK" in os.environ, torch.get_num_threads()
     try:

@@ -1,4 +1,4 @@
-"""Telling multi-label data from data with one class per sample."""
+"""Telling single-label, multi-label and regression data apart."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -33,9 +33,37 @@ def is_multi_label(data: DataModule) -> bool:
             label = as_array(as_dict(sample, fields).get("label"))
             if label.ndim != 1 or label.dtype.kind not in "buif" or len(label) != data.num_classes:
                 return False
-            if len(label) == 1 or abs(label.sum() - 1) > 0.01:
+            if len(label) == 1 or not abs(label.sum() - 1) <= 0.01:  # The sum may be NaN.
                 return True
     return False
+
+
+def target_scales(data: DataModule) -> dict[str, dict[str, list[float]]]:
+    """Return the mean and std of each target field in some training samples, unless there are classes."""
+    factory, _ = prepared(data)
+    part = factory.build().parts.get("train")
+    if part is None:
+        return {}
+    fields = parse_fields(factory.fields, declared_fields("train", part.whole))
+    keys = [key for key, field in fields.items() if field.kind == "target"]
+    if not keys or (data.num_classes and "label" not in keys):
+        return {}
+    with IsolatedRng(0)():
+        samples = (as_dict(sample, fields) for sample in _some_samples(part))
+        rows = [[sample.get(key) for key in keys] for sample in samples]
+    return {key: _scales(key, [row[place] for row in rows]) for place, key in enumerate(keys)}
+
+
+def _scales(key: str, values: list[Any]) -> dict[str, list[float]]:
+    vectors = [as_array(value).reshape(-1) for value in values if value is not None]
+    if len({each.shape for each in vectors}) != 1 or any(each.dtype.kind not in "buif" for each in vectors):
+        raise ValueError(
+            f"The target {key!r} must be a number, or a vector of one length, in every training sample. "
+            "`tvdata check` names the samples that cannot be read."
+        )
+    known = np.ma.masked_invalid(np.array(vectors, np.float64))
+    std = known.std(0).filled(0)
+    return {"mean": known.mean(0).filled(0).tolist(), "std": np.where(std > 0, std, 1).tolist()}
 
 
 def _some_samples(part: Part) -> Iterator[Any]:

@@ -31,6 +31,10 @@ def launch(command: str, arguments: list[str]) -> None:
         with _explained(command, full_error != "1" and HydraConfig.get().mode is not RunMode.MULTIRUN):
             if missing := sorted(OmegaConf.missing_keys(cfg)):
                 raise ValueError(f"A value is missing. Add {' '.join(f'{key}=...' for key in missing)}")
+            if command in ("fit", "predict", "bench") and OmegaConf.select(cfg, "data.output") is not None:
+                raise ValueError(
+                    "data.output makes batches tuples, and this command reads dicts. Leave it out."
+                )
             run = import_module(f"tvdata.cli.{command}").run
             with (
                 patch.object(sys, "argv", [sys.argv[0], command, *_this_job_alone(flags)]),

@@ -8,7 +8,7 @@ from torchmetrics.utilities import dim_zero_cat
 
 
 class RealRowMean(Metric):
-    """The mean of one value per row."""
+    """The mean of the values that are not marked as filler."""
 
     full_state_update = False
     total: Tensor
@@ -41,9 +41,9 @@ class BalancedAccuracy(Metric):
         super().__init__()
         self.add_state("counts", torch.tensor(0), dist_reduce_fx="sum")
 
-    def update(self, logits: Tensor, label: Tensor, filler: Tensor) -> None:
+    def update(self, logits: Tensor, label: Tensor, ignored: Tensor) -> None:
         present = label >= 0.5
-        cases = torch.stack([~present, present]) & ~filler[:, None]
+        cases = torch.stack([~present, present]) & ~ignored
         self.counts = self.counts + torch.stack([cases & ((logits > 0) == present), cases]).sum(2)
 
     def compute(self) -> Tensor:
@@ -63,14 +63,37 @@ class MeanAuroc(Metric):
         self.add_state("logits", [], dist_reduce_fx="cat")
         self.add_state("targets", [], dist_reduce_fx="cat")
 
-    def update(self, logits: Tensor, label: Tensor, filler: Tensor) -> None:
+    def update(self, logits: Tensor, label: Tensor, ignored: Tensor) -> None:
         self.logits.append(logits.detach())
-        self.targets.append((label >= 0.5).to(torch.int8).masked_fill(filler[:, None], -1))
+        self.targets.append((label >= 0.5).to(torch.int8).masked_fill(ignored, -1))
 
     def compute(self) -> Tensor:
         logits, targets = dim_zero_cat(self.logits), dim_zero_cat(self.targets)
-        real = targets[:, 0] >= 0
-        scores, targets = logits[real].double().sigmoid(), targets[real].long()
-        varied = (targets.amin(0) < targets.amax(0)).nonzero()[:, 0].tolist()
-        areas = [binary_auroc(scores[:, each], targets[:, each]) for each in varied]
+        scores, targets = logits.double().sigmoid(), targets.long()
+        varied = ((targets == 0).any(0) & (targets == 1).any(0)).nonzero()[:, 0].tolist()
+        areas = [binary_auroc(scores[:, each], targets[:, each], ignore_index=-1) for each in varied]
         return torch.stack(areas).mean().float() if areas else logits.new_tensor(torch.nan)
+
+
+class RegressionError(Metric):
+    """One of `NAMES`, taken for each output over its known targets, and then averaged over the outputs."""
+
+    NAMES = ("mae", "rmse", "r2")
+    full_state_update = False
+    sums: Tensor  # By output: the count, and the sums of |error|, error², target and target².
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self.name = name
+        self.add_state("sums", torch.tensor(0.0), dist_reduce_fx="sum")
+
+    def update(self, errors: Tensor, targets: Tensor, unknown: Tensor) -> None:
+        """Add `(B, outputs)` errors and targets, both 0 where `unknown`. Targets are to lie around 0."""
+        terms = [(~unknown).float(), errors.abs(), errors.square(), targets, targets.square()]
+        self.sums = self.sums.float() + torch.stack(terms).detach().sum(1)
+
+    def compute(self) -> Tensor:
+        absolute, squared, mean, power = self.sums[1:] / self.sums[0]
+        variance = power - mean.square()
+        r2 = torch.where(variance > 1e-6 * power, 1 - squared / variance, torch.nan)
+        return torch.nanmean({"mae": absolute, "rmse": squared.sqrt(), "r2": r2}[self.name])

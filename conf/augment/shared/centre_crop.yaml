@@ -1,5 +1,7 @@
-size: ${oc.select:data.train.size,224}  # generated data names its own size
+# Generated data names its own size, and recipe=finetune that of its weights.
+size: ${oc.select:data.train.size,${oc.select:weights.size,224}}
 crop_fraction: 0.875
+crop_mode: ${oc.select:weights.crop_mode,center}  # or squash, or border
 interpolation: bilinear
 
 eval:
@@ -7,6 +9,7 @@ eval:
     _target_: tvdata.cli.builders.resize_for_crop
     size: ${augment.size}
     crop_fraction: ${augment.crop_fraction}
+    crop_mode: ${augment.crop_mode}
     interpolation: ${augment.interpolation}
   crop:
     _target_: tvdata.transforms.CenterCrop
