@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from hydra import compose, initialize_config_module
+from hydra.utils import instantiate
 from PIL import Image
 
 import tvdata
@@ -266,7 +268,7 @@ def test_a_wrong_header_is_refused(text, header, message):
         Table("list.txt", header=header)
 
 
-CHEXPERT = "image,Edema,Lung Opacity\n0.png,-1.0,1.0\n1.png,,-1.0\n2.png,0.0,\n"
+CHEXPERT = "image,Edema,Lung Opacity\n0.png,-1.0,1.0\n1.png,,\u22121\n2.png,0.0,\n"
 
 
 @pytest.mark.parametrize(
@@ -274,7 +276,7 @@ CHEXPERT = "image,Edema,Lung Opacity\n0.png,-1.0,1.0\n1.png,,-1.0\n2.png,0.0,\n"
     [(0, 0, 0), (1, 1, 1), (0.5, 0.5, 0.5), (NAN, NAN, NAN), ({"Edema": 1, "Lung Opacity": 0}, 1, 0)],
 )
 def test_uncertain_labels_become_the_given_share(uncertain, first, second):
-    Path("m.csv").write_text(CHEXPERT)
+    Path("m.csv").write_bytes(CHEXPERT.encode())
     source = Table("m.csv", label=["Edema", "Lung Opacity"], uncertain=uncertain)
     np.testing.assert_array_equal(batch_of(source)["label"], [[first, 1], [0, second], [0, 0]])
 
@@ -283,13 +285,22 @@ def test_uncertain_labels_become_the_given_share(uncertain, first, second):
     "options, message",
     [
         ({}, "line 2: column 'Edema' holds '-1.0'.*set uncertain="),
-        ({"uncertain": {"Edema": 1}}, "line 3: column 'Lung Opacity' holds '-1.0'"),
+        ({"uncertain": {"Edema": 1}}, "line 3: column 'Lung Opacity' holds '.1'"),
         ({"uncertain": {"Edima": 1}}, "Did you mean 'Edema'"),
         ({"uncertain": -1}, "from 0 to 1"),
         ({"uncertain": 1, "label": "Edema"}, "one column per class"),
     ],
 )
 def test_uncertain_labels_need_a_share(options, message):
-    Path("m.csv").write_text(CHEXPERT)
+    Path("m.csv").write_bytes(CHEXPERT.encode())
     with pytest.raises(ValueError, match=message):
         Table("m.csv", **{"label": ["Edema", "Lung Opacity"]} | options)
+
+
+def test_the_config_has_keys_that_the_held_out_splits_follow():
+    Path("list.txt").write_text("0.png -1 1 0.5 2\n")
+    words = "file=list.txt header=[image,a,b,x,y] label=[a,b] uncertain={a:0.25} columns={x:target,v:[y,x]}"
+    overrides = ["data=table", "data.val.file=list.txt", *(f"data.train.{each}" for each in words.split())]
+    with initialize_config_module("tvdata.conf", version_base="1.3"):
+        sample = instantiate(compose("config", overrides).data.val)[0]
+    assert [sample[key].tolist() for key in ("label", "x", "v")] == [[0.25, 1], 0.5, [2, 0.5]]

@@ -142,7 +142,8 @@ class Labels:
 
     def _share(self, column: str, cell: str) -> float:
         try:
-            share = _TRUTH[cell.lower()] if cell.lower() in _TRUTH else float(cell.replace(",", ".") or 0)
+            text = cell.lower().replace(",", ".").replace("\u2212", "-")
+            share = _TRUTH[text] if text in _TRUTH else float(text or 0)
         except ValueError:
             share = math.nan
         if share == -1:
