@@ -82,6 +82,11 @@ class Labels:
     def several(self) -> bool:
         return self.flags or self.separator is not None
 
+    @property
+    def has_any(self) -> bool:
+        """Whether a class has been named so far."""
+        return bool(self.names or self.left_out)
+
     def keeps(self, name: str) -> bool:
         """Tell whether a class is wanted. An empty name is, so that it is refused like any bad one."""
         if not self.drops or not name or self.allowed is None or self._spelled(name) in self.allowed:
@@ -89,21 +94,20 @@ class Labels:
         self.left_out.add(name)
         return False
 
-    def add(self, cells: list[str]) -> None:
-        """Append a row, given its cells in `columns`."""
-        if self.flags:
-            for label, cell in enumerate(cells):
-                if share := self._share(self.columns[label], cell):
+    def add(self, cell: str | tuple[str, ...]) -> None:
+        """Append a row, given its cell, or those of its `columns`."""
+        if self.flags or not isinstance(cell, str):
+            for label, each in enumerate((cell,) if isinstance(cell, str) else cell):
+                if share := self._share(self.columns[label], each):
                     self.ids.append(label)
                     self.shares.append(share)
         elif self.separator is None:
-            if cells[0] or self.names or self.left_out:
-                self.ids.append(self._id(cells[0]))
+            if cell or self.has_any:
+                self.ids.append(self._id(cell))
             else:
                 self.unlabelled += 1
             return
         else:
-            cell = cells[0]
             whole = self.allowed is not None and cell in self.allowed and cell.startswith(("(", "{"))
             parts = [cell] if whole else names_in(cell, self.separator)
             self.ids.extend(self._id(name) for part in parts if (name := part.strip()) and self.keeps(name))

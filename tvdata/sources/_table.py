@@ -3,8 +3,9 @@
 import copy
 import os
 from array import array
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
+from itertools import chain
 from operator import itemgetter
 from typing import Any, Self
 
@@ -156,51 +157,41 @@ class Table(ColumnSource):
     ) -> Labels | None:
         """Give each reader its cells, and return `labels` unless no row has any."""
         rows, first_line = copy.copy(self._rows), None
-        image = rows.column(self._paths.name, "Set image= to the column of paths." + rows.remedy)
-        adds: list[tuple[Callable[[Any], Any], Callable[[Any], None]]] = [
-            (itemgetter(image), self._paths.add)
+        wanted: list[tuple[_Reader, Sequence[str], str]] = [
+            (self._paths, [self._paths.name], "Set image= to the column of paths." + rows.remedy),
+            *((reader, vectors.get(key, [key]), "Correct columns=.") for key, reader in readers.items()),
         ]
-        named, used = [], [image]
-        for key, reader in readers.items():
-            used += (own := [rows.column(name, "Correct columns=.") for name in vectors.get(key, [key])])
-            if isinstance(reader, Labels):
-                named.append((own, reader))
-            else:
-                adds.append((itemgetter(*own), reader.add))
-        remedy = "Set label= to the column of classes, or to None."
-        places = [rows.column(name, remedy) for name in labels.columns] if labels else []
         if labels is not None:
-            named.append((places, labels))
-            if not labels.several and _is_list(rows.example(places[0])):
-                labels.separator = ","
+            wanted.append((labels, labels.columns, "Set label= to the column of classes, or to None."))
+        places = {each: [rows.column(name, remedy) for name in names] for each, names, remedy in wanted}
+        adds: list[tuple[Any, Any]] = [(itemgetter(*own), each.add) for each, own in places.items()]
+        labelled = [] if labels is None else places[labels]
+        if labels is not None and not labels.several and _is_list(rows.example(labelled[0])):
+            labels.separator = ","
         keeps = labels.keeps if labels is not None and labels.drops and not labels.several else None
-        empty, self._left_out = set(places), array("q")  # The label columns without a value so far.
-        for number, cells in enumerate(rows.read(used + places)):
+        self._left_out = array("q")
+        empty = set(labelled)  # The label columns without a value so far.
+        for number, cells in enumerate(rows.read(list(chain.from_iterable(places.values())))):
             if empty:
                 empty = {place for place in empty if not cells[place]}
-            if keeps and not keeps(cells[places[0]]):
+            if keeps and not keeps(cells[labelled[0]]):
                 self._left_out.append(number)
                 continue
-            first_line = rows.line if first_line is None else first_line
+            if first_line is None:
+                first_line = rows.line
             try:
                 for pick, add in adds:
                     add(pick(cells))
-                for own, each in named:
-                    each.add([cells[place] for place in own])
-                    if each.unlabelled and (each.names or each.left_out):
-                        rows.line = first_line
-                        raise each.no_class(
-                            ""
-                        )  # Others have a label, so the first row without one is refused.
             except (ValueError, FileNotFoundError) as error:
                 raise type(error)(rows.at(str(error))) from None
-        for column in (self._paths, *readers.values()):
-            if isinstance(column, Paths) and not column.found and first_line is not None:
-                rows.line = first_line
-                raise FileNotFoundError(rows.at(str(column.missing(column.values[0]))))
-        if labels is None or not (
-            labels.names or labels.left_out or (labels.several and labels.allowed is not None)
-        ):
+        if first_line is not None:
+            rows.line = first_line
+            for each in places:
+                if isinstance(each, Labels) and each.unlabelled and each.has_any:
+                    raise ValueError(rows.at(str(each.no_class(""))))
+                if isinstance(each, Paths) and not each.found:
+                    raise FileNotFoundError(rows.at(str(each.missing(each.values[0]))))
+        if labels is None or not (labels.has_any or (labels.several and labels.allowed is not None)):
             return None  # Nothing is labelled, as in a table to predict on.
         if empty:
             rows.log.note(
