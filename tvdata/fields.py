@@ -81,8 +81,10 @@ class Field:
 
 def main_label(fields: Mapping[str, Field]) -> str | None:
     """Return the key whose labels index the dataset's `classes`: `label`, or else the first that may."""
-    keys = [key for key, each in fields.items() if each.kind == "label"]
-    return "label" if "label" in keys else next((k for k in keys if fields[k].class_count is None), None)
+    labels = {key: each for key, each in fields.items() if each.kind == "label"}
+    if "label" in labels and (labels["label"].classes is None or len(labels) == 1):
+        return "label"
+    return next((key for key, each in labels.items() if each.class_count is None), None)
 
 
 def is_other_layout(channels: int, middle: int, other: int) -> bool:

@@ -120,3 +120,17 @@ def test_lists_of_classes_that_are_numbered_differently_draw_a_warning():
         tvdata.sources.DataWarning, match="val lists other classes in 'labels' than train.*'c', 'b'"
     ):
         module(train=tagged(), val=tagged(names="acb")).setup()
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("keys", [("label", "coat"), ("coat", "label")])
+def test_each_declared_label_is_mixed_with_its_own_classes(keys):
+    def coated(names):
+        return build([0, 1, 1]).add_column("coat", [2, 0, 1], feature=datasets.ClassLabel(names=list(names)))
+
+    options = {"fields": dict.fromkeys(keys, "label"), "train_transforms": [tvdata.transforms.MixUp()]}
+    batch = next(module(train=coated("xyz"), batch_size=3, **options).batches("train"))
+    assert (batch["label"].shape, batch["coat"].shape) == ((3, 2), (3, 3))
+    if keys[0] == "label":
+        with pytest.warns(UserWarning, match="val lists other classes in 'coat'"):
+            module(train=coated("xyz"), val=coated("zyx"), **options).setup("fit")

@@ -9,7 +9,7 @@ import numpy as np
 
 from tvdata.fields import DEFAULT_KINDS, INSTANCE_KINDS, Field
 
-_CHOSEN, _NO_OBJECTS = "_tvdata_label", "_tvdata_no_objects"
+_CHOSEN, _FURTHER, _NO_OBJECTS = "_tvdata_label", "_tvdata_further_labels", "_tvdata_no_objects"
 
 
 def _is(value: Any, name: str) -> bool:
@@ -70,12 +70,14 @@ def _lists_classes(feature: Any) -> bool:
 def with_fields(dataset: Any, declared: Mapping[str, Field]) -> Any:
     """Return `dataset`, marked with what a user's fields decide about its columns.
 
-    The first label among them is its label column. A list of classes called `labels` has one per object
-    only if some other column holds objects.
+    The first label among them is its label column, and the others keep their own classes. A list of classes
+    called `labels` has one per object only if some other column holds objects.
     """
     features = _features(dataset)
     labels = (key for key, field in declared.items() if field.kind == "label")
-    chosen = next((key for key in labels if _is(features.get(key), "ClassLabel")), None)
+    chosen, *further = [key for key in labels if _is(features.get(key), "ClassLabel")] or [None]
+    if further:
+        setattr(dataset := copied(dataset), _FURTHER, further)
     if chosen is not None and chosen != label_column(dataset):
         setattr(dataset := copied(dataset), _CHOSEN, chosen)
     kinds = DEFAULT_KINDS | {"labels": "keep"} | {key: field.kind for key, field in declared.items()}
@@ -133,7 +135,7 @@ def image_paths(dataset: Any) -> Any:
     return paths if picked is None else paths.take(picked)
 
 
-def fields(dataset: Any) -> dict[str, str]:
+def fields(dataset: Any) -> dict[str, Any]:
     """Return the kinds of the image and label columns, whatever they are called."""
     if is_transformed(dataset):
         return {}
@@ -150,4 +152,5 @@ def fields(dataset: Any) -> dict[str, str]:
             declared[name] = "keep"
         elif _is(features[name], "ClassLabel") and name != "labels":
             declared.setdefault(name, "keep")
-    return declared
+    further = getattr(dataset, _FURTHER, ())
+    return declared | {key: {"kind": "label", "classes": features[key].names} for key in further}

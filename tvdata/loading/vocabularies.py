@@ -19,9 +19,9 @@ _JOINTS = "joints"
 
 
 def _field_classes(leaf: Any) -> dict[str, list[str]]:
-    """Return the classes of each of a source's label fields that has its own."""
-    fields = parse_fields(getattr(leaf, "fields", None)) if isinstance(leaf, Source) else {}
-    return {key: list(field.classes) for key, field in fields.items() if field.classes}
+    """Return the classes of each of a dataset's label fields that has its own."""
+    declared = getattr(leaf, "fields", None) if isinstance(leaf, Source) else huggingface.fields(leaf)
+    return {key: list(field.classes) for key, field in parse_fields(declared).items() if field.classes}
 
 
 def _with_shared_columns(datasets: Mapping[str, Any]) -> dict[str, Any]:
