@@ -1,5 +1,7 @@
 # @package _global_
 # DeiT (Touvron et al., 2021). It also sets a key of the data group, so list it after that group.
+# Its code draws one mix for a whole batch, and smooths the labels as it mixes them. Here each sample draws
+# its own mix, and the loss smooths: the shipped models read augment.label_smoothing, and yours should too.
 defaults:
   - shared/inception_crop@augment
   - _self_
@@ -9,6 +11,7 @@ data:
 
 augment:
   interpolation: bicubic
+  label_smoothing: 0.1
   train:
     policy:
       _target_: tvdata.transforms.TimmRandAugment

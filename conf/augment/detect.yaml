@@ -1,4 +1,5 @@
 # Detection as in YOLOv5: a mosaic on a canvas of twice the size, of which a zoomed and shifted middle is kept.
+# YOLOv5 also drops the boxes that are very thin, or of which the warp leaves less than a tenth.
 size: ${oc.select:data.train.size,640}
 interpolation: bilinear
 fill: 0.447  # 114 of 255

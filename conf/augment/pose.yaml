@@ -1,5 +1,6 @@
-# Top-down pose, with the scale and rotation factors of Simple Baselines (Xiao et al., 2018), drawn
-# uniformly where its code draws them from a normal. Each sample is one person, with a box.
+# Top-down pose, with the scale and rotation factors of Simple Baselines (Xiao et al., 2018). Each sample is
+# one person, with a box. Its code draws both from clipped normals, with angles of up to 80 degrees, and turns
+# 60% of the samples. Here both are uniform, and all samples are turned unless p_rotate is lowered to 0.6.
 size: ${oc.select:data.train.size,${oc.create:[256,192]}}
 interpolation: bilinear
 padding: 1.25
@@ -11,6 +12,7 @@ train:
     padding: ${augment.padding}
     scale: [0.7, 1.3]
     degrees: 40
+    p_rotate: 1.0
     translate: 0
     interpolation: ${augment.interpolation}
   flip:

@@ -1,4 +1,5 @@
-# RandAugment (Cubuk et al., 2020), at torchvision's defaults.
+# RandAugment (Cubuk et al., 2020), at torchvision's default strength. Uncovered pixels are grey here, and
+# black in torchvision's ImageNet recipe.
 defaults:
   - shared/inception_crop@_here_
   - _self_

@@ -1,4 +1,6 @@
 # Semantic segmentation after DeepLab: a shorter side of half to twice the size, a crop and a flip.
+# DeepLab scales each image by 0.5 to 2 of its own size in steps of 0.25, and pads with the mean colour,
+# which is crop.fill=mean here.
 size: ${oc.select:data.train.size,512}
 interpolation: bilinear
 

@@ -9,7 +9,7 @@ from tests.cli.test_conf import config, options
 from tests.cli.test_fit import TINY, checkpoints, fit
 from tvdata.cli import main
 
-CLASSIFY = ["none", "basic", "randaugment", "trivial", "deit"]
+CLASSIFY = ["none", "basic", "randaugment", "trivial", "deit", "heavy"]
 VIEWS = {"simclr": {"global": 2}, "dino": {"global1": 1, "global2": 1, "local": 8}}
 TARGETS = ["segment", "detect", "pose"]
 SIZES = pytest.mark.parametrize("size, shape", [("28", (28, 28)), ("[28,42]", (28, 42))])
@@ -72,6 +72,11 @@ def test_deit_repeats_samples(overrides, distinct):
     batch = first("deit", *overrides)
     assert len(batch["tvdata"]["index"].unique()) == distinct
     torch.testing.assert_close(batch["label"].sum(1), torch.ones(6))
+
+
+@pytest.mark.parametrize("augment, smoothing", [("deit", 0.1), ("basic", 0)])
+def test_deit_smooths_labels(augment, smoothing):
+    assert config(f"augment={augment}").model.label_smoothing == smoothing
 
 
 @SIZES
