@@ -11,7 +11,7 @@ from tvdata import transforms as T
 pytestmark = pytest.mark.cuda
 
 STEPS = [
-    T.CoarseDropout((2, 3), fill="mean", p=1),
+    T.CoarseDropout((2, 3), fill="mean", fill_mask=7, p=1),
     T.RandomBrightnessContrast(brightness_by_max=False, p=1),
     T.Transpose(p=1),
     T.GridDistortion(p=1),

@@ -105,6 +105,22 @@ def test_a_hole_hides_boxes_and_keypoints_as_in_albumentations():
     assert changes >= {(1, 1, False), (2, 1, False), (2, 1, True)}
 
 
+@pytest.mark.parametrize("before", [[], [T.GaussianBlur(1)], [T.Batched(abs)]], ids=repr)
+@pytest.mark.parametrize("class_id", [255, -100])
+def test_holes_reach_masks_on_request(backend, before, class_id):
+    samples = [sample | {"depth": np.ones((32, 40), np.float32)} for sample in SCENES[:3]]
+    dropout = T.CoarseDropout((2, 3), (8, 12), (8, 12), 0.5, class_id, p=0.8)
+    batch, plain = (
+        run([*before, *steps, T.RandomVerticalFlip(1)], samples, backend, fields={"depth": "dense"})
+        for steps in ([dropout], [])
+    )
+    holes = batch["image"][:, 2] == 0.5
+    assert (plain["masks"] & holes[:, None]).any()
+    assert torch.equal(batch["mask"], plain["mask"].masked_fill(holes, class_id))
+    assert torch.equal(batch["masks"], plain["masks"] & ~holes[:, None])
+    assert torch.equal(batch["depth"], plain["depth"])
+
+
 def test_holes_in_some_fields_leave_the_targets():
     batch = run(T.CoarseDropout((1, 1), (32, 32), (40, 40), "random", p=1, keys="image"), SCENES)
     assert batch["instance_valid"].all()
@@ -241,6 +257,15 @@ def test_a_border_changes_only_what_was_fill(name, options):
     assert mirrored["image"][:, 2].min() > 0.999
     for key in ("boxes", "keypoints", "labels"):
         assert torch.equal(mirrored[key], filled[key])
+
+
+def test_vectors_are_not_mirrored():
+    sample, fields = (
+        {"image": noise(8, 8), "flow": np.ones((8, 8, 2))},
+        {"flow": {"kind": "dense", "vectors": "xy"}},
+    )
+    with pytest.raises(ValueError, match=r"vectors of 'flow' cannot follow.*mirrored border"):
+        run(T.RandomRotation(30, padding_mode="reflect"), [sample], fields=fields)
 
 
 def test_a_share_of_windows_is_turned_by_the_same_draws():

@@ -28,7 +28,7 @@ CASES = {
     "CenterCrop": ({"size": [20, 24]}, {"size": 0}),
     "CoarseDropout": (
         {"num_holes_range": [2, 4], "p": 0.9},
-        {"num_holes_range": [1.5, 2], "hole_width_range": [0.5, 8]},
+        {"num_holes_range": [1.5, 2], "hole_width_range": [0.5, 8], "fill_mask": 0.5},
     ),
     "ColorJitter": ({"brightness": 0.4, "contrast": [0.5, 2], "hue": 0.1}, {"hue": 0.6, "contrast": -1}),
     "Compose": ({"transforms": {"a": PARTS[0], "b": None, "c": PARTS[1]}}, {"transforms": [3]}),

@@ -50,7 +50,7 @@ class FieldFormat:
 
     Attributes:
         kernel: Replaces the steps' interpolation.
-        fill: Replaces the steps' fill. Only images have none, and only images take ops and filters.
+        fill: Replaces the steps' fill. Only images have none, and only images take filters and most ops.
         bounded: For each sample, whether its values came from integers, and so stay in 0..1.
         grids: The displacement grids that its tables point into.
         eight_bit: For each sample, whether its values came from 256 levels.
@@ -80,6 +80,7 @@ def lower(step: Pass, geometry: Geometry, form: FieldFormat) -> Launch:
     filters = [f for f in step.filters if form.takes(f.keys)]
     taken = [own for op in step.ops if form.takes(op.keys) and (own := _for_channels(op, form))]
     ops = [op for op in taken if op.code not in EFFECTS]
+    ops += [replace(op, value=(op.targets[form.key],)) for op in step.ops if form.key in op.targets]
     layers = max((layer.slot + 1 for layer in step.layers), default=0)
     slots = layers + max((op.slot + 1 for op in ops), default=0)
     launch = Launch(

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from tvdata import arguments
 from tvdata.errors import one_of
+from tvdata.fields import LARGEST_ID
 from tvdata.plan import matrices
 from tvdata.plan.layers import Layer, placed
 from tvdata.plan.random import Rng
@@ -379,16 +380,22 @@ class Plan:
         width: ArrayLike,
         fill: ArrayLike | Rng = 0.0,
         *,
+        fill_mask: int | None = None,
         keys: Keys = None,
     ) -> None:
-        """Overwrite a rectangle of the images, as far as it lies on them. Other fields stay as they are.
+        """Overwrite a rectangle of the images, as far as it lies on them.
 
-        An `Rng` as the `fill` draws noise that is N(0, 1) after normalisation.
+        An `Rng` as the `fill` draws noise that is N(0, 1) after normalisation. With `fill_mask`, masks get
+        that class id there, and instance masks are cleared. Other fields stay as they are.
         """
         seeds = _seeds(fill).values() if isinstance(fill, Rng) else (0, 0)
         value = "random" if isinstance(fill, Rng) else arguments.fill(fill)
         edges = self._area(top, left, height, width).T
-        self._state.op(Opcode.ERASE, *edges, *seeds, keys=arguments.keys(keys), value=value)
+        targets: dict[str, float] = {}
+        if fill_mask is not None:
+            class_id = arguments.integer("fill_mask", fill_mask, -LARGEST_ID, LARGEST_ID)
+            targets = {key: class_id * (kind == "mask") for key, kind in self._state.mask_kinds.items()}
+        self._state.op(Opcode.ERASE, *edges, *seeds, keys=arguments.keys(keys), value=value, targets=targets)
 
     def to_rgb(self, *, drop_alpha: bool = False, keys: Keys = None) -> None:
         """Give grey images three equal channels. It applies to all samples, active or not."""

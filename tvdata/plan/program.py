@@ -161,7 +161,8 @@ class _Rows:
         """Give `stage` its launches, and return the storage of what the last one writes."""
         storage = source[self.segment.instances.origin] if self.instances else source
         for number, (step, geometry) in enumerate(zip(self.segment.passes, geometries, strict=True)):
-            if number and not (step.moves or step.layers or self.form.fill is None):
+            erased = any(self.form.key in op.targets for op in step.ops)
+            if number and not (step.moves or step.layers or erased or self.form.fill is None):
                 continue
             launch = lower(step, geometry, self.form)
             launch.floats, launch.ints = launch.floats[self.owner], launch.ints[self.owner]

@@ -62,6 +62,7 @@ class PlanState:
         path, transform: Of the transform that is being planned.
         partners, shares: (B, K) whose labels make up each label, and in which parts.
         image_keys: The image fields, the main one first.
+        mask_kinds: The kind of each field of masks or instance masks.
         views: Once the plan has forked, the states that carry on from it.
         saw_batch: Whether a transform so far may have let one sample's steps depend on another sample.
         reads_alone: Whether each sample would read the same pixels in any other batch.
@@ -84,6 +85,7 @@ class PlanState:
         self.channels: list[Channels] = []
         self.partners, self.shares = np.arange(self.count)[:, None], np.ones((self.count, 1))
         self.image_keys: tuple[str, ...] = ()
+        self.mask_kinds: dict[str, str] = {}
         self.views: dict[str, list[PlanState]] = {}
         self.is_view = False
         self.saw_batch, self.reads_alone = False, True
@@ -185,7 +187,14 @@ class PlanState:
         self._pass.filters.append(step)
         self.seal()
 
-    def op(self, code: Opcode, *parameters: Any, keys: Keys = None, value: str | Fill = "mean") -> None:
+    def op(
+        self,
+        code: Opcode,
+        *parameters: Any,
+        keys: Keys = None,
+        value: str | Fill = "mean",
+        targets: dict[str, float] | None = None,
+    ) -> None:
         """Add a step on pixel values. Its parameters are numbers or (B,) arrays, or one (B, n) array."""
         if self.channels and code in (Opcode.MATRIX, Opcode.NOISE, Opcode.CLAHE) and self._narrows:
             self._begin()  # Three equal channels stand in for grey, and these steps would tell them apart.
@@ -201,7 +210,8 @@ class PlanState:
                 table[:, column] = parameter
         if not np.isfinite(table.sum()) and not np.isfinite(table[self.mask]).all():
             raise ValueError(f"{self.path} gave a colour step a value that is not finite.")
-        self._pass.ops.append(Op(self.mask, keys, self._cursor.slots, code, table, self.path, value))
+        op = Op(self.mask, keys, self._cursor.slots, code, table, self.path, value, targets or {})
+        self._pass.ops.append(op)
         self._cursor = replace(self._cursor, slots=self._cursor.slots + (code not in EFFECTS))
 
     def widen(self, keys: Keys, *, drops_alpha: bool = False) -> None:

@@ -134,7 +134,7 @@ class Filter:
 
 @dataclass(frozen=True)
 class Op:
-    """One entry of a pass's per-sample program. `value` is what an erase writes."""
+    """One entry of a pass's per-sample program. An erase writes `value` into images, and `targets` by key."""
 
     mask: np.ndarray
     keys: Keys
@@ -143,6 +143,7 @@ class Op:
     parameters: np.ndarray
     origin: str
     value: str | Fill = "mean"
+    targets: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

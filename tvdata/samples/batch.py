@@ -137,6 +137,8 @@ class Samples:
         has_targets = any(column.field.kind in TARGET_KINDS for column in self.columns)
         state = self._started(self.size, self.original_size, instances, has_targets)
         state.image_keys = tuple(key for key in self._images() if key not in self.independent)
+        kinds = {column.key: column.field.kind for column in self.columns}
+        state.mask_kinds = {key: kind for key, kind in kinds.items() if kind in ("mask", "instance_masks")}
         return state
 
     def start_own_plan(self, key: str) -> PlanState:

@@ -23,7 +23,7 @@ class CoarseDropout(OnValues):
     """Overwrites several random rectangles of the images.
 
     Keypoints in a hole become invisible. A box shrinks where a hole takes a whole side of it, and goes with
-    its instance if one hole hides all that is left. Masks and dense fields keep their values.
+    its instance if one hole hides all that is left. Dense fields keep their values.
 
     Args:
         num_holes_range: `(min, max)` number of holes, both included.
@@ -31,6 +31,8 @@ class CoarseDropout(OnValues):
         hole_width_range: The same for the width.
         fill: A value in 0..1 or one per channel; or `"mean"` or `"random"`, which come out of the
             normalisation as 0 and as N(0, 1) noise.
+        fill_mask: The class id that masks get in the holes, where instance masks are then cleared. By default
+            both keep their values.
         p: The probability that a sample is transformed.
         keys: The image fields to change; by default all. With keys, boxes and keypoints stay as they are.
     """
@@ -41,6 +43,7 @@ class CoarseDropout(OnValues):
         hole_height_range: Sequence[float] = (0.1, 0.2),
         hole_width_range: Sequence[float] = (0.1, 0.2),
         fill: Colour = 0,
+        fill_mask: int | None = None,
         *,
         p: float = 0.5,
         keys: Sequence[str] | None = None,
@@ -51,15 +54,17 @@ class CoarseDropout(OnValues):
         self.hole_height_range = _side_range("hole_height_range", hole_height_range)
         self.hole_width_range = _side_range("hole_width_range", hole_width_range)
         self.fill = fill if isinstance(fill, str) and fill == "random" else arguments.fill(fill)
+        self.fill_mask = None if fill_mask is None else arguments.integer("fill_mask", fill_mask)
 
     def plan(self, plan: Plan, rng: Rng) -> None:
         least, most = self.num_holes_range
         count = rng.integers(least, most + 1)
         top, height = self._spans(rng, plan.height[:, None], *self.hole_height_range)
         left, width = self._spans(rng, plan.width[:, None], *self.hole_width_range)
+        fill = rng if self.fill == "random" else self.fill
         for number, hole in enumerate(zip(top.T, left.T, height.T, width.T, strict=True)):
             with plan.only(number < count):
-                plan.erase(*hole, rng if self.fill == "random" else self.fill, keys=self.keys)
+                plan.erase(*hole, fill, fill_mask=self.fill_mask, keys=self.keys)
                 if self.keys is None:
                     plan.occlude(*hole)
 

@@ -10,7 +10,7 @@ from tvdata.plan import matrices
 from tvdata.plan.lowering import FieldFormat, per_channel
 from tvdata.plan.plan import kernel_for
 from tvdata.plan.state import PlanState
-from tvdata.plan.steps import Kernel, Warp
+from tvdata.plan.steps import Border, Kernel, Warp
 from tvdata.samples.kinds.pixels import PixelColumn, laid_out
 
 
@@ -18,12 +18,14 @@ def _check_vectors(key: str, state: PlanState) -> None:
     """Raise if the plan moves a sample's pixels by more than one matrix."""
     mixed = False
     for step in (step for s in state.segments if not s.images_only for step in s.passes):
-        bends = any(isinstance(move, Warp) and move.grids for move in step.moves)
+        bends = any(
+            isinstance(move, Warp) and (move.grids or move.border > Border.EDGE) for move in step.moves
+        )
         turns = any((move.matrix[:, :, :2] != np.eye(3, 2)).any() for move in step.moves)
         if bends or (mixed and turns):
             raise ValueError(
-                f"The vectors of {key!r} cannot follow an elastic step, nor a flip, resize or warp after "
-                "mixing. Leave the elastic step out, and mix last."
+                f"The vectors of {key!r} cannot follow an elastic step, a distortion or a warp's mirrored "
+                "border, nor a flip, resize or warp after mixing. Leave such a step out, and mix last."
             )
         mixed = mixed or bool(step.layers)
 
