@@ -259,6 +259,12 @@ def test_a_border_changes_only_what_was_fill(name, options):
         assert torch.equal(mirrored[key], filled[key])
 
 
+def test_a_warp_mirrors_what_the_warp_before_it_made():
+    first, second = T.RandomRotation((30, 30), fill=1), T.RandomRotation((20, 20), padding_mode="reflect")
+    between = render(first, picture()).permute(1, 2, 0).numpy()
+    assert_within(render([first, second], picture()), render(second, between), 0.05)
+
+
 def test_vectors_are_not_mirrored():
     sample, fields = (
         {"image": noise(8, 8), "flow": np.ones((8, 8, 2))},
