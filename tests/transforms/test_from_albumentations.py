@@ -14,7 +14,7 @@ from tests.transforms.references import assert_alike, assert_frequencies, pictur
 from tvdata import preprocessing
 from tvdata import transforms as T
 from tvdata.engine import Engine
-from tvdata.transforms._albumentations import geometry, rules
+from tvdata.transforms._albumentations import rules, warps
 
 A = pytest.importorskip("albumentations")
 cv2 = pytest.importorskip("cv2")
@@ -115,6 +115,7 @@ WARPS = [
     A.Affine(scale=fixed(0.6), border_mode=cv2.BORDER_REFLECT_101, p=1),
     shift_scale_rotate(fixed(0.05), fixed(-0.2), fixed(-40), border_mode=cv2.BORDER_REPLICATE, p=1),
     A.Rotate(fixed(33), border_mode=cv2.BORDER_REFLECT, p=1),
+    A.SafeRotate(fixed(-25), p=1),
     A.Rotate(fixed(12), crop_border=True, p=1),
     A.Rotate(fixed(-50), crop_border=True, p=1),
 ]
@@ -188,7 +189,7 @@ def test_perspective_agrees_at_the_same_corners(monkeypatch, keep_size, fit_outp
     monkeypatch.setattr(
         A.augmentations.geometric.functional, "generate_perspective_points", lambda *_: corners
     )
-    monkeypatch.setattr(geometry.Perspective, "plan", lambda self, plan, _: self._stretch(plan, jitter[None]))
+    monkeypatch.setattr(warps.Perspective, "plan", lambda self, plan, _: self._stretch(plan, jitter[None]))
     step = A.Perspective(keep_size=keep_size, fit_output=fit_output, fill=(9, 99, 199), p=1)
     assert_same_geometry(*both(step), pixels=1, share=0.002, boxes=0.3, points=0)
 
@@ -241,6 +242,13 @@ def test_steps_on_values_agree(step, largest, mean):
     assert np.abs(ours - theirs).max() <= largest + 0.01 and np.abs(ours - theirs).mean() <= mean + 0.01
 
 
+def test_holes_reach_the_mask_if_asked():
+    sample = {"image": photo(), "mask": mask()}
+    batch = converted(A.CoarseDropout(fill_mask=7, p=1), [sample])
+    assert torch.equal(batch["mask"] == 7, batch["image"].sum(1) == 0) and (batch["mask"] == 7).any()
+    assert np.array_equal(converted(A.CoarseDropout(p=1), [sample])["mask"][0], mask())
+
+
 def test_grey_becomes_rgb():
     assert converted(A.ToRGB(), [{"image": noise(4, 4, 1)}])["image"].shape == (1, 3, 4, 4)
 
@@ -257,6 +265,9 @@ MOVING = [
     A.RandomCrop(60, 50, pad_if_needed=True, pad_position="random"),
     A.RandomResizedCrop((40, 40), (0.7, 1), (0.9, 1.6)),
     A.RandomSizedCrop((36, 47), (40, 40), 1.2),
+    A.RandomCropFromBorders(0.1, 0.3, 0.2, 0.05),
+    A.BBoxSafeRandomCrop(0.3),
+    A.RandomSizedBBoxSafeCrop(30, 50),
     A.RandomScale((-0.3, 0.5), p=0.9),
     A.LongestMaxSize([31, 62, 124]),
     A.Rotate((-20, 50), p=0.8),
@@ -349,6 +360,20 @@ def test_elastic_fields_have_the_same_distribution(options):
         assert_alike(measure(ours), measure(theirs))
 
 
+@pytest.mark.parametrize("count", [0, 2])
+def test_a_safe_crop_erodes_several_boxes_or_the_image(count):
+    compose = seeded(A.Compose([A.BBoxSafeRandomCrop(0.6)], A.BboxParams("pascal_voc")))
+    theirs = np.array(
+        [compose(image=RAMPS, bboxes=BOXES[:count])["image"][[0, -1], [0, -1]] for _ in range(DRAWS)]
+    )
+    batch = run(
+        [*convert(compose)[0], T.PadToLargest()], [{"image": RAMPS / 100, "boxes": BOXES[:count]}] * DRAWS
+    )
+    ours = torch.stack([batch["image"][..., 0, 0], batch["image"].amax((2, 3))], dim=1).mul(100).round()
+    for first, second in zip(ours.flatten(1).T, theirs.reshape(-1, 4).T, strict=True):
+        assert_alike(first.numpy(), second)
+
+
 def adding(amount, p=1.0):
     return A.RandomBrightnessContrast(fixed((amount + 0.01) / 255), fixed(0), p=p)
 
@@ -414,6 +439,13 @@ def test_box_filters_keep_the_same_objects(filters, each_step):
         compose, [{"image": photo(), "boxes": boxes, "labels": np.arange(80)}, {"image": photo()}]
     )
     assert batch["labels"][0].tolist() == theirs and 5 < len(theirs) < 70
+
+
+@pytest.mark.parametrize("first, kept", [(A.NoOp(), 0), (A.OneOf([A.Resize(94, 124)], p=1), 1)])
+def test_small_boxes_go_after_the_first_step(first, kept):
+    compose, boxes = with_targets(first, A.Resize(470, 620), min_area=300), BOXES[:1]
+    assert len(compose(image=photo(), bboxes=boxes)["bboxes"]) == kept
+    assert converted(compose, [{"image": photo(), "boxes": boxes}])["instance_valid"].sum() == kept
 
 
 def test_visibility_is_measured_through_a_rotation():
@@ -487,7 +519,6 @@ class Mine(A.HorizontalFlip):
         (A.Pad(1, fill_mask=0.5), "fill_mask=0.5"),
         (A.Crop(pad_if_needed=True), "PadIfNeeded"),
         (A.CoarseDropout(fill="inpaint_ns"), "fill='inpaint_ns'"),
-        (A.CoarseDropout(fill_mask=0), "Use fill_mask=None"),
         (A.GaussNoise(per_channel=False), "Use per_channel=True"),
         (A.ImageCompression("webp"), "Use compression_type='jpeg'"),
         (A.Equalize(mask=np.ones((2, 2))), "its mask"),

@@ -78,6 +78,12 @@ def test_albumentations_is_seeded_wherever_the_function_keeps_it(make):
     assert torch.equal(first, second) and not torch.equal(*first)
 
 
+def test_it_pickles_for_spawned_workers_after_use():
+    step, samples = T.PerSample(A.Compose([A.Rotate(p=1)])), [scene(0), scene(1)]
+    expected = run([step], samples)
+    torch.testing.assert_close(run([pickle.loads(pickle.dumps(step))], samples), expected, atol=0, rtol=0)
+
+
 def test_the_steps_of_a_seeded_pipeline_draw_apart():
     flips = A.Compose([A.HorizontalFlip(), A.VerticalFlip()], seed=1)
     images = run([T.PerSample(flips)], [{"image": noise(3, 3)}] * 60)["image"]
@@ -248,6 +254,14 @@ def test_albumentations_moves_every_field(step, slack):
     assert_in_step(batch, slack)
     assert torch.equal(batch["twin"], batch["image"]) and torch.equal(batch["ids"], batch["mask"])
     assert batch["keypoints"][..., 2].sum() >= 4
+
+
+@pytest.mark.parametrize("anchor", ["image", {"kind": "image", "independent": True}])
+def test_independent_images_get_draws_of_their_own(anchor):
+    fields = {"image": anchor, "other": {"kind": "image", "independent": True}}
+    samples = [{"image": noise(4, 4), "other": noise(5, 6)}] * 40
+    batch = run([T.PerSample(A.HorizontalFlip())], samples, fields=fields)
+    assert len(torch.cat([batch["image"].flatten(1), batch["other"].flatten(1)], dim=1).unique(dim=0)) == 4
 
 
 def test_the_filters_of_bbox_params_apply():

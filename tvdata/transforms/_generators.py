@@ -84,4 +84,4 @@ def _referents(value: Any) -> list[Any]:
         return list(items) if len(value) <= _LARGEST_CONTAINER else []
     if isinstance(value, ModuleType) or is_albumentations(value) or not hasattr(value, "__dict__"):
         return []
-    return [*vars(value).values(), *([] if isinstance(value, type) else [type(value)])]
+    return [*vars(value).values(), *(() if isinstance(value, type) else type(value).__mro__)]

@@ -14,6 +14,7 @@ from tvdata.transforms._albumentations import settings
 
 Sample = dict[str, Any]
 _TARGETS = {"image": "image", "mask": "mask", "dense": "mask", "instance_masks": "masks"}
+_NARROWER = {"bool": "uint8", "int64": "int32", "float64": "float32"}
 _MIRRORS = {"HorizontalFlip", "VerticalFlip", "Transpose", "D4"}
 
 
@@ -29,7 +30,7 @@ class Adapter:
         if (known := tuple(fields.items())) not in self._composes:
             self._check(fields, values)
             self._composes[known] = self._wrapped(fields)
-        return partial(_run, self._composes[known], {key: field.kind for key, field in fields.items()})
+        return partial(_run, self._composes[known], _kinds(fields))
 
     def _check(self, fields: Mapping[str, Field], values: Columns) -> None:
         transform = self._transform
@@ -78,8 +79,17 @@ class Adapter:
                 [inner],
                 boxes if "boxes" in kinds else None,
                 points if "keypoints" in kinds else None,
-                {name: target for _, name, target in _pixel_keys({k: f.kind for k, f in fields.items()})},
+                {name: target for _, name, target in _pixel_keys(_kinds(fields))},
             )
+
+
+def _kinds(fields: Mapping[str, Field]) -> dict[str, str]:
+    return {key: "independent" if field.independent else field.kind for key, field in fields.items()}
+
+
+def _narrowed(pixels: np.ndarray) -> np.ndarray:
+    """Return pixels in a dtype that OpenCV takes."""
+    return pixels.astype(_NARROWER.get(pixels.dtype.name, pixels.dtype), copy=False)
 
 
 def _pixel_keys(kinds: Mapping[str, str]) -> Iterator[tuple[str, str, str]]:
@@ -94,12 +104,11 @@ def _pixel_keys(kinds: Mapping[str, str]) -> Iterator[tuple[str, str, str]]:
 def _run(compose: Any, kinds: Mapping[str, str], sample: Sample) -> Sample:
     kinds = {key: kind for key, kind in kinds.items() if key in sample}
     by_kind = {kind: key for key, kind in kinds.items()}
-    given = {key: sample[key] for key in kinds.keys() & compose.available_keys if kinds[key] == "keep"}
-    # OpenCV takes neither bools nor 64-bit integers.
-    narrower = {np.dtype(bool): np.uint8, np.dtype(np.int64): np.int32, np.dtype(np.float64): np.float32}
+    wanted = compose.available_keys - settings.KINDS.keys()  # Some steps read further keys.
+    given = {key: sample[key] for key, kind in kinds.items() if kind == "keep" and key in wanted}
     for key, name, _ in _pixel_keys(kinds):
         if len(pixels := sample[key]):
-            given[name] = pixels.astype(narrower.get(pixels.dtype, pixels.dtype), copy=False)
+            given[name] = _narrowed(pixels)
     if "boxes" in by_kind:
         boxes = sample[by_kind["boxes"]]
         given["bboxes"] = np.column_stack([boxes, np.arange(len(boxes))]).astype(np.float32)
@@ -109,9 +118,11 @@ def _run(compose: Any, kinds: Mapping[str, str], sample: Sample) -> Sample:
         numbered = np.column_stack([points[:, :2], np.arange(len(points))])
         given["keypoints"] = numbered[inside & (points[:, 2] > 0)].astype(np.float32)
 
-    moved = compose(**given)
+    moved = compose(**given) if any(_pixel_keys(kinds)) else {}
 
     result = sample | {key: moved[name] for key, name, _ in _pixel_keys(kinds) if name in moved}
+    for key in sorted(key for key, kind in kinds.items() if kind == "independent"):
+        result[key] = compose(image=_narrowed(sample[key]))["image"]
     if "boxes" in by_kind:
         numbered = np.reshape(moved["bboxes"], (-1, 5))
         boxes, rows = numbered[:, :4], numbered[:, 4].round().astype(np.int64)

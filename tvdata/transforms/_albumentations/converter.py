@@ -93,17 +93,14 @@ class _Converter:
         white = next(iter(scales), 255) if max_value is None else arguments.positive("max_value", max_value)
         self.context = Context(white, targets)
         self.boxes = targets.get("bboxes")
+        self.checks_each_step = bool(self.boxes and self.boxes.check_each_transform)
 
     def pipeline(self) -> list[Transform]:
         if self.listed is None:
             steps = self._convert(self.compose, "", certain=True)
         else:
             steps = self._sequence(self.listed, "", certain=True)
-        if self.boxes and self.boxes.check_each_transform:
-            first = next((step for step in settings.steps(self.outer) if _name(step) not in _SEQUENCES), None)
-            if _name(first) not in rules.GEOMETRY:  # Boxes that are too small from the start go after it.
-                steps = self._filtered([]) + steps
-        else:
+        if not self.checks_each_step:
             steps = self._filtered(steps)
         self._note_settings()
         kinds, fills = settings.declared_kinds(self.outer), sorted(self.context.fill_mask)
@@ -113,8 +110,8 @@ class _Converter:
 
     def _note_settings(self) -> None:
         notes, points = self.context.notes, self.context.targets.get("keypoints")
-        if getattr(self.outer, "seed", None) is not None:
-            notes.append(f"seed={self.outer.seed} is not used. Give the DataModule or Pipeline its seed.")
+        if (seed := getattr(self.outer, "seed", None)) is not None:
+            notes.append(f"seed={seed} is not used. Give the DataModule or Pipeline its seed.")
         if "ReplayCompose" in self.names or getattr(self.outer, "save_applied_params", False):
             notes.append("the drawn parameters are not saved. The same seed, epoch and index repeat them.")
         if "ToTensorV2" in self.names and not self.names & {"Normalize", "ToFloat"}:
@@ -135,9 +132,12 @@ class _Converter:
         return [FilterBoxes(steps, area or 0, width or 0, height or 0, visibility or 0, ratio)]
 
     def _sequence(self, steps: Any, place: str, certain: bool) -> list[Transform]:
-        return [
-            each for n, step in enumerate(steps) for each in self._convert(step, f"{place}[{n}]", certain)
-        ]
+        transforms = []
+        for number, step in enumerate(steps):
+            transforms += self._convert(step, f"{place}[{number}]", certain)
+            if number == 0 and self.checks_each_step and _name(step) not in rules.GEOMETRY:
+                transforms += self._filtered([])  # Boxes that are too small from the start go here.
+        return transforms
 
     def _convert(self, step: Any, place: str, certain: bool, forced: bool = False) -> list[Transform]:
         """Return a step's transforms.
@@ -192,8 +192,7 @@ class _Converter:
             raise ValueError("it follows Normalize, which in tvdata comes last. Move it before Normalize.")
         made = rules.RULES[name](read)
         steps = _by_chance(made if isinstance(made, list) else [made], p)
-        each_step = self.boxes and self.boxes.check_each_transform
-        return self._filtered(steps) if each_step and name in rules.GEOMETRY else steps
+        return self._filtered(steps) if self.checks_each_step and name in rules.GEOMETRY else steps
 
     def _end(self, name: str, read: Arguments, certain: bool) -> None:
         """Follow a step that only changes the scale or the type of values."""

@@ -88,9 +88,10 @@ class Arguments:
             )
         return _INTERPOLATIONS[self.interpolation]
 
-    def resizing(self) -> dict[str, Any]:
-        """Return the interpolation and antialiasing of a resize."""
-        area = self.require("area_for_downscale", None, "image") is not None or self.interpolation == _AREA
+    def resizing(self, has_area: bool = True) -> dict[str, Any]:
+        """Return the interpolation and antialiasing of a resize, which may lack `area_for_downscale`."""
+        area = self.interpolation == _AREA
+        area |= has_area and self.require("area_for_downscale", None, "image") is not None
         interpolation = self.sampling()
         if area:
             self.note(f"area averaging becomes {interpolation} interpolation with antialiasing.")
@@ -110,11 +111,15 @@ class Arguments:
             if mode != "edge" and self.context.targets:
                 self.note("boxes and keypoints are not copied into the reflected border.")
             return {"fill": 0, "padding_mode": mode}
+        self.context.fill_mask.add(self.class_id())
+        return {"fill": self.colour(), "padding_mode": mode}
+
+    def class_id(self) -> int:
+        """Return the step's fill for masks."""
         ids = set(arguments.numbers("fill_mask", self.fill_mask))
         if len(ids) > 1 or not min(ids).is_integer():
             raise ValueError(f"fill_mask={self.fill_mask!r} is not one class id. Give a whole number.")
-        self.context.fill_mask.add(int(min(ids)))
-        return {"fill": self.colour(), "padding_mode": mode}
+        return int(min(ids))
 
     def colour(self) -> list[float]:
         """Return the step's fill in 0..1, as it is before normalisation."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tvdata.plan.transform import Transform
-from tvdata.transforms._albumentations import geometry, pixels
+from tvdata.transforms._albumentations import geometry, pixels, warps
 from tvdata.transforms._albumentations.reading import Arguments
 from tvdata.transforms._fitting import PadIfNeeded, ResizeToFit
 
@@ -78,7 +78,7 @@ def _xy(ranges: Any) -> tuple[Any, Any]:
 def _affine(a: Arguments) -> Transform:
     a.settled("translate_percent")  # Pixels take precedence.
     shift = a.translate_px or a.translate_percent
-    return geometry.Affine(
+    return warps.Affine(
         tuple(a.rotate),
         scale=_xy(a.scale),
         shear=_xy(a.shear),
@@ -104,7 +104,7 @@ def _distorting(a: Arguments) -> dict[str, Any]:
 def _elastic(a: Arguments) -> Transform:
     radius = _SHORT_RADIUS if a.approximate else (round(8 * a.sigma + 1) | 1) // 2
     gaussian = a.noise_distribution == "gaussian"
-    return geometry.Elastic(a.alpha, a.sigma, radius, a.same_dxdy, gaussian, **_distorting(a))
+    return warps.Elastic(a.alpha, a.sigma, radius, a.same_dxdy, gaussian, **_distorting(a))
 
 
 def _distortion(name: str, *names: str) -> Rule:
@@ -118,11 +118,11 @@ def _distortion(name: str, *names: str) -> Rule:
 
 
 def _dropout(a: Arguments) -> Transform:
-    a.require("fill_mask", None)
+    fill_mask = None if a.fill_mask is None else a.class_id()
     if a.context.targets:
         a.note("objects follow tvdata's CoarseDropout, and the box filters do not count the holes.")
     ranges = a.num_holes_range, a.hole_height_range, a.hole_width_range
-    return own("CoarseDropout", *ranges, fill=a.colour(), p=1.0)
+    return own("CoarseDropout", *ranges, fill=a.colour(), fill_mask=fill_mask, p=1.0)
 
 
 def _noise(a: Arguments) -> Transform:
@@ -205,6 +205,14 @@ GEOMETRY: dict[str, Rule] = {
     "RandomCrop": lambda a: [*_padded(a), own("RandomCrop", (a.height, a.width))],
     "CenterCrop": lambda a: [*_padded(a), geometry.Crop((a.height, a.width))],
     "Crop": _crop,
+    "RandomCropFromBorders": lambda a: geometry.RandomCropFromBorders(
+        (a.crop_top, a.crop_left), (a.crop_bottom, a.crop_right)
+    ),
+    "BBoxSafeRandomCrop": lambda a: geometry.RandomCropAroundBoxes(a.erosion_rate),
+    "RandomSizedBBoxSafeCrop": lambda a: [
+        geometry.RandomCropAroundBoxes(a.erosion_rate),
+        own("Resize", (a.height, a.width), **a.resizing(has_area=False)),
+    ],
     "Pad": lambda a: own("Pad", a.padding, **a.border()),
     "PadIfNeeded": _pad_if_needed,
     "Transpose": _alike("Transpose"),
@@ -213,8 +221,9 @@ GEOMETRY: dict[str, Rule] = {
     "SquareSymmetry": _symmetry,
     "Affine": _affine,
     "ShiftScaleRotate": _shift_scale_rotate,
-    "Rotate": lambda a: geometry.Affine(a.limit, canvas="inner" if a.crop_border else "same", **_turning(a)),
-    "Perspective": lambda a: geometry.Perspective(a.scale, a.keep_size, a.fit_output, **_warping(a)),
+    "Rotate": lambda a: warps.Affine(a.limit, canvas="inner" if a.crop_border else "same", **_turning(a)),
+    "SafeRotate": lambda a: warps.Affine(a.limit, canvas="squeezed", **_turning(a)),
+    "Perspective": lambda a: warps.Perspective(a.scale, a.keep_size, a.fit_output, **_warping(a)),
     "ElasticTransform": _elastic,
     "GridDistortion": _distortion("GridDistortion", "num_steps", "distort_limit", "normalized"),
     "OpticalDistortion": _distortion("OpticalDistortion", "distort_limit", "mode"),
