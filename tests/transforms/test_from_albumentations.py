@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 
+import tvdata
 from tests.helpers import noise, run
 from tests.transforms.references import assert_alike, assert_frequencies, picture
 from tvdata import preprocessing
@@ -584,6 +585,24 @@ def test_every_rule_is_tested_and_survives_a_pickle_and_a_checkpoint():
         expected = run(transforms, samples)
         for other in (restored, pickle.loads(pickle.dumps(transforms))):
             torch.testing.assert_close(run(other, samples), expected, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [A.LongestMaxSize(40), A.PadIfNeeded(40, 40, fill=114)],
+        [A.SmallestMaxSize(35), A.CenterCrop(32, 31)],
+        [A.Crop(3, 5, 30, 40)],
+    ],
+)
+def test_evaluation_pipelines_export(steps):
+    compose = A.Compose([*steps, A.Normalize()], A.BboxParams("pascal_voc", min_area=4))
+    transforms, normalize = T.from_albumentations(compose)
+    made = tvdata.Pipeline(transforms, normalize=normalize).to_module()(
+        torch.from_numpy(photo()).permute(2, 0, 1)[None]
+    )
+    expected = torch.from_numpy(compose(image=photo())["image"]).permute(2, 0, 1)
+    torch.testing.assert_close(made[0], expected, atol=1 / 255 / 0.224, rtol=0)
 
 
 def test_converting_imports_neither_albumentations_nor_opencv(monkeypatch):

@@ -9,6 +9,8 @@ from tvdata import transforms as T
 from tvdata.engine import Engine
 from tvdata.exporting.rules import RULES, Scale, is_expressible
 from tvdata.fields import Field
+from tvdata.transforms._albumentations.containers import FilterBoxes
+from tvdata.transforms._albumentations.settings import AlbumentationsSettings
 
 _FOLLOWED = {
     "max_value",
@@ -62,9 +64,9 @@ def _steps(transforms: Mapping[str, T.Transform], key: str) -> Iterator[T.Transf
     """Yield, in order, the transforms that change the field's pixels in evaluation."""
     for name, each in transforms.items():
         kind = type(each)
-        if each._chance == 0 or kind is T.SanitizeBoundingBoxes:
+        if each._chance == 0 or kind in (T.SanitizeBoundingBoxes, AlbumentationsSettings):
             continue
-        if each._chance == 1 and kind in (T.Compose, T.RandomApply):
+        if each._chance == 1 and kind in (T.Compose, T.RandomApply, FilterBoxes):
             yield from _steps(each._children(), key)
         elif kind is T.Schedule:
             yield from _steps({name: each._children()["0"]}, key)

@@ -12,6 +12,7 @@ from tvdata.exporting.operations import Size, exact, resize, sides, window
 from tvdata.fields import Normalization
 from tvdata.plan.steps import LUMA
 from tvdata.preprocessing import MaxSide
+from tvdata.transforms._albumentations.geometry import Crop
 from tvdata.transforms._fitting import PadIfNeeded, ResizeToFit
 
 
@@ -89,6 +90,12 @@ def _center_crop(step: T.CenterCrop, images: Tensor, scale: Scale) -> Tensor:
     return window(images, (corner[0], corner[1]), step.size, scale.fill((0,), images))
 
 
+def _crop(step: Crop, images: Tensor, scale: Scale) -> Tensor:
+    room = torch.stack(sides(images)) - torch.tensor(step.size, dtype=torch.float64)
+    corner = step.corner or (room / 2).floor()
+    return window(images, (corner[0], corner[1]), (step.size[0], step.size[1]), scale.fill((0,), images))
+
+
 def _pad(step: T.Pad, images: Tensor, scale: Scale) -> Tensor:
     (left, top, right, bottom), (height, width) = step.padding, sides(images)
     size, fill = (height + top + bottom, width + left + right), scale.fill(step.fill, images)
@@ -137,6 +144,7 @@ RULES: dict[type[T.Transform], Callable[[Any, Tensor, Scale], Tensor]] = {
     T.RandomVerticalFlip: lambda step, images, scale: images.flip(2),
     T.Resize: _resize,
     T.Transpose: lambda step, images, scale: images.transpose(2, 3),
+    Crop: _crop,
     MaxSide: _max_side,
     PadIfNeeded: _pad_if_needed,
     ResizeToFit: _resize_to_fit,
