@@ -45,6 +45,11 @@ class MaxSide(Transform):
         plan.resize(height, width)
 
 
+def shrinking(max_side: int | None) -> dict[str, Transform]:
+    """Return the transform that stands for a cache's `max_side`, by name, or none."""
+    return {} if max_side is None else {f"max_side={max_side}": MaxSide(max_side)}
+
+
 def record(
     engine: Engine,
     classes: list[Any] | None,
@@ -60,11 +65,10 @@ def record(
         datasets: The innermost training datasets. If they read their files in one `mode`, it is recorded.
         max_side: That of the cache, if there is one.
     """
-    shrink = {} if max_side is None else {f"max_side={max_side}": MaxSide(max_side)}
     modes = [getattr(each, "mode", "") if isinstance(each, Source) else "" for each in datasets]
     shared = modes and modes[0] in MODES and modes.count(modes[0]) == len(modes)
     return {
-        "transforms": _plain(shrink | engine.transforms),
+        "transforms": _plain(shrinking(max_side) | engine.transforms),
         "fields": {_scalar(key): _declaration(field) for key, field in engine.fields.items()},
         "normalize": _plain(engine.normalize),
         "memory_format": "contiguous" if engine.planar else "channels_last",

@@ -101,6 +101,7 @@ def test_the_command_line_overrules_a_recipe():
         "vit_tiny_patch16_224.augreg_in21k_ft_in1k",
         "convnext_tiny.in12k_ft_in1k_384",
         "tf_efficientnetv2_m.in21k_ft_in1k",
+        "deepseek_vit_412m.deepseek_v4_1_flash",
     ],
 )
 def test_finetuning_evaluates_as_timm_does_for_the_model(name):

@@ -30,6 +30,7 @@ TYPO = "+augment.train.up={_target_:tvdata.transforms.RandomVerticalFlp}"
         ("fit data=folder data.train.root=photos/red", "no classes. Give an image folder one subfolder"),
         ("fit data.backend=nunba", "Did you mean 'numba'"),
         ("fit augment.train.flip.p=2", "flip: p must be"),
+        ("fit recipe=finetune data.train.root=. model.name=resnet1", "fit: timm has no model 'resnet1'"),
         ("fit augment.crop_fraction=0", "crop_fraction must be above 0"),
         ("fit augment=none augment.size=big", "size must be an integer"),
         ("fit data.train.count=0", "count must be an integer of at least 1"),

@@ -297,3 +297,13 @@ def test_check_reads_a_split_once_although_it_is_predicted_on(root, capsys):
     report = json.loads(capsys.readouterr().out)
     assert sorted(report["splits"]) == ["train", "val"]
     assert "duplicate" not in [note["kind"] for note in report["notes"]]
+
+
+def test_a_folder_is_read_on_threads_unless_the_user_says_otherwise(root, trained, monkeypatch):
+    asked = []
+    monkeypatch.setattr(
+        predict, "DataModule", lambda **given: asked.append(given["num_workers"]) or DataModule(**given)
+    )
+    for overrides in (QUIET[:2], QUIET):
+        main(["predict", *overrides, f"ckpt_path={trained('single')}", f"predict.root={root}/images"])
+    assert asked == ["auto", 0]

@@ -13,13 +13,19 @@ from hydra.errors import (
 )
 from hydra.utils import get_object
 from omegaconf import DictConfig
-from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
+from omegaconf.errors import (
+    ConfigAttributeError,
+    ConfigKeyError,
+    InterpolationResolutionError,
+    OmegaConfBaseException,
+)
 
 from tvdata import arguments
 from tvdata.cli import keys
 from tvdata.errors import SampleError, choices
 
 _INPUT_ERRORS = (HydraException, OmegaConfBaseException, ValueError, OSError, ImportError)
+_IN_RESOLVER = r"(?:Value|Import)Error raised while resolving interpolation: (.*)"
 _ARGUMENT_CHECK = "tvdata.trainer.attributes"  # It wraps the data module's constructor.
 
 
@@ -40,6 +46,8 @@ def explain(error: BaseException) -> str | None:
         and isinstance(cause.parent_node, DictConfig)
     ):
         return keys.unknown(str(cause.full_key), cause.parent_node)
+    if isinstance(error, InterpolationResolutionError) and (raised := re.search(_IN_RESOLVER, str(error))):
+        return raised[1]
     if isinstance(error, TypeError) and _modules(error)[-1:] == [arguments.__name__]:
         return str(error)
     if isinstance(error, RuntimeError) and re.match(r"backend='\w+' cannot run", str(error)):

@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any, SupportsIndex
 
 import torch
+from hydra.core.hydra_config import HydraConfig
 from hydra.utils import instantiate
 from lightning.pytorch import Trainer
 from omegaconf import DictConfig, OmegaConf
@@ -101,6 +102,9 @@ def _folder(cfg: DictConfig, trained: Trained) -> DataModule:
     if cfg.data.predict is not None:
         raise ValueError("predict.root and data.predict both say what to predict on. Leave one out.")
     options = {key: value for key, value in builders.data_arguments(cfg.data).items() if key in _LOADING}
+    hydra = HydraConfig.get()
+    if hydra.runtime.choices["data"] == "demo" and "data.num_workers" not in " ".join(hydra.overrides.task):
+        options["num_workers"] = "auto"  # The default group has none, which suits only its generated shapes.
     settings = dict(trained.settings)
     settings["fields"] = {key: each for key, each in (settings["fields"] or {}).items() if key == "image"}
     images = _Images(str(cfg.predict.root), trained.mode)

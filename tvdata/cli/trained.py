@@ -9,10 +9,12 @@ from hydra.utils import instantiate
 from omegaconf import DictConfig, OmegaConf
 
 from tvdata import preprocessing
+from tvdata.caching.settings import parse_cache
 from tvdata.cli.builders import data_arguments
 from tvdata.cli.classifier import Classifier
 from tvdata.cli.models import SmallClassifier, TimmClassifier
 from tvdata.errors import one_of
+from tvdata.plan.transform import named
 
 _SHIPPED = {"width": SmallClassifier, "name": TimmClassifier}  # By a hyperparameter that only each has.
 _SAVED_KEYS = ("augment", "data.eval_transforms", "data.normalize", "data.fields")
@@ -42,7 +44,10 @@ class Trained:
         if one_of("preprocessing", cfg.preprocessing, ("checkpoint", "config")) == "config":
             given = data_arguments(cfg.data)
             self.settings = {key: given[key] for key in ("fields", "normalize", "memory_format")}
-            self.settings["transforms"] = given["eval_transforms"]
+            cache, transforms = parse_cache(given["cache"]), named(given["eval_transforms"])
+            self.settings["transforms"] = (
+                preprocessing.shrinking(cache.max_side if cache else None) | transforms
+            )
             self.mode = OmegaConf.select(cfg, "data.train.mode", default=self.mode)
             return
         remedy = (
