@@ -16,6 +16,10 @@ class ClassBatches:
     It sets the data module's `batch_size` to their product. A class's samples stand side by side in a batch.
     Classes take turns in random order, and so do the samples of a class. A class with too few samples repeats
     them, freshly augmented.
+
+    Args:
+        classes: The classes per batch.
+        samples: The samples per class.
     """
 
     classes: int
