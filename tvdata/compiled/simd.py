@@ -5,7 +5,7 @@ alignment, except `stream`.
 """
 
 import operator
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -238,18 +238,46 @@ def copy_whole(out: Any, source: Any, index: Any) -> Any:
     return types.void, emit
 
 
+def _extreme(builder: Any, relation: str, a: Any, b: Any) -> Any:
+    compare = builder.fcmp_ordered if a.type.element == _FLOAT else builder.icmp_unsigned
+    return builder.select(compare(relation, a, b), a, b)
+
+
 def _comparison(*relations: str) -> Any:
     def emit(builder: Any, i: Any, first: Any, second: Any, *outs: Any) -> None:
         a, b = (builder.load(_whole(builder, pointer, i), align=1) for pointer in (first, second))
-        compare = builder.fcmp_ordered if a.type.element == _FLOAT else builder.icmp_unsigned
         for relation, out in zip(relations, outs, strict=True):
-            builder.store(builder.select(compare(relation, a, b), a, b), _whole(builder, out, i), align=1)
+            builder.store(_extreme(builder, relation, a, b), _whole(builder, out, i), align=1)
 
     return _instruction(lambda *kinds: (types.void, emit))
 
 
 # These take an index, two pointers to compare 64 bytes of, and a pointer for each result.
 store_lesser, store_greater, store_in_order = _comparison("<"), _comparison(">"), _comparison("<", ">")
+
+
+def comparisons(steps: Sequence[Sequence[Any]], read: Mapping[Any, Any], written: Mapping[Any, int]) -> Any:
+    """Return an instruction that runs a network on 64 bytes of each of its inputs, in registers.
+
+    It takes `source, pitch, channels, out, out_pitch`. A step names a lesser and a greater value, then the
+    two that it compares. `read` gives inputs a line and a shift in pixels; `written` gives results a line.
+    """
+
+    def emit(builder: Any, source: Any, pitch: Any, channels: Any, out: Any, out_pitch: Any) -> None:
+        values = {}
+        for low, high, *given in steps:
+            for name in given:
+                if name not in values:
+                    line, shift = map(pitch.type, read[name])
+                    place = builder.add(builder.mul(pitch, line), builder.mul(channels, shift))
+                    values[name] = builder.load(_whole(builder, source, place), align=1)
+            for name, relation in ((low, "<"), (high, ">")):
+                values[name] = _extreme(builder, relation, values[given[0]], values[given[1]])
+                if name in written:
+                    place = builder.mul(out_pitch, pitch.type(written[name]))
+                    builder.store(values[name], _whole(builder, out, place), align=1)
+
+    return _instruction(lambda *kinds: (types.void, emit))
 
 
 def _to_bfloat16(builder: Any, values: Any) -> Any:

@@ -21,12 +21,15 @@ class _Value(NamedTuple):
     shift: int = 0
 
 
+_Step = tuple[_Value, _Value, _Value, _Value]  # The lesser and the greater of the other two.
+
+
 class _Network:
     """Collects comparisons. Values 0 to `size` - 1 are the window's lines."""
 
     def __init__(self, size: int) -> None:
         self.size = size
-        self.steps: list[tuple[_Value, _Value, _Value, _Value]] = []
+        self.steps: list[_Step] = []
         self._columns = {1: self._sorted([_Value(line) for line in range(size)])}
 
     def _compare(self, first: _Value, second: _Value) -> list[_Value]:
@@ -68,27 +71,53 @@ class _Network:
         return least
 
 
+def _needed(size: int) -> tuple[list[_Step], _Value]:
+    """Return the steps that the median depends on, and the median."""
+    network = _Network(size)
+    result = network.median()
+    used, steps = {result.name}, []
+    for low, high, first, second in reversed(network.steps):
+        if low.name in used or high.name in used:
+            steps.append((low, high, first, second))
+            used |= {first.name, second.name}
+    return steps[::-1], result
+
+
 @cache
 def program(size: int) -> np.ndarray:
-    """Return the steps that the median needs. The window's lines come first, and dead lines are reused."""
-    network = _Network(size)
-    result = network.median().name
-    last_use, needed = {result: -1}, []
-    for number, (low, high, *given) in reversed(list(enumerate(network.steps))):
-        if low.name in last_use or high.name in last_use:
-            needed.append(number)
-            for value in given:
-                last_use.setdefault(value.name, number)
+    """Return the network as a table of steps. The window's lines come first, and dead lines are reused."""
+    steps, result = _needed(size)
+    last_use = {value.name: number for number, step in enumerate(steps) for value in step[2:]}
+    last_use[result.name] = len(steps)
     lines, count = {name: name for name in range(size)}, size
     free: list[int] = []
-    steps: list[int] = []
-    for number in reversed(needed):
-        low, high, first, second = network.steps[number]
+    table: list[int] = []
+    for number, (low, high, first, second) in enumerate(steps):
         free += [lines[name] for name in {first.name, second.name} if last_use[name] == number]
         for name in (low.name, high.name):
             if name in last_use and not free:
                 free, count = [count], count + 1
             lines[name] = free.pop() if name in last_use else UNUSED
-        steps += [lines[low.name], lines[high.name], lines[first.name], first.shift]
-        steps += [lines[second.name], second.shift]
-    return np.array([len(needed), count, lines[result], *steps], np.int64)
+        table += [lines[low.name], lines[high.name], lines[first.name], first.shift]
+        table += [lines[second.name], second.shift]
+    return np.array([len(steps), count, lines[result.name], *table], np.int64)
+
+
+def phases(size: int) -> list[tuple[list[_Step], dict[_Value, tuple[int, int]], dict[_Value, int]]]:
+    """Return the network of a side of up to 7 in three parts, as `simd.comparisons` takes them.
+
+    A value can be read with a shift only in a later part. The first part reads the window's lines, the last
+    writes the median, and each value in between has a line of its own.
+    """
+    steps, result = _needed(size)
+    phase = dict.fromkeys(range(size), 0)
+    for low, high, *given in steps:
+        phase[low.name] = phase[high.name] = max(phase[name] + (shift > 0) for name, shift in given)
+    parts = [[step for step in steps if phase[step[0].name] == n] for n in range(phase[result.name] + 1)]
+    reads = [{v for step in part for v in step[2:] if phase[v.name] < n} for n, part in enumerate(parts)]
+    lines = {name: n for n, name in enumerate(sorted({value.name for each in reads for value in each}))}
+    read = {value: (lines[value.name], value.shift) for each in reads for value in each}
+    written = {_Value(name): line for name, line in lines.items()} | {result: 0}
+    window = {_Value(line): (line, 0) for line in range(size)}
+    middle = parts[1] if len(parts) > 2 else []
+    return [(parts[0], window, written), (middle, read, written), (parts[-1], read, written)]
