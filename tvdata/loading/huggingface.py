@@ -75,11 +75,11 @@ def with_fields(dataset: Any, declared: Mapping[str, Field]) -> Any:
     """
     features = _features(dataset)
     labels = (key for key, field in declared.items() if field.kind == "label")
-    chosen, *further = [key for key in labels if _is(features.get(key), "ClassLabel")] or [None]
-    if further:
-        setattr(dataset := copied(dataset), _FURTHER, further)
-    if chosen is not None and chosen != label_column(dataset):
-        setattr(dataset := copied(dataset), _CHOSEN, chosen)
+    chosen = [key for key in labels if _is(features.get(key), "ClassLabel")]
+    if chosen[1:]:
+        setattr(dataset := copied(dataset), _FURTHER, chosen[1:])
+    if chosen and chosen[0] != label_column(dataset):
+        setattr(dataset := copied(dataset), _CHOSEN, chosen[0])
     kinds = DEFAULT_KINDS | {"labels": "keep"} | {key: field.kind for key, field in declared.items()}
     if _lists_classes(features.get("labels")) and all(
         kinds.get(key) not in INSTANCE_KINDS for key in features
