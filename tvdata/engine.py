@@ -32,6 +32,7 @@ from tvdata.samples.values import Columns, as_array, has_device_values, to_host
 from tvdata.transforms._per_sample import Prelude
 
 _DTYPES = ("float32", "float16", "bfloat16", "float64")
+_MEMORY_FORMATS = ("channels_last", "channels_last_3d", "contiguous")  # The first two are one.
 _HOST = torch.device("cpu")
 
 
@@ -93,9 +94,7 @@ class Engine:
         self.transforms = named(transforms)
         self.fields = parse_fields(fields, declared)
         self.normalize = parse_normalize(normalize)
-        self.planar = (
-            one_of("memory_format", _name(memory_format), ("channels_last", "contiguous")) == "contiguous"
-        )
+        self.planar = one_of("memory_format", _name(memory_format), _MEMORY_FORMATS) == "contiguous"
         self.dtype = None if dtype is None else getattr(torch, one_of("dtype", _name(dtype), _DTYPES))
         self.seed = arguments.integer("seed", seed)
         self.backend: str = one_of("backend", backend, ("auto", *backends.BACKENDS))

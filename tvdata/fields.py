@@ -9,7 +9,8 @@ from tvdata import arguments
 from tvdata.errors import choices, one_of
 
 BOX_FORMATS = ("xyxy", "xywh", "cxcywh")
-PIXEL_KINDS = ("image", "dense", "mask", "instance_masks")
+IMAGE_KINDS = ("image", "clip")  # These take colour steps, and are normalised.
+PIXEL_KINDS = (*IMAGE_KINDS, "dense", "mask", "instance_masks")
 INSTANCE_KINDS = ("boxes", "keypoints", "instance_masks", "per_instance")
 TARGET_KINDS = ("dense", "mask", "boxes", "keypoints", "instance_masks")
 DEFAULT_KINDS = {
@@ -22,7 +23,7 @@ DEFAULT_KINDS = {
     "label": "label",
 }
 LARGEST_ID = 2**24  # Kernels carry a mask's ids as float32.
-_UNSUPPORTED = ("video", "volume", "rotated_boxes")
+_UNSUPPORTED = ("volume", "rotated_boxes")
 
 
 @dataclass(frozen=True)
@@ -122,6 +123,11 @@ _OPTIONS: dict[str, dict[str, Callable[[Any], Any]]] = {
         "normalize": parse_normalize,
         "independent": partial(arguments.flag, "independent"),
     },
+    "clip": {
+        "max_value": partial(arguments.positive, "max_value"),
+        "layout": partial(one_of, "layout", valid=("thwc", "tchw", "cthw")),
+        "normalize": parse_normalize,
+    },
     "dense": {
         "layout": _layout,
         "interpolation": arguments.interpolation,
@@ -150,6 +156,8 @@ def _as_options(key: str, declaration: Any) -> dict[str, Any]:
 
 def _parse_field(key: str, options: dict[str, Any]) -> Field:
     kind = options.pop("kind", DEFAULT_KINDS.get(key))
+    if kind == "video":
+        raise ValueError("the kind 'video' is not supported under that name. Use 'clip'.")
     if kind in _UNSUPPORTED:
         raise ValueError(f"the kind {kind!r} is not supported. Use 'keep' to pass the value on untouched.")
     parsers = _OPTIONS[one_of("kind", kind, _OPTIONS)]

@@ -112,6 +112,7 @@ NAMES = [
     and not inspect.isabstract(kind)
 ]
 NAMES.remove("PerSample")  # It adds no step to a plan, and has tests of its own.
+NAMES = [name for name in NAMES if not name.endswith("Clip")]  # These need clips, and so do their tests.
 every = pytest.mark.parametrize("name", NAMES)
 
 

@@ -81,6 +81,11 @@ class Cached(Source):
                 columns.gather(list(self._probes.values()), fields)[0], fields
             )
         self._kinds = {key: field for key, field in self._all_fields.items() if field.kind in PIXEL_KINDS}
+        for key in (key for key, field in self._kinds.items() if field.kind == "clip"):
+            raise ValueError(
+                f"The cache holds decoded images, and cannot hold the clips of {key!r}. Drop cache=. To read "
+                "videos faster, encode them smaller and with more key frames."
+            )
         self.fields = {key: field.kind for key, field in self._kinds.items()} | declared
 
     def __len__(self) -> int:

@@ -10,10 +10,13 @@ import torch
 from tvdata.io.file_list import FileList
 from tvdata.io.images import ImageViews, map_rows
 from tvdata.packing.batch import PixelSource, RenderJob
+from tvdata.packing.clips import ChosenFrames
 from tvdata.packing.placement import Placement, Windows
 from tvdata.plan.geometry import Geometry
 from tvdata.plan.program import MergedPlan, Storage
+from tvdata.plan.repeating import for_clips
 from tvdata.samples.kinds.base import Output
+from tvdata.samples.kinds.clip import ClipColumn
 from tvdata.samples.kinds.image import ImageColumn, check_range
 from tvdata.samples.kinds.pixels import PixelColumn
 from tvdata.samples.values import ranges
@@ -31,7 +34,7 @@ def render_jobs(
     """Return the field's job for each view's plan. They share their pixels where they can."""
     if column.follows_each_view and len(plans) > 1:
         return [job for plan in plans for job in render_jobs(column, [plan], placement, output)]
-    fetch = _Fetch(column, plans, placement)
+    fetch = (_ClipFetch if isinstance(column, ClipColumn) else _Fetch)(column, plans, placement)
     source, storage, stored = fetch.place()
     channels, grey = column.channels(fetch.states, stored)
     if grey.any():
@@ -49,9 +52,11 @@ def render_jobs(
     else:
         storage = replace(storage, unit=unit)
     jobs, planar = [], output.planar or column.planar
-    for plan, first in zip(plans, fetch.firsts, strict=True):
+    for view, (plan, first) in enumerate(zip(plans, fetch.firsts, strict=True)):
         form = column.format(channels, bounded, output.normalize)
         program = plan.program(form, storage, first, planar=planar, instances=column.planes)
+        if isinstance(fetch, _ClipFetch):
+            program = for_clips(program, fetch.offsets[view], planar)
         jobs.append(RenderJob(column.field, source, program))
     return jobs
 
@@ -124,3 +129,19 @@ class _Fetch:
 
         regions, dtypes = zip(*map_rows(cut, range(len(corner))), strict=True)
         return list(regions), list(dtypes)
+
+
+class _ClipFetch(_Fetch):
+    """Places all chosen frames, and answers for one of each sample.
+
+    Attributes:
+        offsets: For each plan, (B, T): by how many elements each of its frames lies behind that one.
+    """
+
+    _column: ClipColumn
+
+    def place(self) -> tuple[PixelSource, Storage, np.ndarray]:
+        frames = ChosenFrames(self._column, self.states, self._windows())
+        source, storage, self.offsets = frames.place(self._placement)
+        self.dtypes = frames.dtypes
+        return source, storage, self._column.images.shape[:, 3]

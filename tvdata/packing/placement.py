@@ -66,7 +66,7 @@ class Placement:
         planar = along_c > along_x
         planes = np.where(planar, channels, channels > 0)
         span = ((width - 1) * along_x + np.where(planar, 0, (channels - 1) * along_c) + 1) * size
-        pitch, starts, total = _lines(height * planes, span)
+        pitch, starts, total = lines(height * planes, span)
         addresses, owners = _located(images)
         origins = addresses + (first[:, 0] * along_y + first[:, 1] * along_x) * size
         blocks = np.repeat(np.stack([starts, pitch, origins, along_y * size, height, span], 1), planes, 0)
@@ -97,7 +97,7 @@ class Placement:
         (corner, end), rows, depth = windows, list(encoded), len(files.mode or "")
         corner[rows] = end[rows] = 0
         height, width = (end - corner).T
-        pitch, starts, total = _lines(height, width * depth)
+        pitch, starts, total = lines(height, width * depth)
         slot = self.buffer.reserve(
             (total,), torch.uint8, partial(files.decode, factors, corner, end, starts, pitch)
         )
@@ -128,7 +128,7 @@ def _has_lines(images: ImageViews) -> np.ndarray:
     return np.asarray((along_y > 0) & (along_x > 0) & (along_c >= 0) & (along_x <= most))
 
 
-def _lines(counts: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
+def lines(counts: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
     """Lay out `counts` lines of `sizes` bytes per image. Return their pitches, their starts and the total."""
     pitch = sizes + -sizes % _LINE_ALIGNMENT
     ends = np.cumsum(counts * pitch)

@@ -57,7 +57,9 @@ def trimmed(given: list[Any], declared: Mapping[str, Field], planned: Planned) -
         key, images = column.key, column.images
         # Whether any other key holds a mask or instance masks is decided by the whole batch.
         certain = key in declared or key in DEFAULT_KINDS or column.field.kind == "image"
-        if not certain or (isinstance(images, ImageViews) and isinstance(images.memory, torch.Tensor)):
+        if not certain or column.field.kind == "clip":
+            continue
+        if isinstance(images, ImageViews) and isinstance(images.memory, torch.Tensor):
             continue
         read = windows(column, firsts[states[key]])
         for sample, whole, corner, end in zip(result, images, *read, strict=True):

@@ -80,6 +80,11 @@ class Plan:
         return self._state.size.copy("K")
 
     @property
+    def length(self) -> np.ndarray:
+        """`(B,)` numbers of frames in the clips after the steps so far."""
+        return self._state.frames().lengths.copy()
+
+    @property
     def indices(self) -> np.ndarray:
         """`(B,)` indices of the samples in their dataset."""
         return self._state.indices.copy()
@@ -151,6 +156,28 @@ class Plan:
                 f"{len(state.instances)} bools, one for each of the plan's instances as they are now."
             )
         state.instances = state.instances[kept.astype(bool) | ~state.mask[state.instances.owner]]
+
+    def select_frames(self, frames: ArrayLike) -> None:
+        """Keep the `(T,)` or `(B, T)` frames of each clip, counted from 0, in any order and with any repeats.
+
+        Only those are decoded. Other fields stay as they are.
+        """
+        state, given = self._state, np.asarray(frames)
+        if given.dtype.kind not in "iu" or given.ndim not in (1, 2) or not given.size:
+            raise ValueError(
+                f"{state.path} gave select_frames() {given.dtype} values of shape {given.shape}. It takes "
+                "integers of shape (T,) or (B, T)."
+            )
+        self._check_shape("choice of frames", given, given.shape[-1:])
+        places, length = np.broadcast_to(given.astype(np.int64), (len(self), given.shape[-1])), self.length
+        for row, column in np.argwhere(((places < 0) | (places >= length[:, None])) & state.mask[:, None])[
+            :1
+        ]:
+            raise ValueError(
+                f"{state.path} selects frame {places[row, column]} of sample {state.indices[row]}, which has "
+                f"{length[row]} frames. Keep the numbers from 0 to plan.length - 1."
+            )
+        state.timeline = state.frames().selected(places, state.mask)
 
     def occlude(self, top: ArrayLike, left: ArrayLike, height: ArrayLike, width: ArrayLike) -> None:
         """Treat a rectangle as hidden, without changing a pixel of any field.

@@ -60,10 +60,13 @@ class Stage:
 
 @dataclass
 class Program:
-    """Stages that end in a tensor of `shape`: (B, C, H, W), or (B, N, H, W) for instance masks."""
+    """Stages that end in a tensor of `shape`: (B, C, H, W), or (B, N, H, W) for instance masks.
+
+    That of clips is (B, C, T, H, W).
+    """
 
     stages: list[Stage]
-    shape: tuple[int, int, int, int]
+    shape: tuple[int, ...]
     grids: Any
 
 

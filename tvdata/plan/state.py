@@ -26,6 +26,7 @@ from tvdata.plan.steps import (
     Pass,
     Reframe,
 )
+from tvdata.plan.timeline import Timeline
 
 
 @dataclass
@@ -63,6 +64,7 @@ class PlanState:
         partners, shares: (B, K) whose labels make up each label, and in which parts.
         image_keys: The image fields, the main one first.
         mask_kinds: The kind of each field of masks or instance masks.
+        timeline: The frames of the clip fields, if there are any.
         views: Once the plan has forked, the states that carry on from it.
         saw_batch: Whether a transform so far may have let one sample's steps depend on another sample.
         reads_alone: Whether each sample would read the same pixels in any other batch.
@@ -86,6 +88,7 @@ class PlanState:
         self.partners, self.shares = np.arange(self.count)[:, None], np.ones((self.count, 1))
         self.image_keys: tuple[str, ...] = ()
         self.mask_kinds: dict[str, str] = {}
+        self.timeline: Timeline | None = None
         self.views: dict[str, list[PlanState]] = {}
         self.is_view = False
         self.saw_batch, self.reads_alone = False, True
@@ -109,6 +112,14 @@ class PlanState:
                 f"{self.path} needs boxes. Add them to the samples, or declare their key in fields."
             )
         return replace(self.instances, outlines={"": np.zeros((0, 4, 2))})
+
+    def frames(self) -> Timeline:
+        """Return the timeline, for a transform that needs clips."""
+        if self.timeline is None:
+            raise ValueError(
+                f"{self.path} needs a clip. Declare the key of the videos in fields, as {{'video': 'clip'}}."
+            )
+        return self.timeline
 
     def fork(self) -> "PlanState":
         """Return a state that carries on from here on its own."""

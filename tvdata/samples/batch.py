@@ -6,14 +6,16 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tvdata.fields import INSTANCE_KINDS, PIXEL_KINDS, TARGET_KINDS, Field
+from tvdata.fields import IMAGE_KINDS, INSTANCE_KINDS, PIXEL_KINDS, TARGET_KINDS, Field
 from tvdata.plan import matrices
 from tvdata.plan.instances import Instances
 from tvdata.plan.state import PlanState
 from tvdata.plan.steps import Move
+from tvdata.plan.timeline import Timeline
 from tvdata.samples.columns import classify, first_value
 from tvdata.samples.kinds import COLUMNS
 from tvdata.samples.kinds.base import Column
+from tvdata.samples.kinds.clip import ClipColumn
 from tvdata.samples.kinds.instances import BoxesColumn, InstanceColumn, KeypointsColumn, PerInstanceColumn
 from tvdata.samples.kinds.masks import InstanceMasksColumn
 from tvdata.samples.kinds.pixels import PixelColumn
@@ -30,6 +32,7 @@ class Samples:
     Attributes:
         size, original_size: (B, 2) heights and widths, and the same before a cache shrank them.
         counts: (B,) numbers of instances, if there is an instance field.
+        lengths: (B,) numbers of frames, if there is a clip field.
         independent: The image fields that have a plan of their own, by key. The sizes are not theirs.
     """
 
@@ -54,6 +57,7 @@ class Samples:
         for each in boxes:
             each.check_finite()
         self.counts = self._count()
+        self.lengths = self._lengths()
         self.independent = self._independent()
         lead = self._lead().images
         self.size, self.original_size = lead.size, lead.original_size
@@ -89,9 +93,21 @@ class Samples:
                 raise column.located(row, ValueError(problem))
         return counted[0].counts if counted else None
 
+    def _lengths(self) -> np.ndarray | None:
+        clips = self.of(ClipColumn)
+        lengths = [each.images.shape[:, 0] for each in clips]
+        for other, own in zip(clips[1:], lengths[1:], strict=True):
+            for row in np.flatnonzero(own != lengths[0])[:1].tolist():
+                problem = (
+                    f"it has {own[row]} frames{other.file(row)}, but {clips[0].key!r} has {lengths[0][row]}"
+                    f"{clips[0].file(row)}. Give the clips of a sample one length."
+                )
+                raise other.located(row, ValueError(problem))
+        return lengths[0] if clips else None
+
     def _images(self) -> dict[str, PixelColumn]:
-        """Return the image fields, `image` first, in an order that no dataset or cache changes."""
-        images = (each for each in self.of(PixelColumn) if each.field.kind == "image")
+        """Return the image and clip fields, `image` first, in an order that no dataset or cache changes."""
+        images = (each for each in self.of(PixelColumn) if each.field.kind in IMAGE_KINDS)
         return {each.key: each for each in sorted(images, key=lambda c: (c.key != "image", str(c.key)))}
 
     def _independent(self) -> dict[str, PixelColumn]:
@@ -153,6 +169,7 @@ class Samples:
         self, size: np.ndarray, original_size: np.ndarray, instances: Instances, has_targets: bool
     ) -> PlanState:
         state = PlanState(size, instances, self.indices, has_targets)
+        state.timeline = None if self.lengths is None else Timeline.whole(self.lengths)
         if (size != original_size).any():
             state.forward = matrices.axis_aligned(len(size), size / original_size)
             state.instances = instances.moved(Move(state.mask, state.forward, size))

@@ -56,10 +56,6 @@ def _field(key: str, values: Any, declared: Mapping[str, Field]) -> Field:
     if key in declared:
         return declared[key]
     kind = tv.kind_of(first_value(values) if isinstance(values, list) else values)
-    if kind == "video":
-        raise ValueError(
-            f"{key!r} is a video, and clips are not supported. Give each frame its own image key."
-        )
     return _DEFAULT_FIELDS.get(key, _KEEP) if kind is None else Field(kind)
 
 
@@ -122,8 +118,10 @@ def classify(values: Columns, declared: Mapping[str, Field]) -> dict[str, Field]
         likely = (
             key for key in values if re.search("im(a?ge?)?$|img|photo|pixel|jpe?g|png", str(key).lower())
         )
+        clips = ({key: "clip"} for key in values if re.search("video|clip|frames$", str(key).lower()))
+        example = next(chain(({key: "image"} for key in likely), clips), {next(iter(values), "img"): "image"})
         raise ValueError(
             f"The samples have no image: their keys are {list(values)}. Declare which one it is, "
-            f"as in fields={{{next(chain(likely, values), 'img')!r}: 'image'}}."
+            f"as in fields={example}."
         )
     return fields

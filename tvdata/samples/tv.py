@@ -12,7 +12,7 @@ _KINDS = {
     "Mask": "mask",
     "BoundingBoxes": "boxes",
     "KeyPoints": "keypoints",
-    "Video": "video",
+    "Video": "clip",
 }
 
 

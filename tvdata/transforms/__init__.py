@@ -13,6 +13,7 @@ from tvdata.transforms._blurs import MedianBlur, MotionBlur
 from tvdata.transforms._boxes import RandomIoUCrop, SanitizeBoundingBoxes
 from tvdata.transforms._camera import CLAHE, JPEG, HueSaturationValue
 from tvdata.transforms._channels import RGB, Grayscale, RandomChannelPermutation, RandomGrayscale
+from tvdata.transforms._clips import CenterClip, RandomClip
 from tvdata.transforms._containers import Compose, RandomApply, RandomChoice, RandomOrder, Schedule, Views
 from tvdata.transforms._crop import CenterCrop, Pad, PadToLargest, RandomCrop, RandomZoomOut
 from tvdata.transforms._distortions import GridDistortion, OpticalDistortion
@@ -46,6 +47,7 @@ __all__ = [
     "AugMix",
     "AutoAugment",
     "Batched",
+    "CenterClip",
     "CenterCrop",
     "CoarseDropout",
     "ColorJitter",
@@ -79,6 +81,7 @@ __all__ = [
     "RandomBrightnessContrast",
     "RandomChannelPermutation",
     "RandomChoice",
+    "RandomClip",
     "RandomCrop",
     "RandomEqualize",
     "RandomErasing",

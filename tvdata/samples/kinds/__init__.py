@@ -1,6 +1,7 @@
 """One class per kind of field. It reads, checks, packs, finishes and maps back the values of that kind."""
 
 from tvdata.samples.kinds.base import Column
+from tvdata.samples.kinds.clip import ClipColumn
 from tvdata.samples.kinds.dense import DenseColumn
 from tvdata.samples.kinds.image import ImageColumn
 from tvdata.samples.kinds.instances import BoxesColumn, KeypointsColumn, PerInstanceColumn
@@ -12,6 +13,7 @@ from tvdata.samples.kinds.target import TargetColumn
 
 PIXEL_COLUMNS: dict[str, type[PixelColumn]] = {
     "image": ImageColumn,
+    "clip": ClipColumn,
     "dense": DenseColumn,
     "mask": MaskColumn,
     "instance_masks": InstanceMasksColumn,

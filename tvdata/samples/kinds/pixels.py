@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from tvdata.fields import Field, Normalization, is_other_layout
+from tvdata.fields import IMAGE_KINDS, Field, Normalization, is_other_layout
 from tvdata.io import losses
 from tvdata.io.file_list import FileList
 from tvdata.io.files import ENCODED, File, ImageFile, MaskFile
@@ -111,8 +111,8 @@ class PixelColumn(Column):
             return values[..., None]
         if len(shape) != 3:
             remedy = (
-                "Video clips and volumes are not supported; give each frame its own key, or stack them as "
-                "channels. For several crops of one image, return the image once and use Views."
+                "Declare the frames of a video as 'clip' in fields; their masks and volumes are not "
+                "supported. For several crops of one image, return the image once and use Views."
             )
             if len(shape) < 2:
                 remedy = (
@@ -225,7 +225,7 @@ class PixelColumn(Column):
 
     def channels(self, states: list[PlanState], stored: np.ndarray) -> tuple[int, np.ndarray]:
         """Return how many channels are rendered, and which images show one `stored` channel in all."""
-        photos = self.field.kind == "image" and stored.max() <= 4
+        photos = self.field.kind in IMAGE_KINDS and stored.max() <= 4
         self.refuse(
             stored != stored[0],
             lambda row: (

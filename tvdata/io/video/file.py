@@ -1,0 +1,134 @@
+"""A video that is not decoded yet. PyAV is imported when the first one is opened."""
+
+import io
+import os
+from collections import OrderedDict
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager, suppress
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from xxhash import xxh3_128_digest
+
+from tvdata.errors import SampleError
+from tvdata.io import storage
+from tvdata.io.files import ENCODED, FileSource
+from tvdata.io.lazy import LazyPixels
+
+if TYPE_CHECKING:
+    from tvdata.io.video.index import Index
+
+_REMEMBERED_BYTES = 1 << 28
+
+
+class _Indexes:
+    """The indexes that this process has read last. It takes no lock, so none can be held across a fork."""
+
+    def __init__(self) -> None:
+        self.known: OrderedDict[Hashable, Index] = OrderedDict()
+        self._bytes = 0  # Threads may miscount it a little.
+
+    def add(self, key: Hashable, index: "Index") -> None:
+        self.known[key] = index
+        self._bytes += index.nbytes
+        with suppress(KeyError):
+            while self._bytes > _REMEMBERED_BYTES:
+                self._bytes -= self.known.popitem(last=False)[1].nbytes
+
+    def clear(self) -> None:
+        self.known, self._bytes = OrderedDict(), 0
+
+
+indexes = _Indexes()
+
+
+def require_decoder() -> None:
+    if find_spec("av") is None:
+        raise ModuleNotFoundError(
+            "Reading video files needs PyAV. Install it with: pip install 'tvdata-lightning[video]'",
+            name="av",
+        )
+
+
+class VideoFile(LazyPixels):
+    """A video on disk, at a URL or in memory.
+
+    Attributes:
+        source: Its path, or its bytes.
+    """
+
+    def __init__(self, source: FileSource) -> None:
+        self.source: str | bytes = bytes(source) if isinstance(source, ENCODED) else os.fsdecode(source)
+        self._index: Index | None = None
+
+    def __str__(self) -> str:
+        return self.source if isinstance(self.source, str) else f"<{len(self.source)} bytes>"
+
+    def __repr__(self) -> str:
+        return f"VideoFile({str(self)!r})"
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self._indexed().size
+
+    @property
+    def shape(self) -> tuple[int, int, int, int]:
+        """That of what `load()` returns."""
+        return len(self._indexed().packets), *self.size, 3
+
+    def load(self, reduction: int = 1) -> np.ndarray:
+        """Return all frames, as `(T, H, W, 3)` RGB."""
+        pixels = np.empty(self.shape, np.uint8)
+        for number, frame in enumerate(self.frames(np.arange(len(pixels)))):
+            pixels[number] = frame
+        return pixels
+
+    def frames(self, numbers: np.ndarray) -> Iterator[np.ndarray]:
+        """Yield the frames with these `numbers`, which ascend and do not repeat, as upright HWC RGB."""
+        index = self._indexed()
+        from tvdata.io.video.decoding import decode
+
+        with self._reading():
+            yield from decode(self._opened, index, numbers)
+
+    def _indexed(self) -> "Index":
+        if self._index is None:
+            require_decoder()
+            from tvdata.io.video.index import read_index
+
+            with self._reading():
+                if (index := indexes.known.get(key := self._version())) is None:
+                    indexes.add(key, index := read_index(self._opened))
+            self._index = index
+        return self._index
+
+    def _version(self) -> Hashable:
+        """Return what another file, or this one after a change, does not share."""
+        if isinstance(self.source, bytes):
+            return xxh3_128_digest(self.source)
+        if storage.is_remote(self.source):
+            with storage.open_file(self.source) as file:
+                return self.source, file.seek(0, os.SEEK_END)
+        status = os.stat(self.source)
+        return self.source, status.st_ino, status.st_size, status.st_mtime_ns
+
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
+        from tvdata.io.video.stream import opened
+
+        if isinstance(self.source, str) and not storage.is_remote(self.source):
+            with opened(self.source) as stream:
+                yield stream
+            return
+        file = io.BytesIO(self.source) if isinstance(self.source, bytes) else storage.open_file(self.source)
+        with file, opened(file) as stream:
+            yield stream
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # FFmpeg's errors have many types.
+            cause = (getattr(error, "strerror", None) or str(error) or type(error).__name__).rstrip(".")
+            raise SampleError(f"Cannot read the video '{self}': {cause}.") from error
