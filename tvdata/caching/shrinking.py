@@ -7,6 +7,7 @@ from torch.nn.functional import interpolate
 from tvdata.fields import Field
 from tvdata.io.images import ImageList, Pixels
 from tvdata.io.lazy import LazyPixels
+from tvdata.io.outlines import OutlinedMasks, Outlines
 
 _BAND = 1 << 20  # Values.
 
@@ -44,7 +45,7 @@ def loaded(pixels: Pixels, field: Field) -> np.ndarray:
     return ImageList([pixels], field.kind == "instance_masks").load(0)
 
 
-class Shrunk(LazyPixels):
+class Shrunk(OutlinedMasks):
     """Pixels that are not in the cache, at the size that they would have there."""
 
     def __init__(self, whole: Pixels, field: Field, max_side: int) -> None:
@@ -60,6 +61,10 @@ class Shrunk(LazyPixels):
     @property
     def size(self) -> tuple[int, int]:
         return _fitted(self.original_size, self._max_side)
+
+    def outlines(self) -> Outlines | None:
+        whole = self._whole.outlines() if isinstance(self._whole, OutlinedMasks) else None
+        return None if whole is None else whole.scaled(np.divide(self.size, self.original_size)[::-1])
 
     def load(self, reduction: int = 1) -> np.ndarray:
         array = shrink(loaded(self._whole, self._field), self._field, self._max_side)

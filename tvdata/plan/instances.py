@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch.nn.functional import grid_sample
 
+from tvdata.io.runs import Runs
 from tvdata.plan import matrices, polygons
 from tvdata.plan.steps import Layer, Move, Warp
 
@@ -25,6 +26,7 @@ class Instances:
         origin: Its row when the current segment began.
         slot: The layer through which it entered that segment's mix, or -1.
         mirrored: Whether the net transform mirrors it.
+        visibility: The product of the shares of it that each step has left in view.
         outlines: For each boxes field, what is left of the box. The first field decides who stays.
         points: For each keypoints field, (n, K, 3) x, y and visibility.
     """
@@ -34,6 +36,7 @@ class Instances:
     origin: np.ndarray
     slot: np.ndarray
     mirrored: np.ndarray
+    visibility: np.ndarray
     outlines: dict[str, np.ndarray]
     points: dict[str, np.ndarray]
 
@@ -44,8 +47,23 @@ class Instances:
         owner = np.repeat(np.arange(len(counts)), counts)
         rows = np.arange(len(owner))
         outlines = {key: matrices.corners(value) for key, value in boxes.items()}
-        found = cls(owner, rows, rows, np.full_like(rows, -1), np.zeros(len(rows), bool), outlines, points)
-        return found._clip(matrices.canvas(size)[owner]) if len(found) else found
+        slot, mirrored = np.full_like(rows, -1), np.zeros(len(rows), bool)
+        found = cls(owner, rows, rows, slot, mirrored, np.ones(len(rows)), outlines, points)
+        found = found._clip(matrices.canvas(size)[owner]) if len(found) else found
+        return replace(found, visibility=np.ones(len(found)))
+
+    @classmethod
+    def joined(cls, parts: list["Instances"]) -> "Instances":
+        """Return the instances of all parts, ordered by sample."""
+        names = ("owner", "source", "origin", "slot", "mirrored", "visibility")
+        joined = cls(
+            **{name: np.concatenate([getattr(part, name) for part in parts]) for name in names},
+            outlines={
+                key: polygons.concatenate([p.outlines[key] for p in parts]) for key in parts[0].outlines
+            },
+            points={key: np.concatenate([p.points[key] for p in parts]) for key in parts[0].points},
+        )
+        return joined[np.argsort(joined.owner, kind="stable")]
 
     def __len__(self) -> int:
         return len(self.owner)
@@ -57,6 +75,7 @@ class Instances:
             self.origin[rows],
             self.slot[rows],
             self.mirrored[rows],
+            self.visibility[rows],
             {key: value[rows] for key, value in self.outlines.items()},
             {key: value[rows] for key, value in self.points.items()},
         )
@@ -94,17 +113,21 @@ class Instances:
             part = replace(self[rows], owner=owner, slot=np.full(len(rows), layer.slot))
             part = part._mapped(matrices.axis_aligned(len(rows), shift=layer.shift[owner]))
             parts.append(part._clip(area[owner]))
-        names = ("owner", "source", "origin", "slot", "mirrored")
-        joined = Instances(
-            **{name: np.concatenate([getattr(part, name) for part in parts]) for name in names},
-            outlines={key: polygons.concatenate([p.outlines[key] for p in parts]) for key in self.outlines},
-            points={key: np.concatenate([p.points[key] for p in parts]) for key in self.points},
-        )
-        return joined[np.argsort(joined.owner, kind="stable")]
+        return Instances.joined(parts)
 
     def covered(self, area: np.ndarray) -> "Instances":
         """Return the instances after each sample's (top, left, bottom, right) `area` was hidden."""
         return self._covered(area[:, _TO_XYXY][self.owner])
+
+    def under(self, cover: Runs, boxes: np.ndarray, shares: np.ndarray) -> "Instances":
+        """Return the instances of whose masks their sample's `cover` leaves `shares`, within `boxes`."""
+        boxes = np.where(shares[:, None] < 1, boxes, np.array([-1, -1, 1, 1]) * np.inf)
+        outlines = {key: polygons.clip(value, boxes) for key, value in self.outlines.items()}
+        points = {key: value.copy() for key, value in self.points.items()}
+        for value in points.values():
+            value[..., 2] *= ~cover.holds(self.owner, value[..., :2])
+        seen = replace(self, visibility=self.visibility * shares, outlines=outlines, points=points)
+        return seen[polygons.has_area(next(iter(outlines.values()))) if outlines else shares > 0]
 
     def _mapped(self, matrix: np.ndarray) -> "Instances":
         return replace(
@@ -137,11 +160,20 @@ class Instances:
 
     def _clip(self, boxes: np.ndarray) -> "Instances":
         outlines = {key: polygons.clip(value, boxes) for key, value in self.outlines.items()}
-        return self._seen(outlines, boxes + np.array([-1, -1, 1, 1]) * _SLACK, inside=True)
+        seen = self
+        for key, whole in list(self.outlines.items())[:1]:
+            if outlines[key] is not whole:
+                seen = replace(self, visibility=self.visibility * polygons.share(outlines[key], whole))
+        return seen._seen(outlines, boxes + np.array([-1, -1, 1, 1]) * _SLACK, inside=True)
 
     def _covered(self, boxes: np.ndarray) -> "Instances":
-        outlines = {key: polygons.cover(value, boxes) for key, value in self.outlines.items()}
-        return self._seen(outlines, boxes, inside=False)
+        seen, outlines = self, {}
+        for key, whole in self.outlines.items():
+            hidden = polygons.clip(whole, boxes)
+            if not outlines:
+                seen = replace(self, visibility=self.visibility * (1 - polygons.share(hidden, whole)))
+            outlines[key] = polygons.cover(whole, boxes, np.flatnonzero(polygons.has_area(hidden)))
+        return seen._seen(outlines, boxes, inside=False)
 
     def _seen(self, outlines: dict[str, np.ndarray], boxes: np.ndarray, inside: bool) -> "Instances":
         """Take `outlines`, keep visible only the points inside or outside `boxes`, and drop who is gone."""

@@ -14,6 +14,16 @@ def has_area(outlines: np.ndarray) -> np.ndarray:
     return np.asarray((np.ptp(outlines, axis=1) > 1e-4).all(1))
 
 
+def area(outlines: np.ndarray) -> np.ndarray:
+    x, y = (outlines[:, 1:] - outlines[:, :1]).transpose(2, 0, 1)
+    return np.asarray(np.abs((x[:, :-1] * y[:, 1:] - x[:, 1:] * y[:, :-1]).sum(1)) / 2)
+
+
+def share(parts: np.ndarray, outlines: np.ndarray) -> np.ndarray:
+    """Return how much of each outline's area one of its parts has."""
+    return np.asarray(np.minimum(area(parts) / np.maximum(area(outlines), 1e-30), 1))
+
+
 def _widen(outlines: np.ndarray, vertices: int) -> np.ndarray:
     return outlines[:, np.minimum(np.arange(vertices), outlines.shape[1] - 1)]
 
@@ -60,13 +70,14 @@ def clip(outlines: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     return outlines
 
 
-def cover(outlines: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-    """Shrink each outline to the box around what its xyxy box leaves uncovered."""
-    parts = [_cut(outlines, edge % 2, boxes[:, edge], -1 if edge < 2 else 1) for edge in range(4)]
+def cover(outlines: np.ndarray, boxes: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Shrink the outlines in `rows` to the box around what their xyxy box leaves uncovered."""
+    if not len(rows):
+        return outlines
+    parts = [_cut(outlines[rows], edge % 2, boxes[rows, edge], -1 if edge < 2 else 1) for edge in range(4)]
     bounds = np.stack([np.where(has_area(part)[:, None], enclose(part), np.nan) for part in parts])
     left = np.concatenate([np.fmin.reduce(bounds[..., :2]), np.fmax.reduce(bounds[..., 2:])], axis=1)
-    rows = np.flatnonzero(has_area(clip(outlines, boxes)))
-    return replace(outlines, rows, clip(outlines[rows], np.nan_to_num(left[rows])))
+    return replace(outlines, rows, clip(outlines[rows], np.nan_to_num(left)))
 
 
 def trace(outlines: np.ndarray, pieces: int) -> np.ndarray:

@@ -10,6 +10,8 @@ from typing import Literal
 
 import numpy as np
 
+from tvdata.io.runs import Runs
+
 Fill = tuple[float, ...] | Literal["mean"]
 Keys = tuple[str, ...] | None
 
@@ -160,6 +162,18 @@ class Layer:
     shift: np.ndarray
     weight: np.ndarray
     share: np.ndarray
+
+
+@dataclass(frozen=True)
+class Paste:
+    """Each sample takes its `partner`'s pixels under its mask in `cover`, before a segment reads them.
+
+    `masks` has, for each field of instance masks, those of the instances that the segment starts with.
+    """
+
+    partner: np.ndarray
+    cover: Runs
+    masks: dict[str, Runs]
 
 
 @dataclass

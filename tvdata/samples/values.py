@@ -13,6 +13,7 @@ import numpy as np
 import torch
 
 from tvdata.io.images import Images
+from tvdata.io.runs import ranges as ranges
 
 
 class Columns(dict[str, Any]):
@@ -130,11 +131,6 @@ class Ragged:
             return None
         values, counts = (np.concatenate([getattr(p, name) for p in parts]) for name in ("values", "counts"))
         return Ragged(values, counts).take(order)
-
-
-def ranges(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Return `counts` consecutive numbers from each of `starts`, all in a row."""
-    return np.asarray(np.repeat(starts - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum()))
 
 
 def plain(values: Any) -> Any:

@@ -1,18 +1,21 @@
-"""COCO's polygons and run-length codes, stored flat and rasterised on demand."""
+"""COCO's polygons and run-length codes, stored flat, as outlines for a batch or as pixels for one sample."""
 
 import zlib
 from array import array
+from collections.abc import Callable
 from importlib.util import find_spec
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from tvdata.errors import SampleError
-from tvdata.io.lazy import LazyPixels
+from tvdata.io.outlines import OutlinedMasks, Outlines
+from tvdata.io.runs import Runs, ranges
 from tvdata.sources._annotation_files import brief
 from tvdata.sources._coco_json import coordinates, required
 
+T = TypeVar("T")
 MAX_MASK_PIXELS = 2**33
 # pycocotools holds five points of four ints for each pixel of an outline, where a mask's pixel is a byte.
 _OUTLINE_COST = 512
@@ -141,6 +144,25 @@ class Shapes:
                 mask[:] = self._filled([part.reshape(-1, 2) * scale for part in parts], size)
         return masks
 
+    def outlines(self, rows: np.ndarray, size: tuple[int, int], scale: np.ndarray) -> Outlines:
+        """Return what `draw` does, as outlines."""
+        self._allow(len(rows) * size[0] * size[1], f"{len(rows)} masks of {size[1]} x {size[0]} need")
+        values, rows = np.frombuffer(self._values), rows.astype(np.int64)
+        bounds, offsets = np.frombuffer(self._part_offsets, np.int64), np.frombuffer(self._offsets, np.int64)
+        coded = np.frombuffer(self._code_sizes, np.int64).reshape(-1, 2)[rows]
+        counts = (offsets[rows + 1] - offsets[rows]) * (coded[:, 0] == 0)
+        parts = ranges(offsets[rows], counts)
+        lengths = bounds[parts + 1] - bounds[parts]
+        points = values[ranges(bounds[parts], lengths)].reshape(-1, 2) * scale
+        found, order = [Outlines.of_polygons(points.T, lengths // 2, counts)], np.arange(len(rows))
+        for place in np.flatnonzero(coded[:, 0]).tolist():
+            (height, width), part = coded[place].tolist(), offsets[rows[place]]
+            _check_fit((height, width), size, scale)
+            traced = _traced(values[bounds[part] : bounds[part + 1]].astype(np.int64), height)
+            order[place] = len(rows) + len(found) - 1
+            found.append(traced.scaled(np.divide(size, (height, width))[::-1]))
+        return found[0] if len(found) == 1 else Outlines.joined(found)[order]
+
     def _filled(self, parts: list[np.ndarray], size: tuple[int, int]) -> np.ndarray:
         from pycocotools import mask as codes
 
@@ -150,19 +172,33 @@ class Shapes:
         return _expand(_runs(code["counts"]), *size)
 
 
+def _traced(runs: np.ndarray, height: int) -> Outlines:
+    """Return the outline of a run-length code, whose runs go down the columns."""
+    start, end = np.cumsum(runs)[: len(runs) // 2 * 2].reshape(-1, 2)[runs[1::2] > 0].T
+    counts = (end - 1) // height - start // height + 1
+    column = ranges(start // height, counts)
+    top, bottom = ((each.repeat(counts) - column * height).clip(0, height) for each in (start, end))
+    turned = Outlines.around(Runs(1, 0 * column, column, top, bottom))
+    return Outlines(turned.edges[::-1], turned.part, turned.counts)
+
+
+def _check_fit(coded: tuple[int, int], size: tuple[int, int], scale: np.ndarray) -> None:
+    if coded != size and (scale == 1).all():
+        raise ValueError(f"an RLE is {coded[1]} x {coded[0]}, but the image is {size[1]} x {size[0]}.")
+
+
 def _fitted(runs: np.ndarray, coded: tuple[int, int], size: tuple[int, int], scale: np.ndarray) -> np.ndarray:
     """Return a run-length code's mask at the image's size, never expanding a larger one."""
     if coded == size:
         return _expand(runs, *size)
-    if (scale == 1).all():
-        raise ValueError(f"an RLE is {coded[1]} x {coded[0]}, but the image is {size[1]} x {size[0]}.")
+    _check_fit(coded, size, scale)
     y, x = (
         ((np.arange(new) + 0.5) * old / new).astype(np.int64) for new, old in zip(size, coded, strict=True)
     )
     return np.asarray(np.searchsorted(np.cumsum(runs), x * coded[0] + y[:, None], "right") % 2 == 1)
 
 
-class InstanceMasks(LazyPixels):
+class InstanceMasks(OutlinedMasks):
     """One sample's masks, drawn at the size that its image really has."""
 
     size: tuple[int, int] = (0, 0)
@@ -175,8 +211,14 @@ class InstanceMasks(LazyPixels):
     def __str__(self) -> str:
         return f"the masks of '{self._image}' in '{self._shapes.file}'"
 
+    def outlines(self) -> Outlines:
+        return self._read(self._shapes.outlines)
+
     def load(self, reduction: int = 1) -> np.ndarray:
+        return self._read(self._shapes.draw)
+
+    def _read(self, read: Callable[[np.ndarray, tuple[int, int], np.ndarray], T]) -> T:
         try:
-            return self._shapes.draw(self._rows, self.size, self._scale)
+            return read(self._rows, self.size, self._scale)
         except ValueError as error:
             raise SampleError(f"Cannot draw {self}: {error}") from error

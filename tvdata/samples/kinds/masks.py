@@ -1,7 +1,9 @@
 """The kinds `mask` and `instance_masks`, which are never blended."""
 
+import copy
 import os
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,9 @@ from tvdata.fields import LARGEST_ID, Field, Normalization
 from tvdata.io.files import File, MaskFile
 from tvdata.io.images import READABLE, ImageList, ImageViews, Pixels, map_rows
 from tvdata.io.lazy import LazyPixels, Region
+from tvdata.io.outlines import OutlinedMasks, Outlines
 from tvdata.io.pil import palette, pil_ids
+from tvdata.io.runs import Runs
 from tvdata.plan.lowering import FieldFormat
 from tvdata.plan.state import PlanState
 from tvdata.plan.steps import Kernel
@@ -132,8 +136,12 @@ def _is_encoded(mask: Any) -> bool:
     return polygon or isinstance(mask, Mapping | str | os.PathLike)
 
 
+def _binary(planes: np.ndarray) -> np.ndarray:
+    return planes if planes.dtype == bool else planes > 0.5 if planes.dtype.kind == "f" else planes != 0
+
+
 class InstanceMasksColumn(PixelColumn):
-    """A binary plane per object.
+    """A binary plane per object. The host draws those that have outlines, and kernels move the others.
 
     Attributes:
         counts: (B,) how many planes each sample has, once `count` has been called.
@@ -170,6 +178,8 @@ class InstanceMasksColumn(PixelColumn):
             return
 
         def planes(row: int) -> int:
+            if (outlines := self._given_outlines[row]) is not None:
+                return len(outlines)
             pixels = images[row]
             if isinstance(pixels, Region):
                 return int(pixels.pixels.shape[2])
@@ -184,6 +194,51 @@ class InstanceMasksColumn(PixelColumn):
         for row, array in zip(unknown, map_rows(images.load, unknown), strict=True):
             items[row], self.counts[row] = array, array.shape[2]
         self.images = ImageList(items, planes=True)
+
+    @cached_property
+    def _given_outlines(self) -> list[Outlines | None]:
+        items = self.images.items if isinstance(self.images, ImageList) else [None] * len(self.images)
+        return self.map(lambda item: item.outlines() if isinstance(item, OutlinedMasks) else None, items)
+
+    @cached_property
+    def _all_outlines(self) -> Outlines:
+        def outlines(row: int) -> Outlines:
+            if (given := self._given_outlines[row]) is not None:
+                return given
+            with self.reading(row):
+                planes = self.images.load(row).transpose(2, 0, 1)
+                if len(planes) != self.counts[row]:
+                    raise ValueError(self._miscount(row, len(planes)))
+            # Pillow's bilevel images store true as 255.
+            return Outlines.around(Runs.of(_binary(planes).view(np.uint8) != 0))
+
+        return Outlines.joined(map_rows(outlines, range(len(self.images))))
+
+    def outlines(self, *, traced: bool = True) -> Outlines:
+        """Return the outlines of all instances. Those of planes are `traced`, or else left empty."""
+        if traced:
+            return self._all_outlines
+        pairs = zip(self._given_outlines, self.counts.tolist(), strict=True)
+        return Outlines.joined([Outlines.empty(count) if given is None else given for given, count in pairs])
+
+    def is_traced(self, states: list[PlanState]) -> bool:
+        """Tell whether the host draws planes too, by their outlines."""
+        return self.field.stride > 1 or any(state.reads_masks for state in states)
+
+    def dense_part(self) -> "InstanceMasksColumn | None":
+        """Return the column with blank planes in place of outlines, if it has any other planes."""
+        outlined = np.array([each is not None for each in self._given_outlines])
+        if not self.counts[~outlined].any():
+            return None
+        other = copy.copy(self)
+        if outlined.any():
+            shapes = np.column_stack([self.images.size, self.counts])
+            rows = zip(self.images, outlined, shapes, strict=True)
+            other.images = ImageList([np.zeros(s, bool) if o else each for each, o, s in rows], planes=True)
+        return other
+
+    def _miscount(self, row: int, planes: int) -> str:
+        return f"it has {planes} plane(s), but the sample has {self.counts[row]} instance(s)."
 
     def review(self, row: int, context: Context) -> bool:
         if not self.counts[row]:
@@ -207,16 +262,11 @@ class InstanceMasksColumn(PixelColumn):
         return True
 
     def channels(self, states: list[PlanState], stored: np.ndarray) -> tuple[int, np.ndarray]:
-        self.refuse(
-            stored != self.counts,
-            lambda row: f"it has {stored[row]} plane(s), but the sample has {self.counts[row]} instance(s).",
-        )
+        self.refuse(stored != self.counts, lambda row: self._miscount(row, stored[row]))
         return 1, np.zeros(len(stored), bool)
 
     def prepare(self, region: np.ndarray, corner: np.ndarray, forward: np.ndarray) -> np.ndarray:
-        if region.dtype != bool:
-            region = region > 0.5 if region.dtype.kind == "f" else region != 0
-        return super().prepare(region, corner, forward)
+        return super().prepare(_binary(region), corner, forward)
 
     def format(self, channels: int, bounded: np.ndarray, normalize: Normalization) -> FieldFormat:
         return FieldFormat(self.key, channels, bounded, self.kernel, (0.0,))
