@@ -7,6 +7,7 @@ A peer's usual form stacks a new batch every time, and pays a page fault for eac
 form writes each image into a batch that it uses again, while the image is still in the CPU's cache.
 """
 
+import random
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
@@ -102,6 +103,27 @@ def torchvision_batch(work: Workload) -> ReusedBatch:
     from torchvision.transforms import v2
 
     return ReusedBatch(work, finish=v2.Normalize(MEAN_255, STD_255, inplace=True))
+
+
+def albumentations_batch(work: Workload) -> ReusedBatch:
+    """Return the fastest way that we know from Albumentations' uint8 images to a normalised batch.
+
+    It takes a fraction of the time of the library's own `Normalize`, which would dominate a cheap step.
+    """
+    gain = 1 / torch.tensor(STD_255).repeat(work.size)
+    bias = -torch.tensor(MEAN_255).repeat(work.size) * gain
+
+    def normalize(image: torch.Tensor) -> None:
+        lines = image.permute(1, 2, 0).view(work.size, -1)
+        torch.addcmul(bias, lines, gain, out=lines)
+
+    return ReusedBatch(work, torch.channels_last, normalize)
+
+
+def seeded(compose: Any) -> Any:
+    """Seed an Albumentations pipeline. Its `seed=` gives all steps the same draws, so they apply together."""
+    compose.set_random_state(np.random.default_rng(0), random.Random(0))
+    return compose
 
 
 def torchvision_ending(pil: bool, normalize: bool = True) -> list[Any]:
@@ -203,10 +225,10 @@ def _albumentations(steps: Steps, work: Workload, *, tuned: bool = False) -> Run
     samples = work.samples(work.photos)
     boxed = "boxes" in samples[0]
     transform = A.Compose(
-        [*steps(A, work.size), A.Normalize(IMAGENET.mean, IMAGENET.std)],
+        [*steps(A, work.size), *([] if tuned else [A.Normalize(IMAGENET.mean, IMAGENET.std)])],
         bbox_params=A.BboxParams("pascal_voc", min_width=1, min_height=1) if boxed else None,
-        seed=0,
     )
+    seeded(transform)
 
     def one(image: np.ndarray, **targets: np.ndarray) -> Sample:
         if not boxed:
@@ -217,7 +239,7 @@ def _albumentations(steps: Steps, work: Workload, *, tuned: bool = False) -> Run
         return {"image": done["image"], "boxes": rows[:, :4], "labels": rows[:, 4]}
 
     if tuned:
-        collate = ReusedBatch(work, torch.channels_last)
+        collate = albumentations_batch(work)
         return lambda: collate(
             done | {"image": done["image"].transpose(2, 0, 1)} for done in (one(**each) for each in samples)
         )

@@ -1,6 +1,5 @@
 """Pipelines that `from_albumentations` has converted, beside Albumentations running the originals."""
 
-import random
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -8,10 +7,9 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
 
 import tvdata
-from benchmarks.contenders import ReusedBatch, tvdata_name
+from benchmarks.contenders import albumentations_batch, seeded, tvdata_name
 from benchmarks.goals import Goal
 from benchmarks.harness import Case, Run, Section
 from benchmarks.recipes import Steps
@@ -20,8 +18,9 @@ from tvdata import transforms as T
 
 _SECTION = Section(
     "Converted from Albumentations",
-    "Both sides get the same `Compose`, which ends in `Normalize`. Albumentations writes each image into a "
-    "batch that it uses again, and neither side antialiases. In the pipeline, flips, `ShiftScaleRotate`, "
+    "Both sides get the same `Compose`, and normalise. Albumentations' images are written into a batch that "
+    "is used again, and are normalised there, which is faster than its own `Normalize`. Neither side "
+    "antialiases. In the pipeline, flips, `ShiftScaleRotate`, "
     "brightness and contrast, HSV and dropout have p=0.5, the blurs and JPEG 0.3, and CLAHE 0.2. A single "
     "step has p=1 and its default arguments unless the row names others.",
 )
@@ -68,20 +67,17 @@ def _compose(steps: Steps, size: int) -> Any:
 
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "ShiftScaleRotate is a special case")
-        compose = A.Compose([*steps(A, size), A.Normalize()])
-    # Its `seed=` would give all steps the same draws, so that they would apply together or not at all.
-    compose.set_random_state(np.random.default_rng(0), random.Random(0))
-    return compose
+        return seeded(A.Compose(steps(A, size)))
 
 
 def _tvdata(steps: Steps, work: Workload) -> Run:
-    transforms, normalize = T.from_albumentations(_compose(steps, work.size))
-    pipeline, samples = tvdata.Pipeline(transforms, normalize=normalize), work.samples(work.photos)
+    transforms, _ = T.from_albumentations(_compose(steps, work.size))
+    pipeline, samples = tvdata.Pipeline(transforms, normalize="imagenet"), work.samples(work.photos)
     return lambda: pipeline(samples, device=work.device)
 
 
 def _albumentations(steps: Steps, work: Workload) -> Run:
-    compose, collate = _compose(steps, work.size), ReusedBatch(work, torch.channels_last)
+    compose, collate = _compose(steps, work.size), albumentations_batch(work)
     return lambda: collate(
         {"image": compose(image=photo)["image"].transpose(2, 0, 1)} for photo in work.photos
     )
