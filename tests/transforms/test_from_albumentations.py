@@ -478,6 +478,49 @@ def test_fills_and_normalisation_follow_the_scale(steps, dtype, options):
     torch.testing.assert_close(ours, compose(image=image)["image"], atol=1e-4, rtol=1e-5)
 
 
+@pytest.mark.parametrize(
+    "step, options",
+    [(A.ToFloat(10000), {}), (A.Normalize(max_pixel_value=10000), {"max_value": 10000})],
+)
+def test_an_unusual_white_must_be_declared(step, options):
+    image = photo().astype(np.uint16) * 39
+    transforms, normalize = convert(step, **options)
+    for fields in (None, {"image": {"kind": "image", "max_value": 4095}}):
+        with pytest.raises(ValueError, match=r"white is 10000.*'max_value': 10000"):
+            run(transforms, [{"image": image}], normalize=normalize, fields=fields)
+    fields = {"image": {"kind": "image", "max_value": 10000}}
+    ours = run(transforms, [{"image": image}], normalize=normalize, fields=fields)
+    np.testing.assert_allclose(levels(ours)[0] / 255, step(image=image)["image"], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "step, options, dtype, own",
+    [
+        (A.Normalize(), {}, np.uint16, 65535),
+        (A.Normalize(), {}, np.float32, 1),
+        (A.Normalize(max_pixel_value=1), {"max_value": 1}, np.uint8, 255),
+        (A.ToFloat(1), {}, np.uint8, 255),
+    ],
+)
+def test_images_on_another_scale_are_named(step, options, dtype, own):
+    transforms, normalize = convert(step, **options)
+    with pytest.warns(UserWarning, match=f"divides 'image' by {own}, which is the white of {dtype.__name__}"):
+        run(transforms, [{"image": np.ones((4, 5, 3), dtype)}], normalize=normalize)
+
+
+@pytest.mark.parametrize("key", ["mask", "other"])
+@pytest.mark.parametrize(
+    "step", [A.Affine(**AFFINE, fill_mask=1), A.Resize(3 * HEIGHT, 3 * WIDTH)], ids=named
+)
+def test_a_mask_of_several_channels_is_filled_and_not_blended(step, key):
+    compose = A.Compose([step], additional_targets={"other": "mask"})
+    sample = {"image": photo(), key: np.dstack([mask() == 2, mask() == 3]).astype(np.float32)}
+    ours = converted(compose, [sample], fields={key: "dense"})[key][0].permute(1, 2, 0)
+    assert (ours.numpy() != compose(**sample)[key]).mean() < 0.002
+    soft = converted(compose, [sample], fields={key: {"kind": "dense", "interpolation": "bilinear"}})
+    assert len(soft[key].unique()) > 2
+
+
 def test_two_mask_fills_are_refused_only_where_there_is_a_mask():
     compose = A.Compose([A.Pad(1, fill_mask=255), A.Rotate()])
     converted(compose, [{"image": photo()}])

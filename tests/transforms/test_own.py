@@ -12,7 +12,7 @@ from tests.helpers import Steps, as_float, assert_within, noise, render, run
 from tests.transforms.references import assert_in_step, picture, scene
 from tvdata import transforms as T
 
-MODULES = sorted(Path(T.__file__).parent.glob("*.py"))
+MODULES = sorted(Path(T.__file__).parent.rglob("*.py"))
 # All that the catalogue may import from `tvdata.plan`: what users get too, constants and plain arithmetic.
 IMPORTABLE = {*T.__all__, "matrices", "polygons", "Keys", "LUMA", "PADDING_MODES"}
 SCENES = [scene(number) for number in range(4)]
@@ -33,7 +33,7 @@ def private_uses(source):
 
 def test_the_catalogue_uses_public_members_alone():
     assert len(MODULES) > 15
-    assert {path.name: uses for path in MODULES if (uses := private_uses(path.read_text()))} == {}
+    assert {str(path): uses for path in MODULES if (uses := private_uses(path.read_text()))} == {}
     assert private_uses("from tvdata.plan.steps import Opcode\nfork._state.op()") == ["Opcode", "_state"]
 
 

@@ -270,6 +270,23 @@ def test_the_filters_of_bbox_params_apply():
     assert run([T.PerSample(A.Crop(0, 0, 24, 32))], [scene(0)])["labels"].tolist() == [[20, 30]]
 
 
+@pytest.mark.parametrize("transposed", [False, True])
+def test_a_mask_of_several_channels_may_become_a_tensor(transposed):
+    from albumentations.pytorch import ToTensorV2
+
+    planes = np.random.default_rng(0).random((6, 7, 3), np.float32)
+    step = T.PerSample(A.Compose([A.VerticalFlip(p=1), ToTensorV2(transposed)]))
+    batch = run(step, [{"image": planes, "mask": planes}], fields={"mask": "dense"})
+    assert np.array_equal(batch["mask"][0].permute(1, 2, 0), planes[::-1])
+
+
+def test_boxes_in_fractions_are_not_lost():
+    step = T.PerSample(A.Compose([A.CenterCrop(4, 4)], A.BboxParams("yolo")))
+    sample = {"image": np.zeros((9, 9, 3), np.uint8), "boxes": [[0.5, 0.5, 0.2, 0.2]]}
+    with pytest.raises(ValueError, match="Multiply them by the image's width"):
+        run(step, [sample], fields={"boxes": {"kind": "boxes", "format": "cxcywh"}})
+
+
 def test_albumentations_may_normalise_and_make_tensors():
     from albumentations.pytorch import ToTensorV2
 

@@ -103,6 +103,7 @@ class Prelude:
             if isinstance(each, PerSample):
                 raise ValueError(_NOT_FIRST.format(f"{path} follows or lies inside another transform"))
         self._settings = [each for _, each in rest if isinstance(each, AlbumentationsSettings)]
+        self._checked = False
 
     def __call__(
         self, values: Columns, declared: Mapping[str, Field], indices: np.ndarray, rng: Rng
@@ -110,6 +111,10 @@ class Prelude:
         """Return the samples that are to be planned, and their declarations."""
         for name, each in self.functions.items():
             values, declared = each._run(values, declared, indices, rng.child(name))
+        if not self._checked:
+            for settings in self._settings:
+                settings.check_scale(values, declared, indices)
+            self._checked = True
         if self._settings:
             declared = AlbumentationsSettings.applied(self._settings, values, declared)
         return values, declared

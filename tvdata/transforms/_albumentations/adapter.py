@@ -15,7 +15,8 @@ from tvdata.transforms._albumentations import settings
 Sample = dict[str, Any]
 _TARGETS = {"image": "image", "mask": "mask", "dense": "mask", "instance_masks": "masks"}
 _NARROWER = {"bool": "uint8", "int64": "int32", "float64": "float32"}
-_MIRRORS = {"HorizontalFlip", "VerticalFlip", "Transpose", "D4"}
+_MIRRORS = {"HorizontalFlip", "VerticalFlip", "Transpose", "D4", "SquareSymmetry"}
+_LARGEST_FRACTION = 1.5
 
 
 class Adapter:
@@ -24,13 +25,17 @@ class Adapter:
     def __init__(self, transform: Any) -> None:
         self._transform = transform
         self._composes: dict[tuple[tuple[str, Field], ...], Any] = {}
+        self._fractions = settings.box_format(transform) in ("yolo", "albumentations")
+        self._last_channels = not any(
+            getattr(step, "transpose_mask", False) for step in settings.steps(transform)
+        )
 
     def bound(self, fields: Mapping[str, Field], values: Columns) -> Callable[[Sample], Sample]:
         """Return the transform as a function of samples that have these fields."""
         if (known := tuple(fields.items())) not in self._composes:
             self._check(fields, values)
             self._composes[known] = self._wrapped(fields)
-        return partial(_run, self._composes[known], _kinds(fields))
+        return partial(_run, self._composes[known], _kinds(fields), self._fractions, self._last_channels)
 
     def _check(self, fields: Mapping[str, Field], values: Columns) -> None:
         transform = self._transform
@@ -101,7 +106,15 @@ def _pixel_keys(kinds: Mapping[str, str]) -> Iterator[tuple[str, str, str]]:
             taken.add(target)
 
 
-def _run(compose: Any, kinds: Mapping[str, str], sample: Sample) -> Sample:
+def _run(
+    compose: Any, kinds: Mapping[str, str], fractions: bool, last_channels: bool, sample: Sample
+) -> Sample:
+    """Transform a sample.
+
+    Args:
+        fractions: Whether the pipeline was written for boxes in shares of the image's sides.
+        last_channels: Whether a mask keeps its channels last when it becomes a tensor.
+    """
     kinds = {key: kind for key, kind in kinds.items() if key in sample}
     by_kind = {kind: key for key, kind in kinds.items()}
     wanted = compose.available_keys - settings.KINDS.keys()  # Some steps read further keys.
@@ -111,6 +124,11 @@ def _run(compose: Any, kinds: Mapping[str, str], sample: Sample) -> Sample:
             given[name] = _narrowed(pixels)
     if "boxes" in by_kind:
         boxes = sample[by_kind["boxes"]]
+        if fractions and 0 < boxes.max(initial=0) <= _LARGEST_FRACTION:
+            raise ValueError(
+                f"{by_kind['boxes']!r} lies within about 0..1, as bbox_params says, but tvdata's boxes are "
+                "in pixels. Multiply them by the image's width and height."
+            )
         given["bboxes"] = np.column_stack([boxes, np.arange(len(boxes))]).astype(np.float32)
     if "keypoints" in by_kind:
         points = sample[by_kind["keypoints"]].reshape(-1, 3)
@@ -121,6 +139,7 @@ def _run(compose: Any, kinds: Mapping[str, str], sample: Sample) -> Sample:
     moved = compose(**given) if any(_pixel_keys(kinds)) else {}
 
     result = sample | {key: moved[name] for key, name, _ in _pixel_keys(kinds) if name in moved}
+    result |= {key: as_array(result[key]) for key, kind in kinds.items() if kind == "dense" and last_channels}
     for key in sorted(key for key, kind in kinds.items() if kind == "independent"):
         result[key] = compose(image=_narrowed(sample[key]))["image"]
     if "boxes" in by_kind:

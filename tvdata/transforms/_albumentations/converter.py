@@ -28,7 +28,7 @@ def from_albumentations(
     Args:
         compose: A `Compose` or another container, a single transform, or a list of them.
         max_value: White, in the images that the pipeline was written for. It is 255 unless the pipeline's
-            `ToFloat` says otherwise.
+            `ToFloat` says otherwise. A white that is not the dtype's must be declared in `fields` too.
 
     Returns:
         A list of transforms, and `{"mean": ..., "std": ...}` or `None`.
@@ -92,6 +92,9 @@ class _Converter:
         self.knows_white = max_value is not None or "ToFloat" in self.names
         white = next(iter(scales), 255) if max_value is None else arguments.positive("max_value", max_value)
         self.context = Context(white, targets)
+        # A plain `ToFloat` divides by the white of any dtype, as tvdata does.
+        matters = max_value is not None or scales or ("Normalize" in self.names and not self.knows_white)
+        self.white = white if matters else None
         self.boxes = targets.get("bboxes")
         self.checks_each_step = bool(self.boxes and self.boxes.check_each_transform)
 
@@ -104,9 +107,10 @@ class _Converter:
             steps = self._filtered(steps)
         self._note_settings()
         kinds, fills = settings.declared_kinds(self.outer), sorted(self.context.fill_mask)
-        if kinds or fills:
-            steps.insert(0, settings.AlbumentationsSettings(kinds, settings.box_format(self.outer), fills))
-        return steps
+        if not (kinds or fills or self.white or self.names & rules.GEOMETRY.keys()):
+            return steps
+        form, erases = settings.box_format(self.outer), self.context.erases_masks
+        return [settings.AlbumentationsSettings(kinds, form, fills, self.white, erases), *steps]
 
     def _note_settings(self) -> None:
         notes, points = self.context.notes, self.context.targets.get("keypoints")

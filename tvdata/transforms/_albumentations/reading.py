@@ -27,6 +27,7 @@ class Context:
         white: The value that stands for white in the image there.
         targets: Which of `"bboxes"` and `"keypoints"` the pipeline has parameters for.
         fill_mask: The ids with which the steps so far fill masks.
+        erases_masks: Whether one of them writes holes into masks.
         notes: How those steps differ from Albumentations' own.
     """
 
@@ -34,6 +35,7 @@ class Context:
     targets: dict[str, Any]
     normalize: Normalization | None = None
     fill_mask: set[int] = field(default_factory=set)
+    erases_masks: bool = False
     notes: list[str] = field(default_factory=list)
 
 
@@ -79,7 +81,8 @@ class Arguments:
         if self.mask_interpolation not in (_NEAREST, _NEAREST_EXACT):
             raise ValueError(
                 f"mask_interpolation={self.mask_interpolation} would blend class ids. Use cv2.INTER_NEAREST, "
-                "and declare a mask of soft values as 'dense' in fields."
+                "and declare a mask of soft values in fields, as "
+                "{'kind': 'dense', 'interpolation': 'bilinear'}."
             )
         if self.interpolation not in _INTERPOLATIONS:
             raise ValueError(

@@ -119,6 +119,7 @@ def _distortion(name: str, *names: str) -> Rule:
 
 def _dropout(a: Arguments) -> Transform:
     fill_mask = None if a.fill_mask is None else a.class_id()
+    a.context.erases_masks |= fill_mask is not None
     if a.context.targets:
         a.note("objects follow tvdata's CoarseDropout, and the box filters do not count the holes.")
     ranges = a.num_holes_range, a.hole_height_range, a.hole_width_range
