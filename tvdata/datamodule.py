@@ -14,6 +14,7 @@ from torch.utils.data import DataLoader
 
 from tvdata.arguments import integer
 from tvdata.caching.settings import Cache
+from tvdata.internals.lightning import has_started, mend_progress
 from tvdata.loading import datasets, leaks, state
 from tvdata.loading.arguments import Arguments
 from tvdata.loading.at_exit import closed_at_exit
@@ -308,7 +309,7 @@ class DataModule(BaseDataModule):
         """Return, as plain values, the seed, each split's members and what else an exact resume needs."""
         saved: dict[str, Any] = {"version": state.VERSION, "seed": self._current_seed()}
         # The Tuner reloads a checkpoint from before the first step with another batch size.
-        started = self.trainer is None or self.trainer.fit_loop.total_batch_idx >= 0
+        started = self.trainer is None or has_started(self.trainer)
         factory = self._arguments.factory()
         if factory.is_built or (started and "train" in factory.given):
             factory = self._ready()
@@ -323,7 +324,7 @@ class DataModule(BaseDataModule):
         state.check_version(state_dict)
         self._run_seed, self._loaded, self._stage_begun = state_dict["seed"], state_dict, bool(self._running)
         if self._fitting:
-            running.mend_progress(self._fitting)
+            mend_progress(self._fitting)
         resumes, members = self._fitting or not self._running, state_dict.get("members")
         if members:
             factory = self._ready()

@@ -9,6 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from tvdata.internals.torch import assume
+
 Size = int | Tensor
 _RADIUS = {"bilinear": 1, "bicubic": 2}
 
@@ -25,7 +27,7 @@ def sides(images: Tensor) -> tuple[Tensor, Tensor]:
 def _count(size: Size, like: Tensor) -> Tensor:
     """Return 0, 1, ... up to a size."""
     length = size if isinstance(size, int) else size.long().item()
-    torch._check(length >= 1)
+    assume(length >= 1)
     return torch.arange(length, device=like.device)
 
 

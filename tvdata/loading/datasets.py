@@ -8,7 +8,8 @@ from typing import Any
 from torch.utils.data import DataLoader, Dataset
 
 from tvdata.fields import parse_fields
-from tvdata.loading import cuts, huggingface
+from tvdata.internals.datasets import is_cut
+from tvdata.loading import huggingface
 from tvdata.loading.classes import Relabelled
 from tvdata.loading.streams import Stream, is_stream
 from tvdata.loading.wrappers import leaves, map_leaves
@@ -59,7 +60,7 @@ def build(given: Mapping[str, Any], fields: Any, called: dict[str, Any]) -> dict
         return marked.setdefault(id(leaf), huggingface.with_fields(leaf, declared))
 
     # `take` alone only shortens an epoch. It splits a stream where another split skips what it takes.
-    takes = any(cuts.is_cut(dataset, takes=False) for key, dataset in datasets.items() if key != "train")
+    takes = any(is_cut(dataset, takes=False) for key, dataset in datasets.items() if key != "train")
     for key, dataset in dict(datasets).items():
         datasets[key] = dataset = map_leaves(dataset, with_fields)
         if is_stream(dataset):

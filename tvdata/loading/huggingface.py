@@ -1,50 +1,25 @@
 """What a Hugging Face dataset's features say, read without decoding and without importing `datasets`."""
 
-import sys
 from collections.abc import Mapping
-from copy import copy
 from typing import Any
 
 import numpy as np
 
 from tvdata.fields import DEFAULT_KINDS, INSTANCE_KINDS, Field
+from tvdata.internals.datasets import copied, is_a, is_stream, selection
 
 _CHOSEN, _FURTHER, _NO_OBJECTS = "_tvdata_label", "_tvdata_further_labels", "_tvdata_no_objects"
 
 
-def _is(value: Any, name: str) -> bool:
-    return isinstance(value, getattr(sys.modules.get("datasets"), name, ()))
-
-
 def is_dataset_dict(value: Any) -> bool:
     """Return whether `value` is what `load_dataset` gives without `split=`."""
-    return _is(value, "DatasetDict") or _is(value, "IterableDatasetDict")
-
-
-def is_stream(value: Any) -> bool:
-    """Return whether `value` is what `load_dataset` gives with `streaming=True`."""
-    return _is(value, "IterableDataset")
-
-
-def copied(dataset: Any) -> Any:
-    """Return a shallow copy. That which `copy` makes of a stream shares the original's `__dict__`."""
-    other = copy(dataset)
-    other.__dict__ = dict(vars(other))
-    return other
-
-
-def for_all_ranks(dataset: Any) -> Any:
-    """Return `dataset` without the effect of `split_dataset_by_node`, which would split it a second time."""
-    if is_stream(dataset) and dataset._distributed is not None:
-        dataset = copied(dataset)
-        dataset._distributed = None
-    return dataset
+    return is_a(value, "DatasetDict") or is_a(value, "IterableDatasetDict")
 
 
 def _features(dataset: Any) -> dict[str, Any]:
     if is_stream(dataset):
         return dict(dataset.features or {})
-    if not _is(dataset, "Dataset"):
+    if not is_a(dataset, "Dataset"):
         return {}
     form = dataset.format
     shown = dataset.column_names if form["output_all_columns"] else form["columns"]
@@ -53,18 +28,18 @@ def _features(dataset: Any) -> dict[str, Any]:
 
 def _only(features: dict[str, Any], usual: str, feature: str) -> str | None:
     """Return the column called `usual`, else the only one with `feature`."""
-    found = [usual] if usual in features else [name for name, own in features.items() if _is(own, feature)]
+    found = [usual] if usual in features else [name for name, own in features.items() if is_a(own, feature)]
     return found[0] if len(found) == 1 else None
 
 
 def label_column(dataset: Any) -> str | None:
     """Return the column that holds a Hugging Face dataset's labels."""
-    features = {name: own for name, own in _features(dataset).items() if not _is(own, "Image")}
+    features = {name: own for name, own in _features(dataset).items() if not is_a(own, "Image")}
     return _only(features, getattr(dataset, _CHOSEN, "label"), "ClassLabel")
 
 
 def _lists_classes(feature: Any) -> bool:
-    return _is(getattr(feature, "feature", None), "ClassLabel")
+    return is_a(getattr(feature, "feature", None), "ClassLabel")
 
 
 def with_fields(dataset: Any, declared: Mapping[str, Field]) -> Any:
@@ -75,7 +50,7 @@ def with_fields(dataset: Any, declared: Mapping[str, Field]) -> Any:
     """
     features = _features(dataset)
     labels = (key for key, field in declared.items() if field.kind == "label")
-    chosen = [key for key in labels if _is(features.get(key), "ClassLabel")]
+    chosen = [key for key in labels if is_a(features.get(key), "ClassLabel")]
     if chosen[1:]:
         setattr(dataset := copied(dataset), _FURTHER, chosen[1:])
     if chosen and chosen[0] != label_column(dataset):
@@ -95,12 +70,12 @@ def listed_classes(dataset: Any) -> dict[str, list[str]]:
 
 def is_transformed(dataset: Any) -> bool:
     """Return whether a function of the user's stands between the stored rows and the samples."""
-    return _is(dataset, "Dataset") and dataset.format["type"] == "custom"
+    return is_a(dataset, "Dataset") and dataset.format["type"] == "custom"
 
 
 def is_plain(dataset: Any) -> bool:
     """Return whether `dataset` is a Hugging Face one that gives its stored rows."""
-    return _is(dataset, "Dataset") and not is_transformed(dataset)
+    return is_a(dataset, "Dataset") and not is_transformed(dataset)
 
 
 def class_names(dataset: Any) -> list[str] | None:
@@ -116,16 +91,10 @@ def stored_labels(dataset: Any) -> np.ndarray | None:
     return np.asarray(dataset.with_format("arrow", columns=[column]).select_columns(column)[:][column])
 
 
-def selection(dataset: Any) -> np.ndarray | None:
-    """Return the stored rows that `select`, `shuffle` or `train_test_split` has picked, if any has."""
-    picked = dataset._indices if _is(dataset, "Dataset") else None
-    return None if picked is None else np.asarray(picked.column(0))
-
-
 def image_paths(dataset: Any) -> Any:
     """Return an Arrow array of each row's image file, unless the rows hold the images themselves."""
-    features = _features(dataset) if _is(dataset, "Dataset") else {}
-    if (column := _only(features, "image", "Image")) is None or not _is(features[column], "Image"):
+    features = _features(dataset) if is_a(dataset, "Dataset") else {}
+    if (column := _only(features, "image", "Image")) is None or not is_a(features[column], "Image"):
         return None
     stored = dataset.data.column(column)
     parts = dict(zip((field.name for field in stored.type), stored.flatten(), strict=True))
@@ -140,7 +109,7 @@ def fields(dataset: Any) -> dict[str, Any]:
     if is_transformed(dataset):
         return {}
     features = _features(dataset)
-    declared = {"label": "mask"} if _is(features.get("label"), "Image") else {}
+    declared = {"label": "mask"} if is_a(features.get("label"), "Image") else {}
     others = {name: own for name, own in features.items() if name not in ("mask", *declared)}
     if image := _only(others, "image", "Image"):
         declared[image] = "image"
@@ -150,7 +119,7 @@ def fields(dataset: Any) -> dict[str, Any]:
         # By its name alone, a list of class ids would pass for a vector of shares, for objects or for a mask.
         if _lists_classes(features[name]) and (name != "labels" or hasattr(dataset, _NO_OBJECTS)):
             declared[name] = "keep"
-        elif _is(features[name], "ClassLabel") and name != "labels":
+        elif is_a(features[name], "ClassLabel") and name != "labels":
             declared.setdefault(name, "keep")
     further = getattr(dataset, _FURTHER, ())
     return declared | {key: {"kind": "label", "classes": features[key].names} for key in further}

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch.utils.data import ConcatDataset, Subset, TensorDataset
 
+from tvdata.internals.datasets import selection
 from tvdata.loading import huggingface
 from tvdata.loading.classes import labels_of
 from tvdata.loading.wrappers import leaves, reads_like
@@ -93,7 +94,7 @@ def _checksum(leaf: Any) -> int:
     stacks = leaf._arrays.values() if isinstance(leaf, Arrays) else stacks
     rows = (as_array(each[:: -(-len(each) // _PROBED)]) for each in stacks if hasattr(each, "dtype"))
     checksum = len(leaf)
-    for values in (labels_of(leaf), huggingface.selection(leaf), *rows):
+    for values in (labels_of(leaf), selection(leaf), *rows):
         if values is not None and not values.dtype.hasobject:
             checksum = zlib.crc32(values.tobytes(), checksum)
     return checksum

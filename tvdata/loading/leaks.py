@@ -10,7 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from tvdata.loading import cuts
+from tvdata.internals.datasets import (
+    describe_cuts,
+    follows_epoch,
+    is_cut,
+    overlap_when_divided,
+    shuffles_after,
+)
 from tvdata.loading.classes import Ints
 from tvdata.loading.identities import Identities, Ids
 from tvdata.loading.streams import Stream
@@ -68,7 +74,7 @@ class Members:
         self._cut = {
             key: each
             for key, each in datasets.items()
-            if isinstance(each, Stream) and cuts.is_cut(each.dataset) and key != "predict"
+            if isinstance(each, Stream) and is_cut(each.dataset) and key != "predict"
         }
 
     def _ids(self, known: Identities, keys: list[str], root: str | None = None) -> Iterator[tuple[str, Ids]]:
@@ -102,16 +108,14 @@ class Members:
         """Warn if `train` is a cut stream that loses its reshuffling, or that so many readers make leak."""
         if (train := self._cut.get("train")) is None:
             return
-        if cuts.follows_epoch(train.dataset, train.takes) and not cuts.shuffles_after(
-            train.dataset, train.takes
-        ):
+        if follows_epoch(train.dataset, train.takes) and not shuffles_after(train.dataset, train.takes):
             warnings.warn(
                 "train comes in the same order in every epoch, since a new order would change which samples "
                 "its take, skip or filter keeps. After take or skip, call shuffle() once more.",
                 stacklevel=2,
             )
         for key in (key for key in self._cut if key != "train"):
-            if cuts.overlap_when_divided(train.dataset, self._cut[key].dataset, readers):
+            if overlap_when_divided(train.dataset, self._cut[key].dataset, readers):
                 warnings.warn(
                     f"train and {key} may share samples, because their take and skip are divided differently "
                     f"among {readers} readers. Make each count a multiple of {readers} and concatenate no "
@@ -134,8 +138,8 @@ class Members:
     def record(self, readers: Mapping[str, int]) -> dict[str, Any]:
         """Return what a checkpoint keeps of the members, as plain values. `readers` divide each stream."""
         streams = {
-            key: f"{cuts.describe(stream.dataset)} on {readers[key]} reader(s)"
-            + ("" if stream.takes or cuts.is_cut(stream.dataset, False) else ", taken afresh in each epoch")
+            key: f"{describe_cuts(stream.dataset)} on {readers[key]} reader(s)"
+            + ("" if stream.takes or is_cut(stream.dataset, False) else ", taken afresh in each epoch")
             for key, stream in self._cut.items()
         }
         listed = self._listed()

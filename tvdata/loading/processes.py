@@ -1,16 +1,12 @@
-"""Packing batches ahead of their use and in order, in worker processes.
-
-All that tvdata needs of the private parts of torch's `DataLoader` iterator is here.
-"""
+"""Packing batches ahead of their use and in order, in worker processes."""
 
 from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
 import torch
-from torch.utils.data import DataLoader, IterableDataset
-from torch.utils.data.dataloader import _MultiProcessingDataLoaderIter
 
+from tvdata.internals.torch import BoundedLoader, received
 from tvdata.io import native
 from tvdata.loading.prefetching import Prefetch
 from tvdata.loading.reader import BatchReader
@@ -19,36 +15,11 @@ from tvdata.loading.skipping import BatchResult
 from tvdata.workers import end_with_parent
 
 
-class _BoundedIterator(_MultiProcessingDataLoaderIter):
-    """Asks its workers for no more batches than the budget allows. Each still gets the same ones."""
-
-    def __init__(self, loader: "WorkerLoader") -> None:
-        self._prefetch = loader.prefetch
-        super().__init__(loader)
-
-    def _process_data(self, data: Any, *others: Any) -> Any:
-        if isinstance(data, BatchResult):
-            self._prefetch.note(data.packed)
-        return super()._process_data(data, *others)  # type: ignore[no-untyped-call]
-
-    def _try_put_index(self) -> None:
-        most = self._prefetch_factor * self._num_workers
-        checksums = self._num_workers if isinstance(self._dataset, IterableDataset) else 0  # They come first.
-        # A worker whose stream has ended never answers what it was asked since.
-        pending = sum(
-            number >= checksums and (len(task) == 2 or self._workers_status[task[0]])
-            for number, task in self._task_info.items()
-        )
-        room = self._prefetch.window(most) - pending + max(checksums - self._send_idx, 0)
-        for _ in range(min(room, most - self._tasks_outstanding)):
-            super()._try_put_index()
-
-
 def _unchanged(result: Any) -> Any:
     return result
 
 
-class WorkerLoader(DataLoader[Any]):
+class WorkerLoader(BoundedLoader):
     """The inner loader, whose workers return whole batches."""
 
     def __init__(self, dataset: Any, prefetch: Prefetch, seed: int, **options: Any) -> None:
@@ -57,10 +28,15 @@ class WorkerLoader(DataLoader[Any]):
         self.prefetch = prefetch
         self.worker_init_fn = partial(end_with_parent, then=self.worker_init_fn)
 
-    def _get_iterator(self) -> _BoundedIterator:
+    def prepare(self) -> None:
         native.compile()  # Once here, and not in every worker.
-        self.check_worker_number_rationality()
-        return _BoundedIterator(self)
+
+    def note(self, item: Any) -> None:
+        if isinstance(item, BatchResult):
+            self.prefetch.note(item.packed)
+
+    def window(self, most: int) -> int:
+        return self.prefetch.window(most)
 
 
 class _Requests:
@@ -71,30 +47,6 @@ class _Requests:
 
     def __iter__(self) -> Iterator[BatchRequest]:
         return iter(self.pending)
-
-
-def shut_down(running: Any) -> None:
-    """End a `DataLoader` iterator's workers. Left to torch, they live as long as any traceback holds it."""
-    if running._worker_pids_set:  # Else the news of a dead worker could raise halfway through.
-        torch._C._remove_worker_pids(id(running))
-        running._worker_pids_set = False
-    running._shutdown_workers()
-
-
-def received(running: Any) -> Iterator[Any]:
-    """Yield from a `DataLoader` iterator, and say so if a worker dies while it hands over a batch."""
-    try:
-        while (item := next(running, None)) is not None:
-            yield item
-    except (ConnectionError, EOFError, FileNotFoundError) as error:
-        for worker in running._workers:
-            worker.join(timeout=0.5)
-            if worker.exitcode:
-                raise RuntimeError(
-                    f"DataLoader worker (pid {worker.pid}) exited unexpectedly, with code {worker.exitcode}. "
-                    "If the system ran out of memory, lower num_workers or batch_size."
-                ) from error
-        raise
 
 
 class Processes:
@@ -126,7 +78,4 @@ class Processes:
 
     def close(self) -> None:
         """End the workers now."""
-        running: Any = self._loader._iterator
-        self._loader._iterator = None
-        if running is not None:
-            shut_down(running)
+        self._loader.close()

@@ -8,10 +8,11 @@ from typing import Any
 
 from torch.utils.data import DataLoader
 
+from tvdata.internals.torch import received, shut_down
 from tvdata.loading import lockstep
 from tvdata.loading.loader import BaseLoader
 from tvdata.loading.prefetching import Prefetch
-from tvdata.loading.processes import WorkerLoader, received, shut_down
+from tvdata.loading.processes import WorkerLoader
 from tvdata.loading.skipping import SkipLog
 from tvdata.loading.stream_reader import StreamReader
 from tvdata.loading.streams import Stream

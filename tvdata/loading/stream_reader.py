@@ -13,9 +13,9 @@ import numpy as np
 import torch
 from PIL import Image
 from torch.utils.data import IterableDataset, get_worker_info
-from torch.utils.data._utils import worker as torch_worker
 
 from tvdata.errors import SampleError
+from tvdata.internals.torch import outside_worker
 from tvdata.io.pil import loaded
 from tvdata.loading.order import generator
 from tvdata.loading.reader import BatchReader
@@ -67,13 +67,12 @@ class IsolatedRng:
 
     @contextmanager
     def __call__(self) -> Iterator[None]:
-        info, torch_worker._worker_info = torch_worker._worker_info, None
         self._swap()
         try:
-            yield
+            with outside_worker():
+                yield
         finally:
             self._swap()
-            torch_worker._worker_info = info
 
 
 @dataclass

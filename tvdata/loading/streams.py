@@ -9,7 +9,8 @@ from typing import Any
 
 from torch.utils.data import IterableDataset
 
-from tvdata.loading import cuts, huggingface
+from tvdata.internals import datasets
+from tvdata.loading import huggingface
 
 # These would split the shards a second time, or object to a part of them.
 _WEBDATASET_STAGES = ("single_node_only", "split_by_node", "split_by_worker")
@@ -54,7 +55,7 @@ class Stream(IterableDataset[Any]):
         if urls := _shard_urls(dataset):
             self.shards = len(urls)
         elif callable(getattr(dataset, "shard", None)):
-            self.shards = getattr(dataset, "num_shards", None) if huggingface.is_stream(dataset) else None
+            self.shards = getattr(dataset, "num_shards", None) if datasets.is_stream(dataset) else None
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.dataset)
@@ -76,11 +77,11 @@ class Stream(IterableDataset[Any]):
                 if not (_is_webdataset_own(stage) and getattr(stage, "__name__", "") in _WEBDATASET_STAGES)
             ]
         else:
-            dataset = huggingface.for_all_ranks(dataset)
+            dataset = datasets.for_all_ranks(dataset)
             if count > 1:
                 dataset = dataset.shard(num_shards=count, index=index)
-        if cuts.follows_epoch(self.dataset, self.takes):
-            dataset = cuts.at_epoch(dataset, epoch, self.takes)
+        if datasets.follows_epoch(self.dataset, self.takes):
+            dataset = datasets.at_epoch(dataset, epoch, self.takes)
         elif callable(getattr(dataset, "set_epoch", None)):
             dataset.set_epoch(epoch)
         samples: Iterator[Any] = iter(dataset)

@@ -11,6 +11,7 @@ import torch
 from torch.utils.data import get_worker_info
 
 from tvdata import memory
+from tvdata.internals.torch import shared_storage
 from tvdata.io.images import torch_dtype
 from tvdata.packing.batch import Slot
 
@@ -20,7 +21,7 @@ _ALIGNMENT = 64
 def _shared(size: int) -> torch.Tensor:
     """Return bytes in shared memory, as the default collation does to save a copy."""
     try:
-        storage = torch.UntypedStorage._new_shared(size)  # type: ignore[no-untyped-call]
+        storage = shared_storage(size)
     except RuntimeError as error:
         for name in re.findall(rf"</(torch_{os.getpid()}_\w+)>", str(error)):  # torch may leave it behind
             Path("/dev/shm", name).unlink(missing_ok=True)

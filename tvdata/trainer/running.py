@@ -10,10 +10,10 @@ import torch
 from filelock import FileLock
 from lightning.pytorch import Trainer
 
+from tvdata.internals.lightning import next_step, progress, training_loaders
 from tvdata.loading.cpus import auto_workers
 from tvdata.loading.loader import Loader
 from tvdata.loading.stream_loader import StreamLoader
-from tvdata.trainer import resume
 from tvdata.trainer.packages import both
 
 _DTYPES = {"16": torch.float16, "bf16": torch.bfloat16, "64": torch.float64}
@@ -27,23 +27,15 @@ def position(trainer: Trainer, loader: Loader, first: bool) -> tuple[int, int, i
     resumed one: any other is a later epoch, a further cycle beside a longer loader, or a user's look at
     the data.
     """
-    epoch, step, combined = (
-        trainer.current_epoch,
-        trainer.fit_loop.batch_idx + 1,
-        trainer.fit_loop._combined_loader,
-    )
-    if combined is None or loader not in combined.flattened:
+    epoch, step = trainer.current_epoch, next_step(trainer)
+    loaders, cycles = training_loaders(trainer)
+    if loader not in loaders:
         return epoch, 0, 0
-    cycles = combined._mode == "max_size_cycle" and len(combined.flattened) > 1
     if not cycles or step >= trainer.num_training_batches:
         return epoch, step if first else 0, 0
     if first:
         return epoch, step % len(loader), step // len(loader)
     return epoch, 0, -(-step // len(loader))  # Beside a stream, Lightning fetches one batch early.
-
-
-def _loop_being_loaded(trainer: Trainer) -> Any:
-    return trainer._checkpoint_connector._loaded_checkpoint.get("loops", {}).get("fit_loop")
 
 
 def stream_position(trainer: Trainer, loader: StreamLoader, first: bool) -> tuple[int, int]:
@@ -54,19 +46,7 @@ def stream_position(trainer: Trainer, loader: StreamLoader, first: bool) -> tupl
     """
     if not first or loader is not trainer.train_dataloader:
         return trainer.current_epoch, 0
-    if loop := _loop_being_loaded(trainer):
-        epochs, batches = loop["epoch_progress"], loop["epoch_loop.batch_progress"]
-    else:
-        epochs = trainer.fit_loop.epoch_progress.state_dict()
-        batches = trainer.fit_loop.epoch_loop.batch_progress.state_dict()
-    epoch = epochs["current"]["processed"]
-    return epoch, batches["current"]["processed"] if epochs["current"]["started"] > epoch else 0
-
-
-def mend_progress(trainer: Trainer) -> None:
-    """Mend the loop counters of the checkpoint that is being loaded, before Lightning restores them."""
-    if loop := _loop_being_loaded(trainer):
-        resume.mend(loop)
+    return progress(trainer)
 
 
 def ranks(trainer: Trainer | None) -> tuple[int, int]:

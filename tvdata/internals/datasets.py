@@ -1,20 +1,52 @@
-"""Hugging Face streams that are cut by position: by `take`, `skip` or a filter on indices.
+"""The private parts of Hugging Face's `datasets`: which rows a dataset has picked, and a stream's steps.
 
-`datasets` reseeds every shuffle for a new epoch, also one that comes before such a cut, and divides a cut's
-count among the readers. Both change which samples the cut keeps. All that tvdata needs of the private steps
-of an `IterableDataset` is here.
+A stream is cut by `take`, `skip` or a filter on indices. `datasets` reseeds every shuffle for a new epoch,
+also one that comes before such a cut, and divides a cut's count among the readers. Both change which samples
+the cut keeps.
 """
 
 import math
+import sys
 import zlib
 from collections.abc import Iterator
 from copy import copy
 from typing import Any
 
-from tvdata.loading import huggingface
+import numpy as np
 
 
-def _is(step: Any, kind: str) -> bool:
+def is_a(value: Any, name: str) -> bool:
+    """Tell whether `value` is of the class that `datasets` has under `name`, without importing it."""
+    return isinstance(value, getattr(sys.modules.get("datasets"), name, ()))
+
+
+def is_stream(value: Any) -> bool:
+    """Return whether `value` is what `load_dataset` gives with `streaming=True`."""
+    return is_a(value, "IterableDataset")
+
+
+def copied(dataset: Any) -> Any:
+    """Return a shallow copy. That which `copy` makes of a stream shares the original's `__dict__`."""
+    other = copy(dataset)
+    other.__dict__ = dict(vars(other))
+    return other
+
+
+def for_all_ranks(dataset: Any) -> Any:
+    """Return `dataset` without the effect of `split_dataset_by_node`, which would split it a second time."""
+    if is_stream(dataset) and dataset._distributed is not None:
+        dataset = copied(dataset)
+        dataset._distributed = None
+    return dataset
+
+
+def selection(dataset: Any) -> np.ndarray | None:
+    """Return the stored rows that `select`, `shuffle` or `train_test_split` has picked, if any has."""
+    picked = dataset._indices if is_a(dataset, "Dataset") else None
+    return None if picked is None else np.asarray(picked.column(0))
+
+
+def _is_step(step: Any, kind: str) -> bool:
     return type(step).__name__.startswith(kind)
 
 
@@ -30,9 +62,9 @@ def _steps(step: Any) -> Iterator[Any]:
 
 
 def _is_cut(step: Any, takes: bool = True) -> bool:
-    if _is(step, "Filtered"):
+    if _is_step(step, "Filtered"):
         return any(getattr(each, "with_indices", False) for each in _steps(step))
-    return _is(step, "Skip") or (takes and _is(step, "Take"))
+    return _is_step(step, "Skip") or (takes and _is_step(step, "Take"))
 
 
 def _cuts(step: Any, takes: bool = True) -> list[Any]:
@@ -45,21 +77,23 @@ def _shuffles(step: Any) -> list[Any]:
 
 def _joins_cuts(last: Any, takes: bool = True) -> bool:
     """Tell whether `concatenate_datasets` has joined a cut, which it then applies to each shard apart."""
-    joins = (step for step in _steps(last) if _is(step, "VerticallyConcatenated"))
+    joins = (step for step in _steps(last) if _is_step(step, "VerticallyConcatenated"))
     return any(cut.num_shards > 1 for join in joins for cut in _cuts(join, takes))
 
 
 def is_cut(dataset: Any, takes: bool = True) -> bool:
     """Tell whether `dataset` is a stream that is cut. `takes` says whether `take` counts as a cut."""
-    return huggingface.is_stream(dataset) and bool(_cuts(dataset._ex_iterable, takes))
+    return is_stream(dataset) and bool(_cuts(dataset._ex_iterable, takes))
 
 
 def follows_epoch(dataset: Any, takes: bool) -> bool:
     """Tell whether `set_epoch` would change which samples the cuts of `dataset` keep."""
-    if not huggingface.is_stream(dataset):
+    if not is_stream(dataset):
         return False
     last = dataset._ex_iterable
-    return _joins_cuts(last, takes) or any(_is(c, "Filtered") or _shuffles(c) for c in _cuts(last, takes))
+    return _joins_cuts(last, takes) or any(
+        _is_step(c, "Filtered") or _shuffles(c) for c in _cuts(last, takes)
+    )
 
 
 def shuffles_after(dataset: Any, takes: bool) -> bool:
@@ -81,13 +115,13 @@ def at_epoch(dataset: Any, epoch: int, takes: bool) -> Any:
             step.ex_iterables = list(map(reseeded, step.ex_iterables))
         return step
 
-    dataset = huggingface.copied(dataset)
+    dataset = copied(dataset)
     dataset.set_epoch(0)
     dataset._ex_iterable = reseeded(dataset._ex_iterable)
     return dataset
 
 
-def describe(dataset: Any) -> str:
+def describe_cuts(dataset: Any) -> str:
     """Return the cuts of `dataset` in words, with a checksum of the shuffles that come before them."""
     cuts = _cuts(dataset._ex_iterable)[::-1]
     calls = (f"{type(cut).__name__[:4].lower()}({cut.n})" if hasattr(cut, "n") else "filter" for cut in cuts)
@@ -102,9 +136,9 @@ def _overlap(first: Any, second: Any) -> bool:
     for dataset in (first, second):
         start, stop = 0, math.inf
         for step in _cuts(dataset._ex_iterable)[::-1]:
-            if _is(step, "Skip"):
+            if _is_step(step, "Skip"):
                 start += step.n
-            elif _is(step, "Take"):
+            elif _is_step(step, "Take"):
                 stop = min(stop, start + step.n)
         spans.append((start, stop))
     return max(start for start, _ in spans) < min(stop for _, stop in spans)

@@ -1,0 +1,1 @@
+"""All that tvdata takes from the private parts of other libraries, in one module per library."""
