@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from tvdata.errors import SampleError
     from tvdata.loading.class_batches import ClassBatches
     from tvdata.pipeline import Pipeline
-    from tvdata.postprocess.detectors import to_targets
+    from tvdata.postprocess.detectors import to_pixel_mask, to_targets
     from tvdata.postprocess.original import to_original
 
 __all__ = [
@@ -27,6 +27,7 @@ __all__ = [
     "frames",
     "sources",
     "to_original",
+    "to_pixel_mask",
     "to_targets",
     "transforms",
 ]
@@ -42,6 +43,7 @@ _HOMES = {
     "Pipeline": "pipeline",
     "SampleError": "errors",
     "to_original": "postprocess.original",
+    "to_pixel_mask": "postprocess.detectors",
     "to_targets": "postprocess.detectors",
 }
 

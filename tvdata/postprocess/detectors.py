@@ -1,4 +1,4 @@
-"""From a batch to the targets that detectors take."""
+"""From a batch to the targets and pixel masks that detectors take."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -60,6 +60,21 @@ def to_targets(
         | ({"image_id": batch["image_id"][row]} if "image_id" in batch else {})
         for row, count in enumerate(batch["instance_valid"].sum(1).tolist())
     ]
+
+
+def to_pixel_mask(batch: Mapping[str, Any]) -> Tensor:
+    """Return a `(B, H, W)` bool tensor that is false where `PadToLargest` has padded, as DETR takes it.
+
+    Borders that other steps fill, such as those of `Letterbox` or a rotation, count as part of the image.
+
+    Args:
+        batch: From a `DataModule` or a `Pipeline`.
+    """
+    if not (canvas := canvas_size(batch)):
+        raise ValueError(f"The batch has no pixels: its keys are {list(batch)}. With Views, pass one view.")
+    size = batch["tvdata"]["size"]
+    rows, columns = (torch.arange(canvas[axis], device=size.device) < size[:, axis, None] for axis in (0, 1))
+    return rows[:, :, None] & columns[:, None]
 
 
 def _instance_values(batch: Mapping[str, Any], keys: Sequence[str]) -> dict[str, Any]:
