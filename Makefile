@@ -3,6 +3,9 @@
 BASE_PYTHON ?= python3
 PYTHON := .venv/bin/python
 SHELL := bash
+OLDEST_PIP := .venv-oldest/bin/python -m uv pip
+OLDEST_TOOLS := albumentations==2.0.8 datasets imagecodecs kornia matplotlib pandas polars pytest pytest-xdist \
+	scikit-learn scipy webdataset
 
 ifeq ($(origin PYTHON),file)
 RUNTIME := .venv/runtime.stamp
@@ -10,19 +13,28 @@ DEV := .venv/dev.stamp
 BENCH := .venv/bench.stamp
 endif
 
-.PHONY: demo test lint bench gpu gpu-check gpu-check-tests gpu-check-quick gpu-check-bench
+.PHONY: demo test test-slow test-oldest lint docs bench gpu gpu-check gpu-check-tests gpu-check-quick gpu-check-bench
 
 demo: $(RUNTIME)
 	$(PYTHON) -m tvdata fit
 
 test: $(DEV)
-	OMP_NUM_THREADS=1 $(PYTHON) -m pytest -n 2
+	OMP_NUM_THREADS=1 $(PYTHON) -m pytest -n 2 -m "not slow"
+
+test-slow: $(DEV)
+	OMP_NUM_THREADS=1 $(PYTHON) -m pytest -n 2 -m slow
+
+test-oldest: .venv-oldest/stamp
+	$(MAKE) test PYTHON=.venv-oldest/bin/python
 
 lint: $(DEV)
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check .
 	$(PYTHON) -m mypy
 	$(PYTHON) -c "from importlinter.cli import lint_imports_command as lint; lint()" --no-cache --no-logo
+
+docs: $(DEV)
+	NO_MKDOCS_2_WARNING=1 $(PYTHON) -m mkdocs build --strict
 
 bench: $(BENCH)
 	$(PYTHON) -m benchmarks
@@ -75,6 +87,15 @@ on-cuda/%:
 .venv/dev.stamp: pyproject.toml | .venv/bin/pip
 	.venv/bin/python -m pip install -e '.[dev]'
 	touch $@ .venv/runtime.stamp
+
+# tvdata's own requirements at their lower bounds, and beside them the newest test tools that fit.
+.venv-oldest/stamp: pyproject.toml
+	$(BASE_PYTHON) -m venv --clear .venv-oldest
+	.venv-oldest/bin/python -m pip install uv
+	$(OLDEST_PIP) install --resolution lowest-direct -e '.[coco,parquet,s3,timm,video]'
+	$(OLDEST_PIP) freeze --exclude-editable > .venv-oldest/pinned.txt
+	$(OLDEST_PIP) install -c .venv-oldest/pinned.txt $(OLDEST_TOOLS)
+	touch $@
 
 .venv/bench.stamp: pyproject.toml | .venv/bin/pip
 	.venv/bin/python -m pip install -e '.[dev,bench]'

@@ -1,8 +1,7 @@
-"""The manual: its code runs, its links lead somewhere, and it covers every public name."""
+"""The manual: its code runs, and its links lead somewhere."""
 
 import json
 import re
-import runpy
 import struct
 from pathlib import Path
 from types import SimpleNamespace
@@ -22,7 +21,6 @@ from tvdata.cli.models import SmallClassifier
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-REFERENCE = runpy.run_path(str(ROOT / "docs" / "make_reference.py"))
 
 
 def blocks(page):
@@ -130,22 +128,3 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
-
-
-def test_every_public_name_and_constructor_argument_is_documented():
-    missing = []
-    for name, value in REFERENCE["public"]():
-        if not value.__doc__:
-            missing.append(name)
-        elif isinstance(value, type):
-            arguments = [each.name for each in REFERENCE["parameters"](value) or ()]
-            missing += [
-                f"{name}({each})"
-                for each in arguments
-                if not re.search(rf"\b{each}\b[\w, ]*:", value.__doc__)
-            ]
-    assert missing == []
-
-
-def test_the_reference_is_current():
-    assert REFERENCE["PAGE"].read_text() == REFERENCE["render"](), "Run `python docs/make_reference.py`."

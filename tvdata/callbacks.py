@@ -62,7 +62,10 @@ class LogPreview(BaseCallback):
     member of a `Combined` that has the split gets its own, under `preview/MEMBER/SPLIT`.
 
     Args:
-        split, samples, draws, size: As for `DataModule.preview`.
+        split: The split to draw.
+        samples: The number of rows, or the indices of their samples.
+        draws: The number of augmentations per sample. By default there are five columns of them.
+        size: The longer side of each image, in pixels.
         every_n_epochs: Also send one as each epoch starts whose number is a multiple of this.
     """
 

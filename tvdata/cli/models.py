@@ -9,6 +9,8 @@ from torch import nn
 from tvdata.arguments import height_width, integer
 from tvdata.cli.classifier import Classifier
 
+__all__ = ["Classifier", "SmallClassifier", "TimmClassifier"]
+
 
 class SmallClassifier(Classifier):
     """Five convolutions and a linear layer, for images of any size.
