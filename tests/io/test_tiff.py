@@ -213,7 +213,7 @@ def test_bands_count_towards_the_pixel_limit(either_way, monkeypatch):
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 21 * 37)
     assert_loads(ImageFile(written(bands(8), compression="lzw"), None), bands(8))
     with pytest.raises(SampleError, match=r"9 bands.*MAX_IMAGE_PIXELS"):
-        _ = ImageFile(written(bands(9)), None).size
+        _ = ImageFile(written(bands(9)), None).load()
 
 
 def test_complex_numbers_are_refused():

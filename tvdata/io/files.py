@@ -5,15 +5,18 @@ import io
 import math
 import os
 from abc import abstractmethod
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
+from tvdata import arguments
 from tvdata.errors import SampleError, one_of
-from tvdata.io import jpeg, npy, pil
-from tvdata.io.lazy import LazyPixels
+from tvdata.io import jpeg, npy, pil, storage
+from tvdata.io.lazy import Area, LazyPixels
+from tvdata.io.tiff_directory import Directory, Excerpt
 
 if TYPE_CHECKING:
     from tvdata.io.tiff import Tiff
@@ -22,7 +25,7 @@ MODES = ("RGB", "L", "RGBA", None)
 ENCODED = (bytes, bytearray, memoryview)
 FileSource = str | os.PathLike[str] | bytes | bytearray | memoryview
 HELD_BYTES = 1 << 18  # A larger file is read twice, for its size and for its pixels, so that it is not held.
-_OWN = ("source", "_layout", "_shape", "_held")
+_OWN = ("source", "_layout", "_shape", "_held", "_area")
 TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _NEVER_TIFF = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".npy")
 
@@ -40,7 +43,7 @@ def _adopt_limit(limit: int | None) -> PixelLimit:
 
 
 def pixel_limit() -> float:
-    """Return the most pixels that a file may have. Pillow refuses its own formats above the same number."""
+    """Return the most pixels that are decoded at once. Pillow has the same limit for its own formats."""
     return math.inf if Image.MAX_IMAGE_PIXELS is None else 2 * Image.MAX_IMAGE_PIXELS
 
 
@@ -56,36 +59,78 @@ def open_tiff(file: IO[bytes]) -> "Tiff":
     return Tiff(file)
 
 
+def parse_bands(bands: Any, mode: str | None) -> tuple[int, ...] | None:
+    """Read a `bands` argument."""
+    if bands is None:
+        return None
+    if not arguments.is_sequence(bands) or not len(bands):
+        raise TypeError(f"bands must be a list of channel numbers, such as [3, 2, 1], not {bands!r}.")
+    if mode is not None:
+        raise ValueError(f"bands chooses among a file's own channels, but mode is {mode!r}. Pass mode=None.")
+    return tuple(arguments.integer("bands", band, 0) for band in bands)
+
+
+def _check_bands(bands: tuple[int, ...] | None, count: int) -> None:
+    if bands is not None and max(bands) >= count:
+        raise ValueError(f"bands= names band {max(bands)}, but it has {count}, which are counted from 0")
+
+
+def _chosen(pixels: np.ndarray, bands: tuple[int, ...] | None) -> np.ndarray:
+    if bands is None:
+        return pixels
+    _check_bands(bands, pixels.shape[2])
+    return pixels.take(bands, 2)
+
+
 class _Shape(NamedTuple):
-    """A file's size as stored, its EXIF orientation, and its header if it is a plain JPEG."""
+    """What a file's header says.
+
+    Attributes:
+        height, width, orientation: Its size as stored, and the EXIF orientation that is still to be applied.
+        header: Its header, if it is a plain JPEG.
+        blocks: Where its pixels lie, if windows can be read alone.
+        in_part: Whether only the start of the file was read.
+    """
 
     height: int
     width: int
     orientation: int
     header: jpeg.Header | None = None
+    blocks: Directory | npy.Header | None = None
+    in_part: bool = False
 
 
-def _read(source: str | bytes) -> bytes:
-    """Return a file's bytes. Of a `.npy` file on disk, which numpy opens itself, they are only its magic."""
-    if isinstance(source, bytes):
-        return source
-    with open(source, "rb", buffering=0) as file:
-        if file.read(len(npy.MAGIC)) == npy.MAGIC:
-            return npy.MAGIC
-        file.seek(0)
-        return file.readall()
+def _with_blocks(file: IO[bytes], start: bytes, layout: str | None) -> _Shape | None:
+    """Return the shape of a file that has such a `start`, if its windows can be read alone."""
+    if start.startswith(npy.MAGIC):
+        header = npy.Header(file, layout)
+        return _Shape(*header.size, 1, blocks=header)
+    if start.startswith(TIFF):
+        with suppress(Exception):  # tifffile judges an irregular one.
+            directory = Directory(file)
+            return _Shape(*directory.size, 1, blocks=directory)
+    return None
 
 
-def _parse(source: str | bytes, data: bytes, layout: str | None) -> _Shape:
+def _read(source: str | bytes, layout: str | None) -> tuple[bytes, _Shape]:
+    """Return a file's bytes and shape. Of a large file with blocks, only the header is read."""
+    if isinstance(source, str):
+        with storage.open_file(source) as file:
+            if len(start := file.read(HELD_BYTES + 1)) > HELD_BYTES:
+                if shape := _with_blocks(file, start, layout):
+                    return start[: len(npy.MAGIC)], shape._replace(in_part=True)
+                file.seek(len(start))
+                start += file.read()
+        source = start
+    return source, _with_blocks(io.BytesIO(source), source, layout) or _parse(source)
+
+
+def _parse(data: bytes) -> _Shape:
     if not data:
         raise ValueError("the file is empty")
     if header := jpeg.read_header(data):
         _check_pixels(header.height, header.width)
         return _Shape(header.height, header.width, header.orientation, header)
-    if data.startswith(npy.MAGIC):
-        height, width = npy.shape(source, layout)[:2]
-        _check_pixels(height, width)
-        return _Shape(height, width, 1)
     if data.startswith(TIFF):
         tiff = open_tiff(io.BytesIO(data))
         _check_pixels(*tiff.size, tiff.bands)
@@ -108,6 +153,8 @@ class File(LazyPixels):
         source: Its path, or its bytes.
     """
 
+    bands: tuple[int, ...] | None = None
+    _area: Area | None = None  # What `load()` is limited to, in the copy that `_load_area` makes.
     _layout: str | None = None
     _shape: _Shape | None = None
     _held: bytes | None = None
@@ -137,7 +184,7 @@ class File(LazyPixels):
     @property
     def size(self) -> tuple[int, int]:
         """The height and width of the upright image."""
-        height, width, orientation, _ = self._shape or self._open()[1]
+        height, width, orientation, *_ = self._shape or self._open()[1]
         return (width, height) if jpeg.TURNS[orientation, 2] else (height, width)
 
     def load(self, reduction: int = 1) -> np.ndarray:
@@ -147,15 +194,55 @@ class File(LazyPixels):
             raise ValueError(f"'{self}' cannot be reduced by {reduction}. Pass what reduction() returns.")
         self._held = None
         try:
-            pixels = self._decode(data, shape.header, reduction)
+            if shape.blocks is None:
+                pixels = _chosen(self._decode(data, shape.header, reduction), self.bands)
+                return jpeg.upright(pixels, shape.orientation)
+            part = self._fetch(data, shape, self._area or Area(0, 0, shape.height, shape.width))
+            if isinstance(part, np.ndarray):
+                return self._from_array(part)
+            return _chosen(part.area.of(self._decode(part.data, None, 1)), part.bands)
         except Exception as error:  # decoders raise many types on damaged data
             raise self._unreadable(error) from error
-        return jpeg.upright(pixels, shape.orientation)
+
+    @property
+    def _has_windows(self) -> bool:
+        # tvdata's own subclasses change each pixel alone. What a user's does is not known.
+        ours = type(self).load.__module__.startswith("tvdata.")
+        return ours and (self._shape or self._open()[1]).blocks is not None
+
+    def _load_area(self, area: Area) -> np.ndarray:
+        if not self._has_windows:
+            return super()._load_area(area)
+        limited = copy.copy(self)
+        limited._area = area
+        return limited.load()
+
+    def _fetch(self, data: bytes, shape: _Shape, area: Area) -> np.ndarray | Excerpt:
+        """Return the values in an area of an array, or a TIFF that holds the area."""
+        assert shape.blocks is not None
+        with storage.open_file(str(self)) if shape.in_part else io.BytesIO(data) as file:
+            if isinstance(shape.blocks, npy.Header):
+                _check_pixels(*area.size)
+                _check_bands(self.bands, shape.blocks.bands)
+                return shape.blocks.read(file, area, self.bands)
+            if self.bands or area.size != shape.blocks.size:
+                return shape.blocks.excerpt(file, area, self.bands, _check_pixels)
+            _check_pixels(*area.size, shape.blocks.bands)
+            return Excerpt(file.read() if shape.in_part else data, area, None)
+
+    def _stored(self, side: int) -> "np.ndarray | Tiff":
+        """Return an array's values or a TIFF, as the file has them. Of a larger one, only the middle."""
+        data, shape = self._open()
+        if shape.blocks is None:
+            return open_tiff(io.BytesIO(data))
+        part = self._fetch(data, shape, Area.middle(shape.blocks.size, side))
+        return part if isinstance(part, np.ndarray) else open_tiff(io.BytesIO(part.data))
 
     def _settings(self) -> dict[str, Any]:
         """Return what else decides its pixels, by name. Cache digests hold the values in order of name."""
         settings = {name: value for name, value in vars(self).items() if name not in _OWN}
-        if (source := self.source)[:4] in TIFF or (self.path and not self.path.lower().endswith(_NEVER_TIFF)):
+        local = self.path and not storage.is_remote(self.path)  # Version 0.1 read no others.
+        if (source := self.source)[:4] in TIFF or (local and not str(self).lower().endswith(_NEVER_TIFF)):
             # A file that cannot be read is not stored, under any digest.
             with (
                 suppress(Exception),
@@ -173,14 +260,16 @@ class File(LazyPixels):
     def _decode(self, data: bytes, header: jpeg.Header | None, reduction: int) -> np.ndarray:
         """Return the pixels as they are stored."""
 
+    @abstractmethod
+    def _from_array(self, values: np.ndarray) -> np.ndarray:
+        """Return the pixels of a `.npy` file with these HWC values."""
+
     def _open(self) -> tuple[bytes, _Shape]:
         """Return the file's bytes and shape. A small file's bytes are kept until it is decoded."""
         data, shape = self._held, self._shape
         if data is None or shape is None:
             try:
-                if data is None:
-                    data = _read(self.source)
-                shape = _parse(self.source, data, self._layout)
+                data, shape = _read(self.source if data is None else data, self._layout)
             except Exception as error:
                 raise self._unreadable(error) from error
             self._held, self._shape = data if len(data) <= HELD_BYTES else None, shape
@@ -189,7 +278,7 @@ class File(LazyPixels):
     def _unreadable(self, error: Exception) -> SampleError:
         cause = (getattr(error, "strerror", None) or str(error) or type(error).__name__).rstrip(".")
         if isinstance(error, Image.DecompressionBombError):
-            cause += ". Raise PIL.Image.MAX_IMAGE_PIXELS to allow it"
+            cause += ". Raise PIL.Image.MAX_IMAGE_PIXELS to allow it, or crop it first from a tiled TIFF"
         return SampleError(f"Cannot read '{self}': {cause}.")
 
 
@@ -201,21 +290,26 @@ class ImageFile(File):
     Args:
         path_or_bytes: A file in any format that Pillow reads, or an HW or HWC `.npy` array.
         mode: `"RGB"`, `"L"` or `"RGBA"` for 8 bits, or `None` for the file's own channels and depth.
+        bands: With `mode=None`, the channels to keep and their order, counted from 0.
     """
 
-    def __init__(self, path_or_bytes: FileSource, mode: str | None = "RGB") -> None:
+    def __init__(
+        self, path_or_bytes: FileSource, mode: str | None = "RGB", bands: Sequence[int] | None = None
+    ) -> None:
         super().__init__(path_or_bytes)
         self.mode: str | None = one_of("mode", mode, MODES)
+        if bands is not None:  # Cache digests hold every attribute that is set.
+            self.bands = parse_bands(bands, mode)
 
     def _with_layout(self, layout: str) -> "ImageFile":
         """Return this file, to be read as `"hwc"` or `"chw"` if it holds an array."""
         other = copy.copy(self)
-        other._layout, other._shape = layout, None
+        other._layout, other._shape, other._held = layout, None, None
         return other
 
     def _plain_jpeg(self) -> bytes | None:
         """Return the bytes of a JPEG that any decoder turns into these pixels as RGB, if it is one."""
-        data, (_, _, orientation, header) = self._open()
+        data, (_, _, orientation, header, *_) = self._open()
         usual = header is not None and self.mode == "RGB" and jpeg.can_decode(header.channels, self.mode)
         # A file that is cut short stays on the host, where that is reported.
         return data if usual and orientation == 1 and data.endswith(b"\xff\xd9") else None
@@ -232,12 +326,12 @@ class ImageFile(File):
             pixels = jpeg.decode(data, header, self.mode, reduction)
             if pixels is not None:
                 return pixels
-        if data.startswith(npy.MAGIC):
-            return self._from_array(np.atleast_3d(npy.load(self.source, self._layout)))
         if data.startswith(TIFF):
             tiff = open_tiff(io.BytesIO(data))
             if self.mode is None or not tiff.suits_pillow or tiff.is_signed_or_wide:
                 return self._from_tiff(tiff)
+            if self.mode == "RGB" and tiff.is_plain_rgb:
+                return tiff.pixels()
         if self.mode is None and header is None:
             return pil.full_depth(data)
         image: Image.Image = pil.open_image(data)
@@ -286,8 +380,6 @@ class MaskFile(File):
     """
 
     def _decode(self, data: bytes, header: jpeg.Header | None, reduction: int) -> np.ndarray:
-        if data.startswith(npy.MAGIC):
-            return pil.class_ids(npy.load(self.source))
         if data.startswith(TIFF):
             return open_tiff(io.BytesIO(data)).ids()
         image = pil.open_image(data)
@@ -295,12 +387,23 @@ class MaskFile(File):
             return pil.class_ids(pil.full_depth(data), alpha=True)
         return pil.pil_ids(image)
 
+    def _from_array(self, values: np.ndarray) -> np.ndarray:
+        return pil.class_ids(values)
+
+    @property
+    def _has_windows(self) -> bool:
+        blocks = (self._shape or self._open()[1]).blocks
+        # Whether a mask is drawn in its opacity alone shows only in the whole of it.
+        opacity = isinstance(blocks, Directory) and blocks.bands in (2, 4)
+        return super()._has_windows and not (opacity and math.prod(self.size) <= pixel_limit())
+
     def _palette(self) -> np.ndarray | None:
         """Return the (n, 3) colours of its ids, or `None` if it has no palette."""
         data = self._open()[0]
-        if data.startswith(TIFF):
-            return open_tiff(io.BytesIO(data)).palette()
-        return None if data.startswith(npy.MAGIC) else pil.palette(pil.open_image(data))
+        if data.startswith((*TIFF, npy.MAGIC)):
+            stored = self._stored(1)
+            return None if isinstance(stored, np.ndarray) else stored.palette()
+        return pil.palette(pil.open_image(data))
 
     def _was_misread(self, tiff: "Tiff") -> bool:
         return super()._was_misread(tiff) or tiff.is_packed_grey

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from tvdata.errors import SampleError
-from tvdata.io.lazy import LazyPixels, Region
+from tvdata.io.lazy import Area, LazyPixels, Region
 from tvdata.parallel import spread
 
 T = TypeVar("T")
@@ -94,6 +94,8 @@ class Images:
         """Return an HWC part of an image, from pixel `corner` up to `end`. A small one lets the rest go."""
         if isinstance(pixels := self[row], Region):
             return pixels.cut(corner, end)
+        if isinstance(pixels, LazyPixels) and reduction == 1 and not self.planes and pixels._has_windows:
+            return np.atleast_3d(pixels._load_area(Area(*corner.tolist(), *end.tolist())))
         whole = self.load(row, reduction)
         part = whole[corner[0] : end[0], corner[1] : end[1]]
         return part.copy("K") if isinstance(pixels, LazyPixels) and 2 * part.size < whole.size else part

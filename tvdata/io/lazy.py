@@ -1,8 +1,41 @@
 """Pixels whose size is known before they are decoded."""
 
 from abc import abstractmethod
+from typing import NamedTuple
 
 import numpy as np
+
+_GLIMPSE = 2048
+
+
+class Area(NamedTuple):
+    """A rectangle of pixels. Its bottom and right are the first that lie outside it."""
+
+    top: int
+    left: int
+    bottom: int
+    right: int
+
+    @classmethod
+    def middle(cls, size: tuple[int, int], side: int = _GLIMPSE) -> "Area":
+        """Return the middle of an image, with no side longer than `side`."""
+        top, left = (max(each - side, 0) // 2 for each in size)
+        return cls(top, left, min(top + side, size[0]), min(left + side, size[1]))
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.bottom - self.top, self.right - self.left
+
+    @property
+    def transposed(self) -> "Area":
+        return Area(self.left, self.top, self.right, self.bottom)
+
+    def moved(self, y: int, x: int) -> "Area":
+        return Area(self.top + y, self.left + x, self.bottom + y, self.right + x)
+
+    def of(self, pixels: np.ndarray) -> np.ndarray:
+        """Return this part of an HW or HWC array, as a view."""
+        return pixels[self.top : self.bottom, self.left : self.right]
 
 
 class LazyPixels:  # Not an ABC, which would make every `isinstance` several times slower.
@@ -33,6 +66,19 @@ class LazyPixels:  # Not an ABC, which would make every `isinstance` several tim
     def original_size(self) -> tuple[int, int]:
         """The height and width that the sample's coordinates refer to, which a cache may have shrunk."""
         return self.size
+
+    @property
+    def _has_windows(self) -> bool:
+        """Whether `_load_area` saves decoding the rest."""
+        return False
+
+    def _load_area(self, area: Area) -> np.ndarray:
+        """Return an area of an image or a mask."""
+        return area.of(self.load())
+
+    def _glimpse(self) -> np.ndarray:
+        """Return what `load()` returns, or only its middle if that saves decoding a large scene."""
+        return self._load_area(Area.middle(self.size)) if self._has_windows else self.load()
 
 
 class Region(LazyPixels):

@@ -1,6 +1,5 @@
 """What is lost of an image when it is given the channels and depth of a mode."""
 
-import io
 from collections.abc import Iterator
 
 import numpy as np
@@ -16,6 +15,7 @@ STRETCHED = (
 _SAMPLES_PER_PIXEL_TAG = 277
 _TRANSPARENT_SHARE = 0.05
 _FEW_LEVELS = 64
+_REVIEWED_SIDE = 2048
 
 
 def thinned(pixels: np.ndarray) -> np.ndarray:
@@ -28,20 +28,15 @@ def of_file(file: files.ImageFile) -> list[str]:
     data, shape = file._open()
     if shape.header is not None:
         return []
-    if data.startswith(files.TIFF):
+    if data.startswith((*files.TIFF, npy.MAGIC)):
         if file.mode is None:
             return []
-        tiff = files.open_tiff(io.BytesIO(data))
-        lost = [BANDS] if (tiff.is_rgb and tiff.unnamed_bands) or tiff.is_stack() else []
-        if tiff.has_alpha or tiff.is_16_bit:
-            lost += _of_values(tiff.pixels()[..., : 3 + tiff.has_alpha], file.mode)
+        if isinstance(stored := file._stored(_REVIEWED_SIDE), np.ndarray):
+            return list(_of_values(stored, file.mode))
+        lost = [BANDS] if (stored.is_rgb and stored.unnamed_bands) or stored.is_stack() else []
+        if stored.has_alpha or stored.is_16_bit:
+            lost += _of_values(stored.pixels()[..., : 3 + stored.has_alpha], file.mode)
         return lost
-    if data.startswith(npy.MAGIC):
-        return (
-            list(_of_values(np.atleast_3d(npy.load(file.source, file._layout)), file.mode))
-            if file.mode
-            else []
-        )
     image = pil.open_image(data)
     if file.mode is None:
         return of_pillow(image)

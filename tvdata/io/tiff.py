@@ -71,6 +71,12 @@ class Tiff:
         return bool(self._page.photometric == PHOTOMETRIC.RGB)
 
     @property
+    def is_plain_rgb(self) -> bool:
+        """Whether it holds only 8-bit RGB, in a lossless codec that imagecodecs decodes."""
+        lossless = _HAS_IMAGECODECS and self._page.compression in (*_BUILT_IN, *_LENT_BY_PILLOW)
+        return lossless and self.is_rgb and (self.bands, self._bits, self._dtype) == (3, 8, np.uint8)
+
+    @property
     def has_alpha(self) -> bool:
         """Whether opacity follows the grey or colour bands."""
         if not (extra := self._page.extrasamples):
@@ -209,7 +215,9 @@ class Tiff:
             raise ValueError("the TIFF is truncated")
         with suppress(TypeError, ValueError, OverflowError):  # It fills the blocks that a sparse file omits.
             page.nodata = self._dtype.type(page.tags.valueof(_NO_DATA_TAG, 0)).item()
-        if page.compression == COMPRESSION.LERC and self._dtype.kind == "f":
+        if not any(page.dataoffsets):  # It would take the header for a single block that is left out.
+            planes = np.full(page.shaped, page.nodata, self._dtype)
+        elif page.compression == COMPRESSION.LERC and self._dtype.kind == "f":
             planes = self._assembled(_lerc_with_gaps)
         elif _HAS_IMAGECODECS or page.compression in _BUILT_IN:
             planes = page.asarray(squeeze=False, maxworkers=1)
