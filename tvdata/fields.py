@@ -9,10 +9,12 @@ from tvdata import arguments
 from tvdata.errors import choices, one_of
 
 BOX_FORMATS = ("xyxy", "xywh", "cxcywh")
+ORIENTED_FORMATS = ("cxcywhr", "xywhr", "xyxyxyxy")
 IMAGE_KINDS = ("image", "clip")  # These take colour steps, and are normalised.
 PIXEL_KINDS = (*IMAGE_KINDS, "dense", "mask", "instance_masks")
-INSTANCE_KINDS = ("boxes", "keypoints", "instance_masks", "per_instance")
-TARGET_KINDS = ("dense", "mask", "boxes", "keypoints", "instance_masks")
+BOX_KINDS = ("boxes", "oriented_boxes")
+INSTANCE_KINDS = (*BOX_KINDS, "keypoints", "instance_masks", "per_instance")
+TARGET_KINDS = ("dense", "mask", *BOX_KINDS, "keypoints", "instance_masks")
 DEFAULT_KINDS = {
     "image": "image",
     "mask": "mask",
@@ -23,7 +25,7 @@ DEFAULT_KINDS = {
     "label": "label",
 }
 LARGEST_ID = 2**24  # Kernels carry a mask's ids as float32.
-_UNSUPPORTED = ("volume", "rotated_boxes")
+_UNSUPPORTED = ("volume",)
 
 
 @dataclass(frozen=True)
@@ -137,6 +139,7 @@ _OPTIONS: dict[str, dict[str, Callable[[Any], Any]]] = {
     },
     "mask": {"ignore_index": partial(arguments.integer, "ignore_index", low=-LARGEST_ID, high=LARGEST_ID)},
     "boxes": {"format": lambda value: one_of("format", str(value).lower(), BOX_FORMATS)},
+    "oriented_boxes": {"format": lambda value: one_of("format", str(value).lower(), ORIENTED_FORMATS)},
     "keypoints": {"flip_pairs": _flip_pairs},
     "instance_masks": {},
     "per_instance": {},

@@ -11,7 +11,7 @@ from tvdata.samples.values import Ragged, as_array, numpy_knows
 
 # By key, the name of a form and its arrays. It is stored as a pickle, so it holds nothing of tvdata's own.
 Table = dict[str, tuple[Any, ...]]
-_INSTANCE_AXES = {"boxes": (2,), "keypoints": (3,), "per_instance": range(1, 65)}
+_INSTANCE_AXES = {"boxes": (2,), "oriented_boxes": (2, 3), "keypoints": (3,), "per_instance": range(1, 65)}
 _PLAIN = (int, float, bool, np.ndarray, torch.Tensor)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from tvdata.fields import Field
 from tvdata.io.lazy import LazyPixels
+from tvdata.plan import oriented, polygons
 from tvdata.plan.random import Rng, sample_keys
 from tvdata.samples import columns
 from tvdata.samples.batch import Samples
@@ -147,6 +148,16 @@ def _targets(found: Findings, samples: Samples, classes: int | None) -> None:
                 elif (box[:2] < -_SLACK).any() or (box[2:] > limit + _SLACK).any():
                     found.notes.append(("annotation", f"{named} sticks out of {image}, and is clipped."))
                 elif (box[2:] - box[:2] <= 1).all():
+                    found.notes.append(("annotation", f"{named} is a single pixel, perhaps a stray click."))
+        elif kind == "oriented_boxes":
+            left = polygons.clip(oriented.corners(values), np.tile([0, 0, *limit], (len(values), 1)))
+            for box, seen in zip(values, polygons.has_area(left), strict=True):
+                named = f"the oriented box {box.round(1).tolist()}"
+                if not box[2:4].all():
+                    found.faults.append(("annotation", f"{named} has no area."))
+                elif not seen:
+                    found.faults.append(("annotation", f"{named} lies outside {image}."))
+                elif (box[2:4] <= 1).all():
                     found.notes.append(("annotation", f"{named} is a single pixel, perhaps a stray click."))
         elif kind == "keypoints":
             points = values[values[..., 2] > 0][:, :2]

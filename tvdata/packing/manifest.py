@@ -11,6 +11,7 @@ from tvdata.packing.placement import Placement
 from tvdata.plan import matrices
 from tvdata.plan.program import MergedPlan
 from tvdata.plan.state import PlanState
+from tvdata.samples import declarations
 from tvdata.samples.batch import Planned
 from tvdata.samples.kinds.base import Output
 from tvdata.samples.kinds.image import ImageColumn
@@ -111,6 +112,9 @@ class ManifestBuilder:
             }
         if pairs := next((c.field.flip_pairs for c in samples.columns if c.field.flip_pairs), None):
             batch["tvdata"]["flip_pairs"] = add(np.tile(np.array(pairs, np.int64), (state.count, 1, 1)))
+        fields = {**samples.declared, **{column.key: column.field for column in samples.columns}}
+        if (encoded := declarations.encode(fields)) is not None:
+            batch["tvdata"]["fields"] = add(np.tile(encoded, (state.count, 1)))
         # Lightning's `self.log` takes the batch size from the first tensor, and warns of text after it.
         text = {key: value for key, value in batch.items() if _is_text(value)}
         return text | {key: batch[key] for key in jobs or ()} | batch

@@ -8,7 +8,7 @@ import torch
 from torch.nn.functional import grid_sample
 
 from tvdata.io.runs import Runs
-from tvdata.plan import matrices, polygons
+from tvdata.plan import matrices, oriented, polygons
 from tvdata.plan.steps import Layer, Move, Warp
 
 _SLACK = 1e-6
@@ -28,7 +28,8 @@ class Instances:
         mirrored: Whether the net transform mirrors it.
         visibility: The product of the shares of it that each step has left in view.
         outlines: For each boxes field, what is left of the box. The first field decides who stays.
-        points: For each keypoints field, (n, K, 3) x, y and visibility.
+        points: For each keypoints field, (n, K, 3) x, y and visibility. A field of oriented boxes
+            is in both: its outlines are clipped, and its points are the four corners of the whole box.
     """
 
     owner: np.ndarray
@@ -46,7 +47,9 @@ class Instances:
     ) -> "Instances":
         owner = np.repeat(np.arange(len(counts)), counts)
         rows = np.arange(len(owner))
-        outlines = {key: matrices.corners(value) for key, value in boxes.items()}
+        # Oriented boxes are given as their corners.
+        outlines = {key: box if box.ndim == 3 else matrices.corners(box) for key, box in boxes.items()}
+        points = points | {key: np.insert(box, 2, 1, axis=2) for key, box in boxes.items() if box.ndim == 3}
         slot, mirrored = np.full_like(rows, -1), np.zeros(len(rows), bool)
         found = cls(owner, rows, rows, slot, mirrored, np.ones(len(rows)), outlines, points)
         found = found._clip(matrices.canvas(size)[owner]) if len(found) else found
@@ -84,6 +87,22 @@ class Instances:
     def boxes(self) -> np.ndarray:
         """The xyxy boxes of the first boxes field."""
         return polygons.enclose(next(iter(self.outlines.values())))
+
+    @property
+    def keypoints(self) -> dict[str, np.ndarray]:
+        """The `points` of the keypoints fields."""
+        return {key: value for key, value in self.points.items() if key not in self.outlines}
+
+    @property
+    def sides(self) -> np.ndarray:
+        """The widths and heights of the first boxes field. An oriented box is measured along its own axes."""
+        if (key := next(iter(self.outlines))) in self.points:
+            return self.oriented(key)[:, 2:4]
+        return np.asarray(np.ptp(self.outlines[key], axis=1))
+
+    def oriented(self, key: str) -> np.ndarray:
+        """Return the (n, 5) oriented boxes around what is left of a field's."""
+        return oriented.fit(self.outlines[key], self.points[key][..., :2])
 
     def places(self) -> np.ndarray:
         """Return each instance's number within its sample."""
@@ -142,19 +161,21 @@ class Instances:
 
     def _displaced(self, move: Warp) -> "Instances":
         rows = np.flatnonzero(np.isin(self.owner, list(move.grids)))
-        boxes = {key: np.empty((len(self), 4)) for key in self.outlines}
+        quads = {key: np.empty((len(self), 4, 2)) for key in self.outlines}
         points = {key: value.copy() for key, value in self.points.items()}
         for sample in np.unique(self.owner[rows]).tolist():
             own = slice(*np.searchsorted(self.owner, [sample, sample + 1]))
             landing = partial(_landing, grid=move.grids[sample], spacing=move.spacing)
-            for key, value in self.outlines.items():
-                x, y = landing(polygons.trace(value[own], 32))
-                boxes[key][own] = np.stack([x.min(1), y.min(1), x.max(1), y.max(1)], axis=1)
             for value in points.values():
                 value[own, :, 0], value[own, :, 1] = landing(value[own, :, :2])
+            for key, value in self.outlines.items():
+                traced = landing(polygons.trace(value[own], 32)).transpose(1, 2, 0)
+                if key in points:
+                    quads[key][own] = oriented.corners(oriented.fit(traced, points[key][own, :, :2]))
+                else:
+                    quads[key][own] = matrices.corners(polygons.enclose(traced))
         outlines = {
-            key: polygons.replace(value, rows, matrices.corners(boxes[key][rows]))
-            for key, value in self.outlines.items()
+            key: polygons.replace(value, rows, quads[key][rows]) for key, value in self.outlines.items()
         }
         return replace(self, outlines=outlines, points=points)
 

@@ -101,18 +101,26 @@ class Plan:
 
     @property
     def boxes(self) -> np.ndarray:
-        """`(n, 4)` xyxy boxes of the whole batch after the steps so far, from the first boxes field."""
+        """`(n, 4)` xyxy boxes of the whole batch after the steps so far, from the first boxes field.
+
+        Where the samples have oriented boxes, these are the upright boxes around them.
+        """
         return self._state.boxed().boxes
+
+    @property
+    def box_sides(self) -> np.ndarray:
+        """`(n, 2)` widths and heights of `boxes`, or of the oriented boxes themselves if there are any."""
+        return self._state.boxed().sides
 
     @property
     def keypoints(self) -> np.ndarray:
         """`(n, K, 3)` x, y and visibility from the first keypoints field. Flip pairs are not swapped yet."""
         path, instances = self._state.path, self._state.instances
-        if len(instances) and not instances.points:
+        if len(instances) and not instances.keypoints:
             raise ValueError(
                 f"{path} needs keypoints. Add them to the samples, or declare their key in fields."
             )
-        return next(iter(instances.points.values()), np.zeros((0, 0, 3))).copy()
+        return next(iter(instances.keypoints.values()), np.zeros((0, 0, 3))).copy()
 
     @property
     def owners(self) -> np.ndarray:

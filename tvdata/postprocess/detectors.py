@@ -11,7 +11,7 @@ from tvdata.errors import choices, one_of
 from tvdata.fields import BOX_FORMATS
 from tvdata.postprocess.measures import canvas_size, object_areas
 
-_INSTANCE_KEYS = ("boxes", "labels", "masks", "keypoints", "iscrowd")
+_INSTANCE_KEYS = ("boxes", "oriented_boxes", "labels", "masks", "keypoints", "iscrowd")
 
 
 def to_targets(
@@ -24,9 +24,9 @@ def to_targets(
 ) -> list[dict[str, Any]]:
     """Return one dict a sample, holding its real instances and no padding.
 
-    The dicts have whichever of `boxes`, `labels`, `masks`, `keypoints`, `iscrowd`, `area` and `image_id` the
-    batch has. `area` is measured in the batch's pixels, from the masks or else the boxes. The instances are
-    counted on the device, so this waits for it.
+    The dicts have whichever of `boxes`, `oriented_boxes`, `labels`, `masks`, `keypoints`, `iscrowd`, `area`
+    and `image_id` the batch has. `area` is measured in the batch's pixels, from the masks or else the boxes.
+    The instances are counted on the device, so this waits for it.
 
     Args:
         batch: From a `DataModule` or a `Pipeline`.
@@ -41,12 +41,20 @@ def to_targets(
     if "instance_valid" not in batch:
         raise ValueError(f"The batch has no instance fields, such as boxes: its keys are {list(batch)}.")
     values = _instance_values(batch, keys)
+    # torchvision's rotated boxes may come under the key "boxes".
+    turned = {key for key in ("boxes", "oriented_boxes") if key in values and values[key].shape[2:] == (5,)}
+    upright = "boxes" in values.keys() - turned
+    if turned and (normalized or (box_format != "xyxy" and not upright)):
+        raise ValueError(
+            "box_format and normalized do not apply to oriented boxes, which are always centre x, centre y, "
+            "width, height and degrees, in pixels. Leave both out."
+        )
     if (box_format != "xyxy" or normalized) and not {"boxes", "keypoints"} & set(values):
         raise ValueError(f"box_format and normalized need the key 'boxes', but the batch has {list(batch)}.")
     if "area" in batch and (area := object_areas(values)) is not None:
         values["area"] = area
     extent = batch["tvdata"]["size"].flip(1)[:, None] if normalized else 1
-    if "boxes" in values:
+    if upright:
         low, high = (corner / extent for corner in values["boxes"].split(2, dim=2))
         forms = {"xyxy": (low, high), "xywh": (low, high - low), "cxcywh": ((low + high) / 2, high - low)}
         values["boxes"] = torch.cat(forms[box_format], dim=2)

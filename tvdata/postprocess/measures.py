@@ -8,11 +8,13 @@ from torch import Tensor
 
 
 def object_areas(objects: Mapping[str, Any]) -> Tensor | None:
-    """Return how many pixels each object's mask, or else its xyxy box, covers."""
-    masks, boxes = objects.get("masks"), objects.get("boxes")
+    """Return how many pixels each object's mask, or else its oriented or xyxy box, covers."""
+    masks, boxes = objects.get("masks"), objects.get("oriented_boxes", objects.get("boxes"))
     if masks is not None and masks.dtype == torch.bool:
         # In parts, since a sum first copies its input to the wider type.
         return torch.cat([part.sum((-2, -1), dtype=torch.int32) for part in masks.split(1)]).float()
+    if boxes is not None and boxes.shape[-1] == 5:
+        return torch.as_tensor(boxes[..., 2] * boxes[..., 3])
     return None if boxes is None else (boxes[..., 2:] - boxes[..., :2]).prod(-1)
 
 

@@ -38,9 +38,15 @@ def region(picture: Image.Image, inside: np.ndarray, tint: Colour, opacity: floa
 
 def box(picture: Image.Image, corners: np.ndarray, tint: Colour) -> None:
     left, top, right, bottom = np.round(corners).tolist()
-    outline = (left, top, max(left, right - 1), max(top, bottom - 1))
+    edges = (left, top, max(left, right - 1), max(top, bottom - 1))
     thick = min(right - left, bottom - top) > 40
-    ImageDraw.Draw(picture).rectangle(outline, outline=tint, width=1 + thick)
+    ImageDraw.Draw(picture).rectangle(edges, outline=tint, width=1 + thick)
+
+
+def outline(picture: Image.Image, corners: np.ndarray, tint: Colour) -> None:
+    """Draw the polygon with these (k, xy) corners."""
+    thick = np.linalg.norm(corners - np.roll(corners, 1, 0), axis=1).min() > 40
+    ImageDraw.Draw(picture).polygon((corners - 0.5).ravel().tolist(), outline=tint, width=1 + int(thick))
 
 
 def joints(picture: Image.Image, points: np.ndarray, pairs: tuple[tuple[int, int], ...]) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image
 
 from tvdata.fields import Field, Normalization, main_label
+from tvdata.plan import oriented
 from tvdata.preview import overlays
 from tvdata.samples.values import as_array
 
@@ -137,10 +138,17 @@ class Painter:
         ids = [k for k in self._keys(sample, "per_instance") if sample[k].ndim == 1 and k.startswith("label")]
         labels = sample[ids[0]][:count].astype(int).tolist() if ids else list(range(count))
         names = [self._name(label) if ids else "" for label in labels]
-        boxes = self._keys(sample, "boxes")
+        boxes, turned = self._keys(sample, "boxes"), self._keys(sample, "oriented_boxes")
         for key in self._keys(sample, "instance_masks"):
             for inside, name, label in zip(sample[key], names, labels, strict=False):
-                tint(inside, "" if boxes else name, overlays.colour(label))
+                tint(inside, "" if boxes or turned else name, overlays.colour(label))
+        for key in turned:
+            quads = oriented.corners(sample[key][:count]) * scale
+            for quad, name, label in zip(quads, names, labels, strict=True):
+                overlays.outline(picture, quad, overlays.colour(label))
+                if name:
+                    x, y = quad[quad[:, 1].argmin()]
+                    tags.append((name, x, y, overlays.colour(label)))
         for key in boxes:
             corners = sample[key][:count] * np.tile(scale, 2)
             for each in np.argsort(-np.prod(corners[:, 2:] - corners[:, :2], axis=1), kind="stable"):

@@ -18,6 +18,7 @@ from tvdata.samples.kinds.base import Column
 from tvdata.samples.kinds.clip import ClipColumn
 from tvdata.samples.kinds.instances import BoxesColumn, InstanceColumn, KeypointsColumn, PerInstanceColumn
 from tvdata.samples.kinds.masks import InstanceMasksColumn
+from tvdata.samples.kinds.oriented import OrientedBoxesColumn
 from tvdata.samples.kinds.pixels import PixelColumn
 from tvdata.samples.values import Columns, Ragged, as_array, plain, to_host
 
@@ -148,6 +149,7 @@ class Samples:
     def start_plan(self) -> PlanState:
         """Return an empty plan for all fields but the `independent` ones."""
         boxes, points = ({c.key: c.flat for c in self.of(kind)} for kind in (BoxesColumn, KeypointsColumn))
+        boxes = {c.key: c.corners() for c in self.of(OrientedBoxesColumn)} | boxes  # The first decides.
         counts = np.zeros(len(self.size), np.int64) if self.counts is None else self.counts
         instances = Instances.read(counts, self.original_size, boxes, points)
         has_targets = any(column.field.kind in TARGET_KINDS for column in self.columns)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from tvdata import arguments
-from tvdata.fields import DEFAULT_KINDS, INSTANCE_KINDS, PIXEL_KINDS, Field
+from tvdata.fields import BOX_KINDS, DEFAULT_KINDS, INSTANCE_KINDS, PIXEL_KINDS, Field
 from tvdata.samples import tv
 from tvdata.samples.values import Columns
 
@@ -37,6 +37,7 @@ def as_dict(sample: Any, declared: Mapping[str, Field]) -> Mapping[str, Any]:
             keys = [key for key in keys if key not in spare]
     if keys == _TUPLE_KEYS[: len(keys)] or (keys == _TUPLE_KEYS[1:] and len(loose) == 2):
         second = tv.kind_of(loose[1]) if len(loose) > 1 else None
+        second = "boxes" if second == "oriented_boxes" else second
         keys = ["image", second if second in ("mask", "boxes", "keypoints") else "label"]
     if len(keys) < len(loose):
         raise ValueError(
@@ -109,7 +110,7 @@ def classify(values: Columns, declared: Mapping[str, Field]) -> dict[str, Field]
                 f"The key {key!r} is reserved for tvdata's own output. Rename it in the samples."
             )
     fields = {key: _field(key, value, declared) for key, value in values.items()}
-    boxes = next((values[key] for key, field in fields.items() if field.kind == "boxes"), None)
+    boxes = next((values[key] for key, field in fields.items() if field.kind in BOX_KINDS), None)
     for key, field in fields.items():
         ambiguous = field.kind == "mask" and key != "mask" and key not in declared
         if ambiguous and (key == "masks" or tv.holds_instances(values[key], boxes)):

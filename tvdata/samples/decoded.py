@@ -11,9 +11,11 @@ import torch
 from tvdata.fields import DEFAULT_KINDS, Field
 from tvdata.io.images import Images
 from tvdata.io.lazy import LazyPixels
+from tvdata.plan import oriented
 from tvdata.samples.batch import Samples
 from tvdata.samples.kinds.base import Column
 from tvdata.samples.kinds.instances import BoxesColumn, InstanceColumn, KeypointsColumn
+from tvdata.samples.kinds.oriented import OrientedBoxesColumn
 from tvdata.samples.kinds.pixels import PixelColumn
 from tvdata.samples.values import Columns, as_array, plain, to_host
 
@@ -49,6 +51,7 @@ class DecodedSamples:
         for column in self._read.columns:
             if column.field.kind != DEFAULT_KINDS.get(column.key, "keep") or column.key in declared:
                 form = "xyxy" if column.field.kind == "boxes" and column.field.format else None
+                form = "cxcywhr" if column.field.kind == "oriented_boxes" else form
                 self.fields[column.key] = replace(column.field, layout=None, format=form)
             if not isinstance(column, PixelColumn | InstanceColumn):
                 self._others[column.key] = plain(values[column.key])
@@ -77,6 +80,8 @@ class DecodedSamples:
     def _scaled(column: Column, values: np.ndarray, zoom: np.ndarray) -> np.ndarray:
         if isinstance(column, BoxesColumn):
             return np.asarray(values * np.tile(zoom, 2))
+        if isinstance(column, OrientedBoxesColumn) and (zoom != 1).any():
+            return oriented.scaled(values, zoom)
         if isinstance(column, KeypointsColumn):
             return np.asarray(values * np.append(zoom, 1)[: values.shape[-1]])
         return values.copy()

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from tvdata.fields import BOX_FORMATS, Field
+from tvdata.fields import BOX_KINDS, ORIENTED_FORMATS, Field
 from tvdata.io.lazy import Region
 
 _KINDS = {
@@ -23,23 +23,30 @@ def kind_of(value: Any) -> str | None:
     if isinstance(value, torch.Tensor) and type(value) is not torch.Tensor:
         for base in type(value).__mro__:
             if base.__module__.startswith("torchvision.tv_tensors") and base.__name__ in _KINDS:
-                return _KINDS[base.__name__]
+                kind = _KINDS[base.__name__]
+                return "oriented_boxes" if kind == "boxes" and _format(value) in ORIENTED_FORMATS else kind
     return None
 
 
+def _format(boxes: Any) -> str:
+    return str(boxes.format.name).lower()
+
+
 def box_format(value: Any, field: Field) -> str:
-    """Return the format of one sample's boxes."""
-    if kind_of(value) != "boxes":
-        return field.format or "xyxy"
-    name = str(value.format.name).lower()
-    if name not in BOX_FORMATS:
-        raise ValueError(f"rotated boxes ({name}) are not supported. Convert them to xyxy, or to keypoints.")
-    return name
+    """Return the format of one sample's boxes, or no text if none is stated."""
+    if (kind := kind_of(value)) not in BOX_KINDS:
+        return field.format or ""
+    if kind != field.kind:
+        raise ValueError(
+            f"its BoundingBoxes are {_format(value)}, which the kind {field.kind!r} does not take. Declare "
+            f"the key as {kind!r} in fields, and give all samples boxes of that kind."
+        )
+    return _format(value)
 
 
 def check_canvas(value: Any, size: list[int]) -> None:
     """Raise if boxes or keypoints say that they were drawn on an image of another height and width."""
-    if kind_of(value) in ("boxes", "keypoints") and list(value.canvas_size) != size:
+    if kind_of(value) in (*BOX_KINDS, "keypoints") and list(value.canvas_size) != size:
         own, expected = ("x".join(map(str, each)) for each in (value.canvas_size, size))
         raise ValueError(
             f"its canvas_size is {own}, but the image is {expected}, as height x width. Scale the "

@@ -93,7 +93,7 @@ class RandomIoUCrop(Transform):
 class SanitizeBoundingBoxes(Transform):
     """Drops the instances whose box is too small at this point, from all instance fields.
 
-    Boxes that leave the view are dropped without it.
+    Boxes that leave the view are dropped without it. An oriented box is measured along its own sides.
 
     Args:
         min_size: The least width and height, in pixels.
@@ -107,6 +107,5 @@ class SanitizeBoundingBoxes(Transform):
         self.min_area = arguments.number("min_area", min_area, 0)
 
     def plan(self, plan: Plan, rng: Rng) -> None:
-        boxes = plan.boxes
-        sides = boxes[:, 2:] - boxes[:, :2] + 1e-9
+        sides = plan.box_sides + 1e-9
         plan.keep_instances((sides >= self.min_size).all(1) & (sides.prod(1) >= self.min_area))

@@ -8,6 +8,7 @@ from tvdata.samples.kinds.instances import BoxesColumn, KeypointsColumn, PerInst
 from tvdata.samples.kinds.kept import KeptColumn
 from tvdata.samples.kinds.label import LabelColumn
 from tvdata.samples.kinds.masks import InstanceMasksColumn, MaskColumn
+from tvdata.samples.kinds.oriented import OrientedBoxesColumn
 from tvdata.samples.kinds.pixels import PixelColumn
 from tvdata.samples.kinds.target import TargetColumn
 
@@ -21,6 +22,7 @@ PIXEL_COLUMNS: dict[str, type[PixelColumn]] = {
 COLUMNS: dict[str, type[Column]] = {
     **PIXEL_COLUMNS,
     "boxes": BoxesColumn,
+    "oriented_boxes": OrientedBoxesColumn,
     "keypoints": KeypointsColumn,
     "per_instance": PerInstanceColumn,
     "label": LabelColumn,

@@ -54,16 +54,28 @@ class Context:
 
 
 class WayBack(Protocol):
-    """Leads from one sample of a batch to its source image, whose height and width are `size`."""
+    """Leads from one sample of a batch to its source image."""
 
     @property
-    def size(self) -> list[int]: ...
+    def field(self) -> Field:
+        """The declaration of what is mapped."""
+
+    @property
+    def size(self) -> list[int]:
+        """The source's height and width."""
+
+    @property
+    def matrix(self) -> torch.Tensor:
+        """The (3, 3) float64 map to the source, on the CPU."""
+
+    def places(self, device: torch.device) -> torch.Tensor:
+        """Return where in the batch the centres of the source's pixels lie, as (H, W, xy)."""
 
     def points(self, points: torch.Tensor) -> torch.Tensor:
         """Map (..., xy) points."""
 
     def maps(self, maps: torch.Tensor, outside: int) -> torch.Tensor:
-        """Resample (..., H, W) maps. Whole numbers become `outside` where the batch showed nothing."""
+        """Resample (..., H, W) maps. Where the batch showed nothing, whole numbers become `outside`."""
 
 
 class Column:

@@ -11,6 +11,7 @@ from tvdata.plan.lowering import FieldFormat, per_channel
 from tvdata.plan.plan import kernel_for
 from tvdata.plan.state import PlanState
 from tvdata.plan.steps import Border, Kernel, Warp
+from tvdata.samples.kinds.base import WayBack
 from tvdata.samples.kinds.pixels import PixelColumn, laid_out
 
 
@@ -110,3 +111,31 @@ class DenseColumn(PixelColumn):
         blend = laid_out(flat.new_empty(values.numel()), values.shape, planar)
         marker = torch.tensor(field.invalid, dtype=torch.float64, device="cpu").float().item()
         return torch.div(values, weights, out=blend).masked_fill_(weights <= 0.5, marker)
+
+    @staticmethod
+    def to_original(value: torch.Tensor, way: WayBack) -> torch.Tensor:
+        field, maps = way.field, value.float() if value.ndim > 2 else value.float()[None]
+        fill = maps.new_tensor(field.fill or (field.invalid or 0.0,))[:, None, None]
+        for channels in {len(fill), len(field.vectors or "")} - {0, maps.shape[-3]}:
+            if channels > 1 or len(field.vectors or "") == 1:
+                raise ValueError(
+                    f"Its declaration is for {channels} channel(s), as in (..., {channels}, H, W), but it "
+                    f"has shape {tuple(value.shape)}."
+                )
+        if field.invalid is None:
+            result = way.maps(maps, 0)
+        else:
+            valid = maps.isfinite() & (maps != field.invalid)
+            if field.vectors:
+                valid = valid.any(-3, keepdim=True) & maps.isfinite().all(-3, keepdim=True)
+            weights = way.maps(valid.float(), 0)
+            result = way.maps(maps.where(valid, 0), 0) / weights
+        if field.vectors:
+            tails, ends = way.places(maps.device), result.movedim(-3, -1)
+            heads = tails + torch.nn.functional.pad(ends, (0, 2 - len(field.vectors)))
+            result = (way.points(heads) - way.points(tails))[..., : len(field.vectors)].movedim(-1, -3)
+        if field.invalid is not None:
+            result = result.masked_fill(weights <= 0.5, field.invalid)
+        result = result.where(way.maps(maps.new_ones(maps.shape[-2:], dtype=torch.bool), 0), fill)
+        result = result if value.ndim > 2 else result[0]
+        return result.to(value.dtype) if value.is_floating_point() else result

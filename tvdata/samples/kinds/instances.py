@@ -26,7 +26,8 @@ def padded(values: np.ndarray, state: PlanState) -> np.ndarray:
     return result
 
 
-def _coordinates(value: Any) -> np.ndarray:
+def read_coordinates(value: Any) -> np.ndarray:
+    """Return one sample's numbers as float64."""
     if isinstance(value[0] if isinstance(value, list | tuple) and value else value, Mapping):
         raise TypeError("expected numbers, not dicts. Take the coordinates out, as one row per object.")
     try:
@@ -133,7 +134,7 @@ class BoxesColumn(InstanceColumn):
 
     def read(self) -> None:
         listed = self.values if isinstance(self.values, list) else [self.values]
-        forms = np.array(self.map(lambda value: tv.box_format(value, self.field), listed))
+        forms = np.array(self.map(lambda value: tv.box_format(value, self.field) or "xyxy", listed))
         super().read()
         given, boxes = self.flat, self.flat.copy()
         owner = np.repeat(np.arange(len(self.counts)), self.counts)
@@ -203,11 +204,11 @@ class BoxesColumn(InstanceColumn):
         return self._review_pixels(boxes, row, context)
 
     def _read(self, value: Any) -> np.ndarray:
-        boxes = _coordinates(value)
+        boxes = read_coordinates(value)
         if boxes.size and (boxes.ndim > 2 or boxes.shape[-1:] != (4,)):
             raise ValueError(
                 f"boxes are (n, 4), not shape {boxes.shape}. Put a column of classes under 'labels', and "
-                "other columns under 'per_instance' keys. Rotated boxes are not supported."
+                "other columns under 'per_instance' keys. Declare rotated boxes as 'oriented_boxes'."
             )
         return boxes.reshape(-1, 4)
 
@@ -227,7 +228,7 @@ class KeypointsColumn(InstanceColumn):
     """Its rows become (K, 3). A point that is not finite becomes an invisible one."""
 
     def _read(self, value: Any) -> np.ndarray:
-        points = _coordinates(value)
+        points = read_coordinates(value)
         if not points.size:
             return np.zeros((*points.shape[:2], 3) if points.ndim == 3 else (0, 0, 3))
         if points.ndim not in (2, 3) or points.shape[-1] not in (2, 3):

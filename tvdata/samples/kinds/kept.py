@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from tvdata.fields import BOX_KINDS
 from tvdata.plan.state import PlanState
 from tvdata.samples import tv, undeclared
 from tvdata.samples.findings import Check
@@ -99,7 +100,7 @@ class KeptColumn(Column):
                 )
                 return True
         # `to_targets` hands `iscrowd` to detectors, beside the boxes that are left.
-        crowd = key == "iscrowd" and "boxes" in context.kinds
+        crowd = key == "iscrowd" and not context.kinds.isdisjoint(BOX_KINDS)
         kind = "per_instance" if crowd else undeclared.named_kind(key, value)
         if kind and not stays(key, context.kinds):
             count(f"is not declared, so it does not follow the transforms. {remedy(kind)}")
@@ -140,7 +141,7 @@ class KeptColumn(Column):
 
     def _has_row_per_object(self, value: Any, context: Context) -> bool | None:
         """Tell whether the value is as long as the sample's instances, or `None` if that may be chance."""
-        if "boxes" not in context.kinds or not (objects := len(context.objects[0])):
+        if context.kinds.isdisjoint(BOX_KINDS) or not (objects := len(context.objects[0])):
             return None
         if undeclared.rows(value) != objects:
             return False

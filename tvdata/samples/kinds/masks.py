@@ -122,7 +122,7 @@ class MaskColumn(PixelColumn):
 
     @staticmethod
     def to_original(value: torch.Tensor, way: WayBack) -> torch.Tensor:
-        return way.maps(value, 0 if value.dtype == torch.bool else Field.ignore_index)
+        return way.maps(value, 0 if value.dtype == torch.bool else way.field.ignore_index)
 
 
 def _is_encoded(mask: Any) -> bool:
@@ -274,7 +274,3 @@ class InstanceMasksColumn(PixelColumn):
     @staticmethod
     def finish(flat: torch.Tensor, shape: tuple[int, ...], field: Field, planar: bool) -> torch.Tensor:
         return flat.view(torch.bool).view(shape)
-
-    @staticmethod
-    def to_original(value: torch.Tensor, way: WayBack) -> torch.Tensor:
-        return way.maps(value, 0)

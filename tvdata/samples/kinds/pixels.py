@@ -20,7 +20,7 @@ from tvdata.plan.state import PlanState
 from tvdata.plan.steps import Kernel
 from tvdata.samples import views
 from tvdata.samples.findings import Check
-from tvdata.samples.kinds.base import Column, Context
+from tvdata.samples.kinds.base import Column, Context, WayBack
 from tvdata.samples.values import Rows, as_array, is_on_device, plain, to_host
 
 
@@ -253,6 +253,10 @@ class PixelColumn(Column):
     def finish(flat: torch.Tensor, shape: tuple[int, ...], field: Field, planar: bool) -> torch.Tensor:
         """Return the batch's tensor, given what the kernels wrote."""
         return laid_out(flat, shape, planar)
+
+    @staticmethod
+    def to_original(value: torch.Tensor, way: WayBack) -> torch.Tensor:
+        return way.maps(value, 0)
 
 
 def _is_stack(values: Any) -> bool:
