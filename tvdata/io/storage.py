@@ -1,18 +1,188 @@
-"""Paths that may be local or the URLs of fsspec."""
+"""Paths that may be local or the URLs of fsspec. `absolute` turns a URL into the name that the rest takes."""
 
-from typing import BinaryIO
+import io
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import wraps
+from itertools import islice
+from pathlib import Path
+from typing import Any, BinaryIO, TypeVar, cast
+from weakref import WeakValueDictionary
+
+from tvdata.io.remote import sessions, urls
+from tvdata.io.remote.listing import FOLDER
+from tvdata.io.remote.store import Pending, Store, missing
+
+T = TypeVar("T")
+Constructor = TypeVar("Constructor", bound=Callable[..., None])
+StorageOptions = Mapping[str, Any] | None
+is_remote, redact = urls.is_url, urls.redact
+
+# The most bytes of a file that is downloaded whole. Of some formats, a large file is read in parts.
+_MOST_BYTES, _MOST_OF_PARTS = 1 << 26, 1 << 20
+_READ_IN_PARTS = (".tif", ".tiff", ".npy", ".mp4", ".mov", ".mkv", ".webm", ".avi")
+_AHEAD = 64  # Items whose files `ahead` asks for at once.
+_PENDING: WeakValueDictionary[str, Pending] = WeakValueDictionary()
+if hasattr(os, "register_at_fork"):  # The threads that would finish them are gone.
+    os.register_at_fork(after_in_child=_PENDING.clear)
 
 
-def is_remote(path: str) -> bool:
-    """Tell whether a path is a URL, which only this module can open."""
-    return "://" in path and not path.startswith("/")
+def takes_urls(constructor: Constructor) -> Constructor:
+    """Make a source read every URL that its constructor meets with the keyword `storage_options`."""
+
+    @wraps(constructor)
+    def construct(source: Any, *arguments: Any, **keywords: Any) -> None:
+        if not isinstance(options := keywords.get("storage_options"), Mapping | None):
+            raise TypeError(
+                f"storage_options= must be a mapping, such as {{'anon': True}}, not {type(options).__name__}."
+            )
+        with (session := sessions.Session(options or {})).opening():
+            constructor(source, *arguments, **keywords)
+        if session.stores:
+            source._session = session
+
+    return cast(Constructor, construct)
+
+
+def stores_of(source: object) -> list[Store]:
+    """Return the remote stores and archives that a source reads."""
+    session = getattr(source, "_session", None)
+    return list(session.stores.values()) if isinstance(session, sessions.Session) else []
+
+
+# Names.
+
+
+def absolute(path: str, *, is_folder: bool | None = None) -> str:
+    """Return a local path from the top, or a URL's name. Its credentials are kept aside.
+
+    Args:
+        is_folder: Given for an argument of a source, and not for one of the many files that it lists.
+    """
+    if not is_remote(path):
+        return str(Path(path).expanduser().absolute())
+    if (address := urls.parse(path)).protocol == "file":
+        return os.path.abspath(f"/{address.path}" if os.sep == "/" else address.path)
+    if is_folder and address.query:
+        raise ValueError(
+            f"'{redact(path)}' is a folder with a query. Pass that as storage_options={{'params': {{...}}}}."
+        )
+    sessions.named(address, is_folder=is_folder)
+    return address.name
+
+
+def join(folder: str, path: str) -> str:
+    """Return a path from a folder. One that is absolute or a URL stands for itself."""
+    return absolute(path) if is_remote(path) else os.path.join(folder, path)
+
+
+def normal(path: str) -> str:
+    """Return an absolute path without `.` and `..`."""
+    return urls.joined(*urls.split(path)) if is_remote(path) else os.path.abspath(path)
+
+
+def parts(path: str) -> tuple[str, ...]:
+    """Return a path's top and its names, which `os.path.join` puts together again."""
+    if not is_remote(path):
+        return Path(path).parts
+    origin, rest = urls.split(path)
+    return origin, *filter(None, rest.split("/"))
+
+
+def parents(path: str) -> list[str]:
+    """Return the folders above a path, the nearest first."""
+    names = parts(path)
+    return [os.path.join(*names[:count]) for count in range(len(names) - 1, 0, -1)]
+
+
+# Listing.
+
+
+def stamp(name: str) -> int | None:
+    """Return a number that changes when a remote file does, 0 for a folder, or `None` if there is neither."""
+    store, path = sessions.find(name)
+    return store.stamp(path)
+
+
+def exists(path: str) -> bool:
+    return stamp(path) is not None if is_remote(path) else os.path.exists(path)
+
+
+def isfile(path: str) -> bool:
+    return bool(stamp(path)) if is_remote(path) else os.path.isfile(path)
+
+
+def isdir(path: str) -> bool:
+    return stamp(path) == FOLDER if is_remote(path) else os.path.isdir(path)
+
+
+def may_be_folder(path: str) -> bool:
+    """Tell whether a path is a folder, or may be one of which only the files can be asked for."""
+    try:
+        return (is_remote(path) and not sessions.find(path)[0].is_listable) or isdir(path)
+    except PermissionError:
+        return "!" not in path  # An archive that cannot be read has no files to offer.
+
+
+def children(name: str) -> tuple[list[str], list[str]]:
+    """Return the names of a remote folder's subfolders and files. All that is below it is listed at once."""
+    store, path = sessions.find(name)
+    if (found := store.children(path)) is None:
+        raise missing(name)
+    return found
+
+
+def by_store(sources: Iterable[object]) -> dict[Store, dict[str, str]]:
+    """Return the path of each remote name among `sources`, under its store."""
+    groups: dict[Store, dict[str, str]] = {}
+    for name in sources:
+        if isinstance(name, str) and is_remote(name):
+            store, path = sessions.find(name)
+            groups.setdefault(store, {})[name] = path
+    return groups
+
+
+# Reading.
 
 
 def open_file(path: str) -> BinaryIO:
-    """Open a local or remote file for reading and seeking."""
+    """Open a local or remote file for reading and seeking. A remote one has no `fileno`."""
     if not is_remote(path):
         return open(path, "rb")
-    import fsspec  # type: ignore[import-untyped]
+    if (pending := _PENDING.get(path)) and (data := pending()) is not None:
+        return io.BytesIO(data)
+    store, inner = sessions.find(path)
+    return store.open(inner)
 
-    file: BinaryIO = fsspec.open(path).open()
-    return file
+
+def download(sources: Iterable[object]) -> dict[str, Pending]:
+    """Start reading the remote files among `sources`, all at once, and return what waits for each.
+
+    While the result is held, `open_file` and further downloads take these files from memory.
+    """
+    started, wanted = dict[str, Pending](), []
+    for name in sources:
+        if isinstance(name, str) and "://" in name:
+            if pending := _PENDING.get(name):
+                started[name] = pending
+            else:
+                wanted.append(name)
+    for store, paths in by_store(wanted).items():
+        limits = [_MOST_OF_PARTS if name.lower().endswith(_READ_IN_PARTS) else _MOST_BYTES for name in paths]
+        new = dict(zip(paths, store.download(list(paths.values()), limits), strict=True))
+        _PENDING.update(new)
+        started |= new
+    return started
+
+
+def ahead(items: Iterable[T], files: Callable[[list[T]], Iterable[object]] = iter) -> Iterator[T]:
+    """Yield `items`, while the remote `files` of the next ones are being downloaded."""
+    rest, queue = iter(items), deque[tuple[list[T], object]]()
+    while True:
+        while len(queue) < 3 and (some := list(islice(rest, _AHEAD))):
+            queue.append((some, download(files(some))))
+        if not queue:
+            return
+        yield from queue[0][0]
+        queue.popleft()
