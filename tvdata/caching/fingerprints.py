@@ -3,11 +3,13 @@
 import hashlib
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 import numpy as np
 
 from tvdata.caching.store import DIGEST
 from tvdata.fields import Field
+from tvdata.io import storage
 from tvdata.io.files import File
 
 _DATA = (
@@ -27,6 +29,7 @@ def numbered(version: bytes, count: int) -> np.ndarray:
 
 
 def _stamp(path: str) -> tuple[object, ...]:
+    """Return what changes when a local file does, and nothing for a URL that merely occurs in a dataset."""
     try:
         status = os.stat(path)
     except (OSError, ValueError):
@@ -47,7 +50,7 @@ def of_file(file: File, field: Field, settings: list[object] | None = None) -> b
     """
     source = file.source
     which = (
-        (os.path.abspath(source), _stamp(source))
+        (storage.normal(source), storage.stamp(source) if storage.is_remote(source) else _stamp(source))
         if isinstance(source, str)
         else (hashlib.blake2b(source).digest(),)
     )
@@ -65,6 +68,17 @@ def _of_folder(path: str) -> Iterator[object]:
                 folders.append(name)
         for name in sorted(name for name in names if name.lower().endswith(_DATA)):
             yield os.path.join(folder, name), _stamp(os.path.join(folder, name))
+
+
+def of_remote(folder: str) -> Iterator[object]:
+    """Yield the state of a remote file, or of the data below a remote folder, as far as it can be listed."""
+    with suppress(OSError):
+        if storage.isfile(folder):
+            yield folder, storage.stamp(folder)
+            return
+        folders, files = storage.children(folder)
+        for name in sorted(folders + [name for name in files if name.lower().endswith(_DATA)]):
+            yield from of_remote(f"{folder}/{name}")
 
 
 def of_path(text: str, folders: dict[str, bytes] | None) -> object:

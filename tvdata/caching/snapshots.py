@@ -23,9 +23,10 @@ from PIL import Image
 from xxhash import xxh3_128, xxh3_128_digest
 
 from tvdata.caching import code
-from tvdata.caching.fingerprints import digest
+from tvdata.caching.fingerprints import digest, of_remote
 from tvdata.io import pil
 from tvdata.io.files import File
+from tvdata.io.remote.sessions import Session
 from tvdata.samples.values import as_array
 
 _PLAIN = {int, float, bool, type(None), bytes, tuple, list}
@@ -162,6 +163,8 @@ class _Pickler(pickle.Pickler):
             return value.size, xxh3_128_digest(pil.loaded(value).tobytes()), value.mode, value.getpalette()
         if isinstance(value, File):
             return value.source, value._settings()
+        if isinstance(value, Session):
+            return digest([list(of_remote(name)) for name in value.names()])
         if isinstance(value, _FILES) and value.readable():
             self._snapshot.holds_open_file = True
             return value.name if isinstance(value.name, str | PurePath) else None

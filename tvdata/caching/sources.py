@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import lru_cache
+from itertools import islice
 from typing import Any, cast
 
 import numpy as np
@@ -20,8 +21,10 @@ from tvdata.caching.snapshots import Snapshot
 from tvdata.caching.store import DIGEST, Store, Writer
 from tvdata.errors import SampleError
 from tvdata.fields import Field
+from tvdata.io import storage
 from tvdata.io.files import ENCODED, File
 from tvdata.io.images import Images
+from tvdata.io.remote.store import Store as RemoteStore
 from tvdata.samples.kinds import PIXEL_COLUMNS
 from tvdata.samples.values import Columns
 
@@ -36,7 +39,7 @@ def _checksum(file: File) -> int:
 
 
 def _is_gone(file: File) -> bool:
-    return isinstance(file.source, str) and not os.path.exists(file.source)
+    return isinstance(file.source, str) and not storage.exists(file.source)
 
 
 @lru_cache
@@ -60,7 +63,7 @@ class _Digester:
 
     def slot(self, file: File, field: Field) -> int:
         """Return what stays of a file's digest when its contents, its class's code or the key change."""
-        which = os.path.abspath(file.source) if isinstance(file.source, str) else xxh3_128_digest(file.source)
+        which = storage.normal(file.source) if isinstance(file.source, str) else xxh3_128_digest(file.source)
         how = type(file).__qualname__, field.kind, field.layout, field.max_value, self._settings(file)
         return xxh3_64_intdigest(fingerprints.digest(which, *how))
 
@@ -97,8 +100,13 @@ class CachedSource(Cached):
         super().__init__(dataset, *others)
         probes = self._probes.values()
         files = {key for key in self._kinds if any(isinstance(each.get(key), _FILES) for each in probes)}
+        self._is_remote = storage.reads_urls(dataset) or bool(self._remote_stores())
         # `Arrays` can hold paths and bytes, without knowing that they are files.
         self._lists_its_files = dataset._gives_columns() and files <= set(dataset._list_files(np.arange(0)))
+
+    def _remote_stores(self) -> list[RemoteStore]:
+        values = (value for sample in self._probes.values() for value in sample.values())
+        return list(storage.by_store(value.source for value in values if isinstance(value, File)))
 
     def _read(self, index: int) -> dict[str, Any]:
         sample = dict(self._dataset.record(index))
@@ -119,9 +127,22 @@ class CachedSource(Cached):
         for start in range(0, len(chosen), _CHUNK):
             indices = chosen[start : start + _CHUNK]
             files = self._dataset._list_files(indices)
+            for remote, paths in storage.by_store(self._sources(indices)).items():
+                remote.look_up(paths.values())
             yield from ({key: each[row] for key, each in files.items()} for row in range(len(indices)))
 
+    def _sources(self, indices: np.ndarray) -> list[object]:
+        """Return the paths of some samples' files, or nothing if all files are local."""
+        if not self._is_remote:
+            return []
+        if self._gives_columns():
+            return [source for each in self._dataset._list_files(indices).values() for source in each.sources]
+        values = (value for sample in self._files(indices) for value in sample.values())
+        return [value.source for value in values if isinstance(value, File)]
+
     def _digests(self, store: Store) -> np.ndarray:
+        for remote in self._remote_stores():
+            remote.renew()
         digests, of_file = np.zeros((len(self), len(self._kinds)), DIGEST), _Digester(self._cache.key).digest
         self._named = np.zeros(digests.shape, np.uint32)
         samples, kinds = self._files(np.arange(len(self))), list(enumerate(self._kinds.items()))
@@ -162,6 +183,8 @@ class CachedSource(Cached):
         if len(self) != len(self.digests):
             return False
         of_file = _Digester(self._cache.key).digest
+        for remote, paths in storage.by_store(self._sources(chosen)).items():
+            remote.recheck(list(paths.values()))
         for index, sample in zip(chosen.tolist(), self._files(chosen), strict=True):
             for column, (key, field) in enumerate(self._kinds.items()):
                 file = sample.get(key)
@@ -176,7 +199,8 @@ class CachedSource(Cached):
         return isinstance(value, File) and _checksum(value) == self._named[index, column]
 
     def _fill(self, writer: Writer, digests: np.ndarray, missing: np.ndarray, workers: int) -> Iterator[None]:
-        keys, rows = list(self._kinds), deque(np.flatnonzero(missing.any(1)).tolist())
+        keys, lacking = list(self._kinds), np.flatnonzero(missing.any(1)).tolist()
+        rows = storage.ahead(lacking, lambda some: self._sources(np.array(some)))
         seen: set[bytes] = set()  # Several samples may share a file.
 
         def decode(index: int) -> tuple[int, Decoded]:
@@ -195,9 +219,8 @@ class CachedSource(Cached):
 
         with ThreadPoolExecutor(workers := max(workers, 1), "tvdata-cache") as pool:
             ahead: deque[Future[tuple[int, Decoded]]] = deque()
-            while rows or ahead:
-                while rows and len(ahead) < 2 * workers:
-                    ahead.append(pool.submit(decode, rows.popleft()))
+            for _ in lacking:
+                ahead.extend(pool.submit(decode, row) for row in islice(rows, 2 * workers - len(ahead)))
                 index, decoded = ahead.popleft().result()
                 for key, (array, original) in decoded.items():
                     if (digest := bytes(digests[index, keys.index(key)])) not in seen:

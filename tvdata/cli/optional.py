@@ -2,10 +2,12 @@
 
 from typing import Any
 
-from numpy.lib.format import open_memmap
+from numpy.lib.format import open_memmap, read_array
 
 from tvdata import sources
 from tvdata.errors import one_of
+from tvdata.io import storage
+from tvdata.io.remote.sessions import Session
 from tvdata.sources._files import existing_file
 
 
@@ -15,18 +17,28 @@ def source(name: str, needs: str, **arguments: Any) -> Any:
     return None if arguments[needs] is None else build(**arguments)
 
 
-def arrays(images: str | None, labels: str | None = None, **options: Any) -> sources.Arrays | None:
-    """Return the `Arrays` of memory-mapped `.npy` files, or `None` if `images` is not set."""
+def arrays(
+    images: str | None,
+    labels: str | None = None,
+    storage_options: storage.StorageOptions = None,
+    **options: Any,
+) -> sources.Arrays | None:
+    """Return the `Arrays` of `.npy` files, or `None` if `images` is not set. Local ones are memory-mapped."""
     if images is None:
         return None
     files = {"image": ("images", images)} | ({} if labels is None else {"label": ("labels", labels)})
-    return sources.Arrays({key: _mapped(*given) for key, given in files.items()}, **options)
+    with Session(storage_options or {}).opening():
+        return sources.Arrays({key: _mapped(*given) for key, given in files.items()}, **options)
 
 
 def _mapped(argument: str, file: str) -> Any:
     try:
-        return open_memmap(existing_file(argument, file), "r")
+        if not storage.is_remote(path := existing_file(argument, file)):
+            return open_memmap(path, "r")
+        with storage.open_file(path) as stream:
+            return read_array(stream)
     except ValueError as error:
         raise ValueError(
-            f"{argument}='{file}' is not a .npy file of numbers ({error}). Save it with numpy.save."
+            f"{argument}='{storage.redact(file)}' is not a .npy file of numbers ({error}). "
+            "Save it with numpy.save."
         ) from None

@@ -10,10 +10,11 @@ import numpy as np
 import torch
 
 from tvdata import memory
-from tvdata.io import jpeg, native
+from tvdata.io import jpeg, native, storage
 from tvdata.io import tables as t
 from tvdata.io.files import HELD_BYTES, File, ImageFile, pixel_limit
 from tvdata.io.images import Images, map_rows
+from tvdata.io.remote.store import Pending
 from tvdata.parallel import spread
 
 _HEADERS_PER_PIECE, _WINDOWS_PER_PIECE = 16, 2
@@ -46,6 +47,8 @@ class FileList(Images):
         self._table = np.zeros((len(sources), t.COLUMNS), np.int64)
         self._slots: np.ndarray | None = None
         self._size: np.ndarray | None = None
+        self._downloads: dict[str, Pending] = {}
+        self._contents: list[bytes] = []  # Of files that are, or were brought, in memory.
 
     @classmethod
     def of_images(cls, sources: list[Any], mode: str | None) -> Self:
@@ -81,7 +84,7 @@ class FileList(Images):
         return self._size
 
     def _read_headers(self) -> np.ndarray:
-        table = self._table
+        table, self._downloads = self._table, storage.download(self.sources)
         if self.mode and (reader := native.jpeg_reader()) and self._locate():
             spread(partial(reader.read_headers, table), len(self), _HEADERS_PER_PIECE)
         stored = table[:, t.HEIGHT : t.WIDTH + 1]
@@ -97,10 +100,13 @@ class FileList(Images):
 
     def _locate(self) -> bool:
         """Tell the table where the files are, and return whether the kernels can reach them."""
-        table, kinds = self._table, set(map(type, self.sources))
-        if kinds == {bytes}:
-            table[:, t.DATA] = [np.frombuffer(data, np.uint8).ctypes.data for data in self.sources]
-            table[:, t.ROOM] = table[:, t.LENGTH] = list(map(len, self.sources))
+        table, sources = self._table, self.sources
+        if downloads := self._downloads:  # A file without bytes is left to Python.
+            sources = [((pending := downloads.get(each)) and pending()) or b"" for each in sources]
+        if set(map(type, sources)) == {bytes}:
+            self._contents = sources
+            table[:, t.DATA] = [np.frombuffer(data, np.uint8).ctypes.data for data in sources]
+            table[:, t.ROOM] = table[:, t.LENGTH] = list(map(len, sources))
             return True
         with suppress(TypeError, UnicodeError):  # Some are bytes, or no file can have such a name.
             self._paths = np.frombuffer(os.fsencode("\0".join(self.sources) + "\0"), np.uint8)

@@ -4,6 +4,7 @@ import io
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import wraps
 from itertools import islice
 from pathlib import Path
@@ -37,18 +38,21 @@ def takes_urls(constructor: Constructor) -> Constructor:
             raise TypeError(
                 f"storage_options= must be a mapping, such as {{'anon': True}}, not {type(options).__name__}."
             )
-        with (session := sessions.Session(options or {})).opening():
-            constructor(source, *arguments, **keywords)
+        try:
+            with (session := sessions.Session(options or {})).opening():
+                constructor(source, *arguments, **keywords)
+        except (OSError, ValueError) as error:  # It may quote a URL from an annotation file.
+            error.args = tuple(redact(each) if isinstance(each, str) else each for each in error.args)
+            raise
         if session.stores:
             source._session = session
 
     return cast(Constructor, construct)
 
 
-def stores_of(source: object) -> list[Store]:
-    """Return the remote stores and archives that a source reads."""
-    session = getattr(source, "_session", None)
-    return list(session.stores.values()) if isinstance(session, sessions.Session) else []
+def reads_urls(source: object) -> bool:
+    """Tell whether a source has met a URL while it was made."""
+    return isinstance(getattr(source, "_session", None), sessions.Session)
 
 
 # Names.
@@ -72,6 +76,11 @@ def absolute(path: str, *, is_folder: bool | None = None) -> str:
     return address.name
 
 
+def as_listed(path: str) -> str:
+    """Return what to keep of a path that an annotation file lists: itself, or a URL's name."""
+    return absolute(path) if "://" in path and is_remote(path) else path
+
+
 def join(folder: str, path: str) -> str:
     """Return a path from a folder. One that is absolute or a URL stands for itself."""
     return absolute(path) if is_remote(path) else os.path.join(folder, path)
@@ -80,6 +89,11 @@ def join(folder: str, path: str) -> str:
 def normal(path: str) -> str:
     """Return an absolute path without `.` and `..`."""
     return urls.joined(*urls.split(path)) if is_remote(path) else os.path.abspath(path)
+
+
+def real(path: str) -> str:
+    """Return an absolute path without links."""
+    return normal(path) if is_remote(path) else os.path.realpath(path)
 
 
 def parts(path: str) -> tuple[str, ...]:
@@ -109,6 +123,10 @@ def exists(path: str) -> bool:
     return stamp(path) is not None if is_remote(path) else os.path.exists(path)
 
 
+def is_same(first: str, second: str) -> bool:
+    return first == second if is_remote(first) or is_remote(second) else os.path.samefile(first, second)
+
+
 def isfile(path: str) -> bool:
     return bool(stamp(path)) if is_remote(path) else os.path.isfile(path)
 
@@ -125,12 +143,40 @@ def may_be_folder(path: str) -> bool:
         return "!" not in path  # An archive that cannot be read has no files to offer.
 
 
-def children(name: str) -> tuple[list[str], list[str]]:
-    """Return the names of a remote folder's subfolders and files. All that is below it is listed at once."""
-    store, path = sessions.find(name)
-    if (found := store.children(path)) is None:
-        raise missing(name)
-    return found
+def may_be_file(path: str) -> bool:
+    """Tell whether a path is a file, or may be one that can be read but not asked about."""
+    return (is_remote(path) and "?~" in path) or isfile(path)
+
+
+def children(folder: str) -> tuple[list[str], list[str]]:
+    """Return the names of a folder's subfolders and files. A broken link counts as a file.
+
+    All that is below a remote folder is listed at once, and remembered.
+    """
+    if is_remote(folder):
+        store, path = sessions.find(folder)
+        if (found := store.children(path)) is None:
+            raise missing(folder)
+        return found
+    folders, files = [], []
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            link = entry.is_symlink()
+            if os.path.isdir(entry) if link else entry.is_dir():
+                folders.append(entry.name)
+            elif link or entry.is_file():
+                files.append(entry.name)
+    return folders, files
+
+
+def glance(folder: str) -> tuple[list[str], list[str]]:
+    """Return `children` for a hint in a message: without looking deeper, and nothing if that fails."""
+    with suppress(OSError):
+        if not is_remote(folder):
+            return children(folder)
+        store, path = sessions.find(folder)
+        return store.glance(path)
+    return [], []
 
 
 def by_store(sources: Iterable[object]) -> dict[Store, dict[str, str]]:
@@ -156,7 +202,7 @@ def open_file(path: str) -> BinaryIO:
     return store.open(inner)
 
 
-def download(sources: Iterable[object]) -> dict[str, Pending]:
+def download(sources: Iterable[Any]) -> dict[str, Pending]:
     """Start reading the remote files among `sources`, all at once, and return what waits for each.
 
     While the result is held, `open_file` and further downloads take these files from memory.
@@ -177,12 +223,16 @@ def download(sources: Iterable[object]) -> dict[str, Pending]:
 
 
 def ahead(items: Iterable[T], files: Callable[[list[T]], Iterable[object]] = iter) -> Iterator[T]:
-    """Yield `items`, while the remote `files` of the next ones are being downloaded."""
+    """Yield `items`, while the remote `files` of the next ones are being downloaded.
+
+    Files stay in memory for a while after their item, which another thread may still be working on.
+    """
     rest, queue = iter(items), deque[tuple[list[T], object]]()
+    recent = deque[object](maxlen=1)
     while True:
-        while len(queue) < 3 and (some := list(islice(rest, _AHEAD))):
+        while len(queue) < 2 and (some := list(islice(rest, _AHEAD))):
             queue.append((some, download(files(some))))
         if not queue:
             return
-        yield from queue[0][0]
-        queue.popleft()
+        yield from (current := queue.popleft())[0]
+        recent.append(current)

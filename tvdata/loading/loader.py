@@ -8,6 +8,7 @@ from weakref import WeakSet
 from torch.utils.data import BatchSampler, DataLoader
 
 from tvdata.loading.at_exit import closed_at_exit
+from tvdata.loading.downloads import downloading
 from tvdata.loading.order import generator
 from tvdata.loading.prefetching import Prefetch
 from tvdata.loading.processes import Processes
@@ -127,14 +128,14 @@ class Loader(BaseLoader):
 
     def _pack(self, requests: Iterator[BatchRequest], epoch: int) -> Generator[BatchResult, None, None]:
         reader = self.batch_reader
-        if self.num_workers == 0:
-            yield from map(reader.__getitem__, requests)
-        elif reader.threaded:
-            yield from on_threads(
-                reader.__getitem__, requests, self.num_workers, self.prefetch, reader.target.pinned
-            )
-        else:
+        if self.num_workers and not reader.threaded:
             yield from self._in_processes(requests, epoch)
+            return
+        read, requests = downloading(reader, requests, self.prefetch)
+        if self.num_workers == 0:
+            yield from map(read, requests)
+        else:
+            yield from on_threads(read, requests, self.num_workers, self.prefetch, reader.target.pinned)
 
     def _in_processes(self, requests: Iterator[BatchRequest], epoch: int) -> Iterator[BatchResult]:
         # A pass owns its workers, so a second pass in the middle of it starts others and disturbs nothing.

@@ -32,7 +32,7 @@ class Prefetch:
     """
 
     def __init__(self, limit: int, pinned: bool, device: torch.device | None) -> None:
-        self._limit, self._pinned, self._device, self._largest = limit, pinned, device, 0
+        self.limit, self._pinned, self._device, self._largest = limit, pinned, device, 0
 
     def note(self, packed: PackedBatch) -> None:
         """Take in the size of a batch."""
@@ -44,7 +44,7 @@ class Prefetch:
 
     def _fitting(self) -> int:
         """Return how many batches fit. One always does."""
-        return max(self._limit // (self._largest or _ASSUMED_BYTES), 1)
+        return max(self.limit // (self._largest or _ASSUMED_BYTES), 1)
 
     def _uploads(self) -> bool:
         return self._device is not None and self._fitting() > 1

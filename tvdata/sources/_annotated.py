@@ -9,6 +9,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from tvdata.errors import SampleError, one_of
+from tvdata.io import storage
 from tvdata.io.file_list import FileList
 from tvdata.io.files import MODES, ImageFile
 from tvdata.io.images import Images, map_rows
@@ -68,7 +69,7 @@ def _swapped(sizes: Any, annotated: Any) -> Any:
 
 
 def _has_exif_turn(path: str) -> bool:
-    with suppress(OSError, SyntaxError), Image.open(path) as image:
+    with suppress(OSError, SyntaxError), storage.open_file(path) as file, Image.open(file) as image:
         return image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
     return False
 
@@ -116,7 +117,7 @@ class Annotated(ColumnSource):
             wanted = np.isin(names, self._only)
             order, labels = order[wanted[labels[order]]], (np.cumsum(wanted) - 1)[labels]
             names, classes = list(compress(names, wanted)), self._only
-        self._paths = Strings(objects.paths)
+        self._paths = Strings(map(storage.as_listed, objects.paths))
         self._sizes = narrowed(objects.sizes).reshape(-1, 2)
         self._offsets = narrowed(np.searchsorted(images[order], np.arange(len(objects.paths) + 1)))
         boxes = np.frombuffer(objects.boxes).reshape(-1, 4)[order]
@@ -132,8 +133,9 @@ class Annotated(ColumnSource):
 
     def _probe_sizes(self, log: WarningLog) -> None:
         """Warn of images that were probably turned for good, where no tag is left to prove it."""
-        for image in range(0, len(self._paths), -(-len(self._paths) // _PROBED)):
-            path = located(self.root, self._paths[image])
+        images = np.arange(0, len(self._paths), -(-len(self._paths) // _PROBED))
+        paths = storage.ahead(all_located(self.root, self._paths.take(images)))
+        for image, path in zip(images, paths, strict=True):
             with suppress(SampleError):  # It fails again when it is read.
                 if _swapped(ImageFile(path).size, self._sizes[image]) and not _has_exif_turn(path):
                     log.fault(

@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 import re
 import reprlib
 import unicodedata
@@ -10,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from tvdata.io import storage
 from tvdata.sources._warnings import WarningLog
 
 MAX_DEPTH = 64
@@ -22,9 +22,9 @@ brief = reprlib.repr
 
 def read_text(path: str, log: WarningLog) -> str:
     """Return a file's text, with plain line ends."""
-    if not os.path.isfile(path):
-        raise FileNotFoundError(f"'{path}' {'is not a file' if os.path.exists(path) else 'does not exist'}.")
-    with open(path, "rb") as file:
+    if not storage.may_be_file(path):
+        raise FileNotFoundError(f"'{path}' {'is not a file' if storage.exists(path) else 'does not exist'}.")
+    with storage.open_file(path) as file:
         data = file.read()
     declared = _XML_ENCODING.match(data)
     encoding = declared[1].decode() if declared else json.detect_encoding(data)

@@ -5,7 +5,6 @@
 
 import ast
 import math
-import os
 import re
 from array import array
 from contextlib import suppress
@@ -13,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from tvdata.io import storage
 from tvdata.sources._files import all_located, located
 from tvdata.sources._strings import Strings
 
@@ -111,6 +111,8 @@ class Paths(Texts):
     def completed(self, cell: str) -> str:
         """Return the path that a cell stands for."""
         path = cell.replace("\\", "/")
+        if "://" in path and "?" in (path := storage.as_listed(path)):
+            return path
         return path + self.suffix if self.suffix and not path.lower().endswith(self.suffix.lower()) else path
 
     def add(self, cell: str) -> None:
@@ -119,10 +121,10 @@ class Paths(Texts):
             raise ValueError(f"column {self.name!r} holds {cell[:80]!r}, not a path. Fix or remove the row.")
         path = self.completed(cell)
         _, dot, ending = path.rpartition(".")
-        if not (dot and ending.isalnum()) and not os.path.isfile(located(self.root, path)):
+        if not (dot and ending.isalnum()) and not storage.may_be_file(located(self.root, path)):
             raise self.missing(path)
         if not self.found and len(self.values) < _PROBED:
-            self.found = os.path.isfile(located(self.root, path))
+            self.found = storage.may_be_file(located(self.root, path))
         self.values.append(path)
 
     def missing(self, path: str) -> FileNotFoundError:

@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from tvdata.arguments import flag, integer, number
+from tvdata.io import storage
 from tvdata.io.images import Images
 from tvdata.samples.values import Ragged
 from tvdata.sources._annotated import Annotated, narrowed
@@ -24,6 +25,7 @@ from tvdata.sources._objects import MAX_INSTANCES, Objects, has_area
 from tvdata.sources._strings import Strings
 
 _CROWD_SHARE = 0.2
+_PROBED = 500
 _OTHER_TASKS = {"segments_info": "panoptic", "caption": "captions"}
 
 
@@ -48,6 +50,7 @@ class Coco(Annotated):
         max_instances: The most objects in one image.
         max_depth: The deepest nesting in the file.
         max_mask_pixels: The most pixels in one sample's masks together.
+        storage_options: As for `ImageFolder`.
 
     Attributes:
         category_ids: The file's id for each label, or `None` for a class that the file lacks.
@@ -57,6 +60,7 @@ class Coco(Annotated):
         ValueError: If a record is malformed or beyond a limit. The message names it.
     """
 
+    @storage.takes_urls
     def __init__(
         self,
         images: str | os.PathLike[str],
@@ -74,6 +78,7 @@ class Coco(Annotated):
         max_instances: int = MAX_INSTANCES,
         max_depth: int = MAX_DEPTH,
         max_mask_pixels: int = MAX_MASK_PIXELS,
+        storage_options: storage.StorageOptions = None,
     ) -> None:
         super().__init__(existing_folder("images", images), mode, only, on_size_mismatch)
         self.annotations = file = existing_file("annotations", annotations)
@@ -194,8 +199,9 @@ class _Reader:
         """
         objects = self.objects
         by_url = [self.urls, [url.rpartition("/")[2] for url in self.urls]] if all(self.urls) else []
-        for paths in (objects.paths, *by_url):
-            if any(os.path.isfile(located(root, path)) for path in paths):
+        step = -(-len(objects.paths) // _PROBED) if storage.is_remote(root) else 1  # Each may take a request.
+        for paths in sorted((objects.paths, *by_url), key=lambda paths: storage.is_remote(paths[0])):
+            if any(storage.may_be_file(located(root, path)) for path in paths[::step]):
                 break
         else:
             raise FileNotFoundError(

@@ -2,11 +2,13 @@
 
 import codecs
 import csv
+import io
 import json
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from itertools import islice
 
+from tvdata.io import storage
 from tvdata.sources._base import some
 from tvdata.sources._files import IMAGE_SUFFIXES
 from tvdata.sources._rows import Rows, plain_name
@@ -53,7 +55,7 @@ class CsvRows(Rows):
         if delimiter is not None and (len(str(delimiter)) != 1 or delimiter in '"\r\n'):
             raise ValueError(f"delimiter={delimiter!r} must be one character, and no quote or line break.")
         super().__init__(path, [])
-        with open(path, "rb") as file:
+        with storage.open_file(path) as file:
             start = file.read(4)
         if start.startswith(_NOT_TEXT):
             raise ValueError(f"'{path}' is a workbook or another binary file. Save or unpack it as CSV.")
@@ -136,7 +138,7 @@ class CsvRows(Rows):
 
     def _lines(self) -> Generator[str, None, None]:
         limit, number = min(16 * csv.field_size_limit(), 2**31 - 2), 0
-        with open(self.name, encoding=self._encoding, errors="surrogateescape", newline="") as file:
+        with io.TextIOWrapper(storage.open_file(self.name), self._encoding, "surrogateescape", "") as file:
             while True:
                 number += 1
                 try:

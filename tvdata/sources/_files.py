@@ -4,14 +4,16 @@ import os
 import unicodedata
 from collections.abc import Iterator
 from difflib import get_close_matches
-from pathlib import Path
+from itertools import chain
 
+from tvdata.io import storage
 from tvdata.sources._base import some
 
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".avif", ".heic", ".heif", ".jp2"),
     *(".bmp", ".gif", ".tif", ".tiff", ".tga", ".ppm", ".pgm", ".pbm", ".pnm", ".pfm"),
 )
+_TARS = (".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
 _SYSTEM_FOLDERS = frozenset({"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "lost+found"})
 
 
@@ -25,48 +27,57 @@ def existing_folder(argument: str, given: str | os.PathLike[str]) -> str:
     if not isinstance(given, str | os.PathLike):
         remedy = f" For a folder of that name, write ./{given}." if type(given) in (int, float) else ""
         raise TypeError(f"{argument}={given!r} must be the path of a folder.{remedy}")
-    path = Path(given).expanduser().absolute()
-    if path.is_dir():
-        return str(path)
-    named = f"{argument}='{os.fspath(given)}'"
-    if path.exists():
-        raise NotADirectoryError(f"{named} is a file. Give the folder that holds the images.")
-    nearest = next(parent for parent in path.parents if parent.is_dir())
-    missing, *rest = path.relative_to(nearest).parts
-    folders = listing(str(nearest), ())[0] if os.access(nearest, os.R_OK) else []
+    path = storage.absolute(os.fspath(given), is_folder=True)
+    if storage.may_be_folder(path):
+        return path
+    named = f"{argument}='{storage.redact(os.fspath(given))}'"
+    if storage.exists(path):
+        raise NotADirectoryError(f"{named} is a file. Give the folder that holds the images{_inside(path)}.")
+    if (nearest := next(filter(storage.isdir, storage.parents(path)), None)) is None:
+        raise FileNotFoundError(f"{named} does not exist, and neither does '{storage.parts(path)[0]}'.")
+    missing, *rest = storage.parts(path)[len(storage.parts(nearest)) :]
+    folders = _visible(*storage.glance(nearest), ())[0]
     by_lower_case = {name.lower(): name for name in folders}
     message = f"{named} does not exist. The nearest existing folder is '{nearest}'"
     if close := get_close_matches(missing.lower(), by_lower_case, n=1):
-        raise FileNotFoundError(f"{message}. Did you mean '{Path(nearest, by_lower_case[close[0]], *rest)}'?")
+        meant = os.path.join(nearest, by_lower_case[close[0]], *rest)
+        raise FileNotFoundError(f"{message}. Did you mean '{meant}'?")
     raise FileNotFoundError(f"{message}, which holds {some(folders) if folders else 'no folder'}.")
+
+
+def _inside(path: str) -> str:
+    """Return the end of a sentence that says how to read a file as a folder, if it is an archive."""
+    kind = "zip" if path.lower().endswith(".zip") else "tar" if path.lower().endswith(_TARS) else None
+    return f", or '{kind}://::{path}' for what is inside this archive" if kind else ""
 
 
 def existing_file(argument: str, given: str | os.PathLike[str]) -> str:
     """Return a file's absolute path."""
     if not isinstance(given, str | os.PathLike):
         raise TypeError(f"{argument}={given!r} must be the path of a file.")
-    path, named = Path(given).expanduser().absolute(), f"{argument}='{os.fspath(given)}'"
-    if path.is_file():
-        return str(path)
-    if path.is_dir():
+    path = storage.absolute(os.fspath(given), is_folder=False)
+    if storage.may_be_file(path):
+        return path
+    named, (folder, name) = f"{argument}='{storage.redact(os.fspath(given))}'", os.path.split(path)
+    if storage.isdir(path):
         raise IsADirectoryError(f"{named} is a folder. Give the file itself.")
-    close = get_close_matches(path.name, os.listdir(path.parent), n=1) if path.parent.is_dir() else []
-    hint = f"Did you mean '{path.with_name(close[0])}'?" if close else f"There is no file at '{path}'."
+    close = get_close_matches(name, chain(*storage.glance(folder)), n=1)
+    hint = f"Did you mean '{os.path.join(folder, close[0])}'?" if close else f"There is no file at '{path}'."
     raise FileNotFoundError(f"{named} does not exist. {hint}")
 
 
 def located(root: str, path: str) -> str:
     """Return a full path, with accents encoded as on disk: macOS and other systems differ in that."""
-    written = os.path.join(root, path)
-    if path.isascii():
+    written = storage.join(root, path)
+    if path.isascii() or storage.is_remote(path):
         return written
     forms = [os.path.join(root, unicodedata.normalize(form, path)) for form in ("NFC", "NFD")]
-    return next(filter(os.path.exists, [written, *forms]), written)
+    return next(filter(storage.exists, [written, *forms]), written)
 
 
 def all_located(root: str, paths: list[str]) -> list[str]:
     """Return `located` of each path."""
-    if os.sep != "/" or not "".join(paths).isascii():
+    if os.sep != "/" or not (text := "".join(paths)).isascii() or "://" in text:
         return [located(root, path) for path in paths]
     prefix = os.path.join(root, "")
     return [path if path[:1] == "/" else prefix + path for path in paths]
@@ -77,17 +88,14 @@ def listing(folder: str, suffixes: tuple[str, ...]) -> tuple[list[str], list[str
 
     Hidden and system entries are left out. A broken link counts as a file, so that reading reports it.
     """
-    folders, files = [], []
-    with os.scandir(folder) as entries:
-        for entry in entries:
-            if entry.name.startswith(".") or entry.name in _SYSTEM_FOLDERS:
-                continue
-            link = entry.is_symlink()
-            if os.path.isdir(entry) if link else entry.is_dir():
-                folders.append(entry.name)
-            elif entry.name.lower().endswith(suffixes) and (link or entry.is_file()):
-                files.append(entry.name)
-    return sorted(folders), sorted(files)
+    return _visible(*storage.children(folder), suffixes)
+
+
+def _visible(folders: list[str], files: list[str], suffixes: tuple[str, ...]) -> tuple[list[str], list[str]]:
+    return (
+        sorted(name for name in folders if name[0] != "." and name not in _SYSTEM_FOLDERS),
+        sorted(name for name in files if name[0] != "." and name.lower().endswith(suffixes)),
+    )
 
 
 def walk(root: str, suffixes: tuple[str, ...], start: str = "") -> Iterator[str]:
@@ -95,10 +103,10 @@ def walk(root: str, suffixes: tuple[str, ...], start: str = "") -> Iterator[str]
 
     Links are followed, except to a folder that the link itself is in.
     """
-    pending: list[tuple[str, tuple[str, ...]]] = [(start, (os.path.realpath(root),) if start else ())]
+    pending: list[tuple[str, tuple[str, ...]]] = [(start, (storage.real(root),) if start else ())]
     while pending:
         relative, above = pending.pop()
-        real = os.path.realpath(os.path.join(root, relative))
+        real = storage.real(os.path.join(root, relative))
         if any(os.path.join(path, "").startswith(os.path.join(real, "")) for path in above):
             continue
         folders, files = listing(real, suffixes)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tvdata.errors import one_of
+from tvdata.io import storage
 from tvdata.io.file_list import FileList
 from tvdata.io.files import MODES
 from tvdata.io.images import Images
@@ -27,17 +28,19 @@ class ImageFolder(ColumnSource):
     out, and links are followed.
 
     Args:
-        root: The folder.
+        root: The folder, as a path or a URL.
         mode: `"RGB"`, `"L"` or `"RGBA"` for 8 bits, or `None` for each file's own channels and depth,
             which also takes in `.npy` files.
         classes: The names that labels index, which must include every class folder. By default, the
             sorted names of the subfolders that hold an image.
         only: The classes to keep, which labels then index. The other subfolders are not read.
+        storage_options: What fsspec needs for paths that are URLs, such as `{"anon": True}` for `s3://`.
 
     Raises:
         FileNotFoundError: If `root` does not exist or holds no image.
     """
 
+    @storage.takes_urls
     def __init__(
         self,
         root: str | os.PathLike[str],
@@ -45,6 +48,7 @@ class ImageFolder(ColumnSource):
         mode: str | None = "RGB",
         classes: Iterable[str] | None = None,
         only: Iterable[str] | None = None,
+        storage_options: storage.StorageOptions = None,
     ) -> None:
         self.mode: str | None = one_of("mode", mode, MODES)
         self.root = existing_folder("root", root)

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from tvdata.io import storage
 from tvdata.sources._rows import Rows
 
 _CHUNK = 1 << 14
@@ -108,7 +109,7 @@ def _parquet(path: str) -> Iterator[Any]:
             f"'{path}' is a parquet file, which needs pyarrow: pip install 'tvdata-lightning[parquet]'."
         ) from error
     try:
-        with parquet.ParquetFile(path) as file:
+        with storage.open_file(path) as stream, parquet.ParquetFile(stream) as file:
             yield file
     except (ArrowException, OSError) as error:
         raise ValueError(f"'{path}' cannot be read as parquet ({error}). Save or copy it again.") from None

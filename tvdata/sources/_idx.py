@@ -6,14 +6,14 @@ import os
 import struct
 import zlib
 from collections.abc import Iterable
-from io import BufferedIOBase
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from PIL import Image
 
 from tvdata.arguments import integer
 from tvdata.errors import one_of
+from tvdata.io import storage
 from tvdata.io.files import MODES
 from tvdata.io.images import ImageList, Images
 from tvdata.io.lazy import LazyPixels
@@ -37,11 +37,13 @@ class Idx(ColumnSource):
         mode: `"RGB"`, `"L"` or `"RGBA"`, or `None` for the file's own channels and type.
         classes: The names of ids 0, 1, 2 and so on. By default, the numbers up to the largest id.
         max_bytes: The most that one file may hold once unpacked.
+        storage_options: As for `ImageFolder`.
 
     Raises:
         ValueError: If a file is damaged or too large, or the two do not belong together.
     """
 
+    @storage.takes_urls
     def __init__(
         self,
         images: str | os.PathLike[str],
@@ -50,6 +52,7 @@ class Idx(ColumnSource):
         mode: str | None = "RGB",
         classes: Iterable[str] | None = None,
         max_bytes: int = 2**33,
+        storage_options: storage.StorageOptions = None,
     ) -> None:
         self.mode: str | None = one_of("mode", mode, MODES)
         self.file = existing_file("images", images)
@@ -125,16 +128,18 @@ class _Converted(LazyPixels):
 
 
 def _read(path: str, max_bytes: int) -> np.ndarray:
-    with open(path, "rb") as file:
+    with storage.open_file(path) as file:
+        is_gzip = file.read(2) == b"\x1f\x8b"
+        file.seek(0)
         try:
-            return _parse(gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file, max_bytes)
+            return _parse(gzip.GzipFile(fileobj=file) if is_gzip else file, max_bytes)
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise ValueError(f"Cannot read '{path}': its gzip is damaged ({error}). Get it again.") from None
         except ValueError as error:
             raise ValueError(f"Cannot read '{path}': {error}") from None
 
 
-def _parse(file: BufferedIOBase, max_bytes: int) -> np.ndarray:
+def _parse(file: BinaryIO | gzip.GzipFile, max_bytes: int) -> np.ndarray:
     magic = file.read(4)
     if len(magic) < 4 or any(magic[:2]) or magic[2] not in _DTYPES or not 1 <= magic[3] <= 4:
         raise ValueError(f"it starts with {magic!r}, so it is not an IDX file of images or labels.")

@@ -9,7 +9,7 @@ import numpy as np
 
 from tvdata.arguments import integer
 from tvdata.errors import SampleError, one_of
-from tvdata.io import losses
+from tvdata.io import losses, storage
 from tvdata.io.file_list import FileList
 from tvdata.io.files import MODES, MaskFile
 from tvdata.io.images import Images
@@ -38,12 +38,14 @@ class MaskFolder(ColumnSource):
         remap: From stored ids to those to read in their place, such as `{255: 1}` for black and white masks.
         mode: `"RGB"`, `"L"` or `"RGBA"` for 8 bits, or `None` for each image's own channels and depth.
         classes: The names of ids 0, 1, 2 and so on.
+        storage_options: As for `ImageFolder`.
 
     Raises:
         FileNotFoundError: If a folder does not exist or holds no image, or an image has no mask.
         ValueError: If two images, or two masks, share a stem.
     """
 
+    @storage.takes_urls
     def __init__(
         self,
         images: str | os.PathLike[str],
@@ -56,6 +58,7 @@ class MaskFolder(ColumnSource):
         remap: Mapping[int, int] | None = None,
         mode: str | None = "RGB",
         classes: Iterable[str] | None = None,
+        storage_options: storage.StorageOptions = None,
     ) -> None:
         self.mode: str | None = one_of("mode", mode, MODES)
         one_of("unpaired", unpaired, ("raise", "skip"))
@@ -64,7 +67,7 @@ class MaskFolder(ColumnSource):
         mask = {"kind": "mask", "ignore_index": integer("ignore_index", ignore_index)}
         self.fields = {"image": "image", "mask": mask, "path": "keep"}
         self._remap = _pairs(remap)
-        same = os.path.samefile(self.images, self.masks)
+        same = storage.is_same(self.images, self.masks)
         if same and image_suffix == mask_suffix:
             raise ValueError(
                 f"images and masks are both '{self.images}'. Set mask_suffix= to tell them apart."

@@ -13,6 +13,7 @@ import numpy as np
 
 from tvdata.arguments import is_sequence
 from tvdata.errors import one_of
+from tvdata.io import storage
 from tvdata.io.file_list import FileList
 from tvdata.io.files import MODES, MaskFile
 from tvdata.io.images import Images
@@ -60,12 +61,14 @@ class Table(ColumnSource):
         delimiter: By default a comma, semicolon, tab or bar, whichever the header uses. With `header`, it
             may also be a space.
         encoding: Of a file without a byte-order mark. By default UTF-8.
+        storage_options: As for `ImageFolder`.
 
     Raises:
         ValueError: If the file cannot be read as such a table. The message names the line.
         FileNotFoundError: If `file` does not exist, or its first paths all lead nowhere.
     """
 
+    @storage.takes_urls
     def __init__(
         self,
         file: str | os.PathLike[str] | Any,
@@ -83,6 +86,7 @@ class Table(ColumnSource):
         header: Sequence[str] | None = None,
         delimiter: str | None = None,
         encoding: str | None = None,
+        storage_options: storage.StorageOptions = None,
     ) -> None:
         self.mode: str | None = one_of("mode", mode, MODES)
         self.file = existing_file("file", file) if isinstance(file, str | os.PathLike) else None
@@ -306,7 +310,7 @@ def _open(file: Any, wanted: list[str], header: Any, delimiter: str | None, enco
     if header is not None and not (is_sequence(header) and len(header)):
         raise TypeError(f"header={header!r} must be the columns' names, such as ['image', 'label'].")
     if isinstance(file, str):
-        with open(file, "rb") as opened:
+        with storage.open_file(file) as opened:
             is_parquet = opened.read(4) == b"PAR1" or file.lower().endswith(".parquet")
         if not is_parquet:
             return CsvRows(

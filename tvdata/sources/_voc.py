@@ -10,6 +10,7 @@ import numpy as np
 
 from tvdata.arguments import flag, integer
 from tvdata.errors import one_of
+from tvdata.io import storage
 from tvdata.sources._annotated import Annotated
 from tvdata.sources._annotation_files import MAX_DEPTH, brief, class_name, coordinate
 from tvdata.sources._files import existing_folder, image_suffixes
@@ -40,12 +41,14 @@ class Voc(Annotated):
         on_size_mismatch: As for `Coco`.
         max_instances: The most objects in one image.
         max_depth: The deepest nesting in a file.
+        storage_options: As for `ImageFolder`.
 
     Raises:
         FileNotFoundError: If the split, one of its XML files or one of its images is missing.
         ValueError: If a file is malformed or beyond a limit. The message names the line.
     """
 
+    @storage.takes_urls
     def __init__(
         self,
         root: str | os.PathLike[str],
@@ -61,6 +64,7 @@ class Voc(Annotated):
         on_size_mismatch: str = "raise",
         max_instances: int = MAX_INSTANCES,
         max_depth: int = MAX_DEPTH,
+        storage_options: storage.StorageOptions = None,
     ) -> None:
         super().__init__(existing_folder("root", root), mode, only, on_size_mismatch)
         self.split = split
@@ -75,7 +79,7 @@ class Voc(Annotated):
             self._image_folder = layout.image_folder
         names: dict[str, int] = {}
         flags = []
-        for stem, file in layout.annotations(objects.log):
+        for stem, file in storage.ahead(layout.annotations(objects.log), lambda some: dict(some).values()):
             element = document = parse(file, max_depth, objects.log)
             try:
                 if document.tag != "annotation":

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tvdata.errors import choices
+from tvdata.io import storage
 from tvdata.sources._annotation_files import brief, read_lines
 from tvdata.sources._files import existing_folder, listing, walk
 from tvdata.sources._warnings import WarningLog
@@ -40,7 +41,12 @@ def _by_stem(folder: str, suffixes: tuple[str, ...]) -> dict[str, list[str]]:
 
 
 def _has_xml(folder: str) -> bool:
-    return os.path.isdir(folder) and any(walk(folder, (".xml",)))
+    return storage.isdir(folder) and any(walk(folder, (".xml",)))
+
+
+def _is_within(path: str, folder: str) -> bool:
+    names = storage.parts(folder)
+    return storage.parts(path)[: len(names)] == names
 
 
 def _under(prefix: str, files: dict[str, list[str]]) -> dict[str, list[str]]:
@@ -63,7 +69,7 @@ class Layout:
         self._list = self._lists[split][0] if split in self._lists else None
         self._part = None if self._list else split  # The name of the split's folders.
         self.xml_folder = self._find_xml(annotations)
-        inside = self._part and Path(self.xml_folder).is_relative_to(Path(root, self._part))
+        inside = self._part and _is_within(self.xml_folder, os.path.join(root, self._part))
         base = os.path.join(root, str(split)) if inside else root
         if images is None:
             self.image_folder = _child(base, "jpegimages", "images") or base
@@ -86,9 +92,10 @@ class Layout:
         """Return the split's own part of a folder that an argument names, or else all of it."""
         if not isinstance(folder, str | os.PathLike):
             raise TypeError(f"{argument}={folder!r} must be the path of a folder.")
-        folder, part = Path(folder).expanduser(), self._part or ""
-        places = Path(self._root, folder, part), Path(self._root, part, folder)
-        found = existing_folder(argument, next(filter(Path.is_dir, places), Path(self._root, folder)))
+        folder, part = storage.as_listed(os.path.expanduser(folder)), self._part or ""
+        whole = storage.join(self._root, folder)
+        places = os.path.join(whole, part), storage.join(os.path.join(self._root, part), folder)
+        found = existing_folder(argument, next(filter(storage.isdir, places), whole))
         if self._of_other_split(found):
             raise ValueError(
                 f"{argument}='{folder}' belongs to another split than {part!r}. Give this split's folder, "

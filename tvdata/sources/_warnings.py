@@ -1,10 +1,14 @@
 """Saying what is odd about a dataset."""
 
+import sys
 import warnings
 from collections.abc import Callable, Hashable, Iterable
 
+from tvdata.io import storage
 from tvdata.samples.findings import DataWarning as DataWarning
 from tvdata.sources._base import some
+
+_CONSTRUCTORS = ("tvdata.sources.", storage.__name__)
 
 
 class WarningLog:
@@ -38,6 +42,9 @@ class WarningLog:
 
     def warn(self, source: object) -> None:
         """Warn the caller of a source's constructor."""
+        frame, level = sys._getframe(), 1
+        while frame.f_back and frame.f_globals.get("__name__", "").startswith(_CONSTRUCTORS):
+            frame, level = frame.f_back, level + 1
         for (message, category), (count, first) in self._found.items():
             found = f" Found {count}, first {first}." if first else ""
-            warnings.warn(f"{source!r}: {message}{found}", category, stacklevel=3)
+            warnings.warn(storage.redact(f"{source!r}: {message}{found}"), category, stacklevel=level)

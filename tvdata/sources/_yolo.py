@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Iterable
-from pathlib import Path
 
 import numpy as np
 
 from tvdata.arguments import flag, integer
+from tvdata.io import storage
 from tvdata.io.images import Images
 from tvdata.sources._annotated import Annotated
 from tvdata.sources._annotation_files import MAX_DEPTH, brief, coordinate, read_lines
@@ -31,12 +31,14 @@ class Yolo(Annotated):
         only: As for `Coco`.
         max_instances: The most objects in one image.
         max_depth: The deepest nesting in the YAML.
+        storage_options: As for `ImageFolder`.
 
     Raises:
         FileNotFoundError: If the split has no images, or is not a test split and has no label files.
         ValueError: If a file is malformed or beyond a limit. The message names the line.
     """
 
+    @storage.takes_urls
     def __init__(
         self,
         root_or_yaml: str | os.PathLike[str],
@@ -48,9 +50,10 @@ class Yolo(Annotated):
         only: Iterable[str] | None = None,
         max_instances: int = MAX_INSTANCES,
         max_depth: int = MAX_DEPTH,
+        storage_options: storage.StorageOptions = None,
     ) -> None:
         file = None
-        if str(root_or_yaml).lower().endswith((".yaml", ".yml")):
+        if storage.as_listed(str(root_or_yaml)).lower().endswith((".yaml", ".yml")):
             file = existing_file("root_or_yaml", root_or_yaml)
         super().__init__(
             existing_folder("root_or_yaml", os.path.dirname(file) if file else root_or_yaml), mode, only
@@ -66,7 +69,7 @@ class Yolo(Annotated):
         label_files = self._label_files(images, objects)
         folders = sorted({os.path.dirname(path) for path in label_files if path})
         names, extra = Classes(self.root, layout, folders, classes, objects.log), layout.keypoint_numbers()
-        for path, label_file in zip(images, label_files, strict=True):
+        for path, label_file in zip(images, storage.ahead(label_files), strict=True):
             image, folder = objects.add_image(path), os.path.dirname(label_file or "")
             for where, line in read_lines(label_file, objects.log) if label_file else ():
                 try:
@@ -142,11 +145,11 @@ class Yolo(Annotated):
 
 def _labels_for(folder: str) -> dict[str, str]:
     """Map stems to label files: those with `labels` for the last `images` in the path, else those beside."""
-    parts = Path(folder).parts
+    parts = storage.parts(folder)
     last = max((i for i, part in enumerate(parts) if part.lower() in ("images", "jpegimages")), default=None)
-    twins = [] if last is None else [Path(*parts[:last], n, *parts[last + 1 :]) for n in ("labels", "Labels")]
-    for place in [*map(str, twins), folder]:
-        files = listing(place, (".txt",))[1] if os.path.isdir(place) else []
+    twins = [] if last is None else [(*parts[:last], n, *parts[last + 1 :]) for n in ("labels", "Labels")]
+    for place in [*(os.path.join(*twin) for twin in twins), folder]:
+        files = listing(place, (".txt",))[1] if storage.isdir(place) else []
         if names := [name for name in files if name not in NAME_FILES]:
             return {name[:-4]: os.path.join(place, name) for name in names}
     return {}

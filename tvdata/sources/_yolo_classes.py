@@ -3,8 +3,8 @@
 import os
 from collections import ChainMap
 from collections.abc import Iterable
-from pathlib import Path
 
+from tvdata.io import storage
 from tvdata.sources._annotation_files import class_name, distinct, read_text
 from tvdata.sources._warnings import WarningLog
 from tvdata.sources._yolo_layout import MAX_CLASSES, Layout
@@ -62,7 +62,7 @@ class Classes:
     def _find(self, folders: Iterable[str]) -> list[str]:
         """Read the lists of names in some folders, and return their paths."""
         paths = [os.path.join(folder, name) for folder in folders for name in NAME_FILES]
-        paths = list(filter(os.path.isfile, paths))
+        paths = list(filter(storage.isfile, paths))
         for path in paths:
             if path not in self._lists:
                 lines = read_text(path, self._log).strip().split("\n")
@@ -104,4 +104,4 @@ class Classes:
 
 def _up_to(root: str, folder: str) -> list[str]:
     """Return a folder and those above it, as far as they are inside `root`."""
-    return [folder, *(str(above) for above in Path(folder).parents if Path(root) in above.parents)]
+    return [folder, *(above for above in storage.parents(folder) if root in storage.parents(above))]

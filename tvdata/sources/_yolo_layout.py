@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import yaml
 
 from tvdata.errors import choices
+from tvdata.io import storage
 from tvdata.sources._annotation_files import brief, class_name, read_lines, read_text, too_deep
 from tvdata.sources._base import some
 from tvdata.sources._files import image_suffixes, listing, located, walk
@@ -86,7 +87,7 @@ class Layout:
     def images(self, split: str | None, suffixes: tuple[str, ...]) -> Iterator[str]:
         """Yield the paths of a split's images."""
         for place in self._places(split):
-            if os.path.isdir(place):
+            if storage.isdir(place):
                 yield from (os.path.join(place, path) for path in walk(place, suffixes))
                 continue
             if place.lower().endswith(image_suffixes(None)):
@@ -94,7 +95,7 @@ class Layout:
                 continue
             for where, line in read_lines(place, self._review):
                 path = _locate(line.strip('"'), [os.path.dirname(place), self._root])
-                if path is None or not os.path.isfile(path):
+                if path is None or not storage.isfile(path):
                     raise FileNotFoundError(f"{where}: image {line[:200]!r} not found. Correct the path.")
                 yield path
 
@@ -120,7 +121,7 @@ class Layout:
             )
         bases = [self._root]
         if "path" in self._entries:
-            base = _locate(self._text(self._entries["path"]), [self._root, os.path.dirname(self._root)])
+            base = _locate(self._text(self._entries["path"]), [self._root, *storage.parents(self._root)[:1]])
             bases = [base, *bases] if base and base != self._root else bases
         for entry in self._texts(node):
             if not entry or (found := _locate(entry, bases)) is None:
@@ -133,8 +134,9 @@ def _locate(path: str, bases: list[str]) -> str | None:
     """Return an existing path. Roboflow starts paths with a `../`, and Darknet with a `data/`, too many."""
     path = os.path.expanduser(path.replace("\\", "/").replace("\0", "?"))
     forms = (path, path.removeprefix("../"), path.removeprefix("data/"))
-    candidates = (os.path.normpath(located(base, os.path.normpath(form))) for form in forms for base in bases)
-    return next(filter(os.path.exists, candidates), None)
+    tidy = [path] if storage.is_remote(path) else map(os.path.normpath, forms)
+    candidates = (storage.normal(located(base, form)) for form in tidy for base in bases)
+    return next(filter(storage.exists, candidates), None)
 
 
 def _find_yaml(root: str) -> str | None:

@@ -268,6 +268,11 @@ class FileSystem(Store):
         if any(stamp not in (None, self.stamp(path)) for path, stamp in fresh):
             self.forget()
 
+    def glance(self, folder: str) -> tuple[list[str], list[str]]:
+        found = self._call(folder, lambda fs, inner: fs.ls(inner, detail=True)) if self.is_listable else []
+        kinds = {info["name"].rstrip("/").rpartition("/")[2]: _stamp(info) == FOLDER for info in found}
+        return [name for name in kinds if kinds[name]], [name for name in kinds if not kinds[name]]
+
     def children(self, folder: str) -> tuple[list[str], list[str]] | None:
         if not self.is_listable:
             raise OSError(

@@ -44,6 +44,12 @@ class Session:
     def __repr__(self) -> str:
         return f"Session({list(self.stores)})"
 
+    def names(self) -> list[str]:
+        """Return the folders and files that its source has named."""
+        return sorted(
+            urls.joined(origin, root) for origin, store in self.stores.items() for root in store.roots
+        )
+
     def store(self, address: urls.Address) -> Store:
         """Return the store of an address, which learns the address's credentials."""
         known = self._addresses.get(address.origin)

@@ -69,6 +69,10 @@ class Store(ABC):
     def recheck(self, paths: list[str]) -> None:
         """Ask anew about some files, and `forget` all if one of them has changed."""
 
+    def glance(self, folder: str) -> tuple[list[str], list[str]]:
+        """Return `children`, without listing what lies deeper."""
+        return self.children(folder) or ([], [])
+
     def look_up(self, paths: Iterable[str]) -> None:  # noqa: B027
         """Prepare for `stamp` to be called on many files."""
 
