@@ -7,6 +7,7 @@ from typing import Any
 
 from benchmarks import gpu, loading
 from benchmarks.calls import calls
+from benchmarks.clips import clips, videos
 from benchmarks.contenders import everyone, tvdata_batch, tvdata_name, tvdata_rendering
 from benchmarks.converted import converted
 from benchmarks.elastic import elastic
@@ -88,6 +89,8 @@ SUITES: dict[str, dict[str, Suite]] = {
         **_RECIPES,
         "stacked": partial(stacked, RECIPES["basic"]),
         "mosaic": mosaic,
+        "clips": clips,
+        "videos": videos,
         "small": small,
         "elastic": elastic,
         "operations": operations,

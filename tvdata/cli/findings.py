@@ -1,20 +1,23 @@
 """What `tvdata check` learns from one sample."""
 
 import hashlib
+import math
 import os
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from xxhash import xxh3_128_digest
 
-from tvdata.fields import Field
+from tvdata.fields import IMAGE_KINDS, Field
 from tvdata.io.lazy import LazyPixels
 from tvdata.plan import oriented, polygons
 from tvdata.plan.random import Rng, sample_keys
 from tvdata.samples import columns
 from tvdata.samples.batch import Samples
+from tvdata.samples.kinds.clip import ClipColumn
 from tvdata.samples.kinds.image import ImageColumn
 from tvdata.samples.kinds.label import LabelColumn
 from tvdata.samples.kinds.pixels import PixelColumn, readable
@@ -22,6 +25,7 @@ from tvdata.samples.review import Review
 from tvdata.samples.values import as_array
 from tvdata.transforms._per_sample import Prelude
 
+_MEASURED_FRAMES = 16
 _SLACK = 1.0  # Annotation tools disagree by a pixel on where an image ends.
 
 
@@ -55,6 +59,7 @@ class Findings:
 
     Attributes:
         faults, notes: Pairs of a kind and a message.
+        size: The height and width, and the number of frames if it has a clip.
         digest: Of the decoded images, so that a copy in another lossless format has the same.
         counts: For each key that holds classes, how many samples, objects or pixels each class has.
     """
@@ -62,7 +67,7 @@ class Findings:
     name: str
     faults: list[tuple[str, str]] = field(default_factory=list)
     notes: list[tuple[str, str]] = field(default_factory=list)
-    size: tuple[int, int] | None = None
+    size: tuple[int, ...] | None = None
     digest: bytes | None = None
     moments: dict[str, Moments] = field(default_factory=dict)
     counts: dict[str, Counter[int]] = field(default_factory=dict)
@@ -83,7 +88,7 @@ def examine(
         values, _ = columns.gather([dataset[index]], fields)
         kind = "annotation"
         for key, own in columns.classify(values, fields).items():
-            if own.kind == "image" and isinstance(values[key][0], str | os.PathLike | LazyPixels):
+            if own.kind in IMAGE_KINDS and isinstance(values[key][0], str | os.PathLike | LazyPixels):
                 file = str(values[key][0])
                 found.name += f" ({file})"
                 break
@@ -92,7 +97,7 @@ def examine(
             review.add(samples)
         height, width = samples.size[0].tolist()
         _pixels(found, samples)
-        found.size = height, width
+        found.size = height, width, *(() if samples.lengths is None else samples.lengths.tolist())
         _targets(found, samples, classes)
         if prelude.functions:  # Training reviews what they return.
             kind, indices = "per-sample", samples.indices
@@ -109,6 +114,9 @@ def examine(
 def _pixels(found: Findings, samples: Samples) -> None:
     digest = hashlib.sha256()
     for each in samples.of(PixelColumn):
+        if isinstance(each, ClipColumn):
+            _clip(found, each, digest.update)
+            continue
         key, array = each.key, each.images.load(0)
         if each.field.kind == "image":
             unit = each.unit(array.dtype)
@@ -122,6 +130,21 @@ def _pixels(found: Findings, samples: Samples) -> None:
             found.counts[key] = Counter(dict(zip(ids.astype(int).tolist(), counts.tolist(), strict=True)))
             del found.counts[key][each.field.ignore_index]
     found.digest = digest.digest() if samples.of(ImageColumn) else None
+
+
+def _clip(found: Findings, column: ClipColumn, add_to_digest: Callable[[bytes], object]) -> None:
+    """Decode every frame, one at a time. The moments are those of a few that are spread over the clip."""
+    key, length, moments = column.key, int(column.images.shape[0, 0]), []
+    for number, frame in enumerate(column.images.frames(0, np.arange(length))):
+        if frame.dtype.kind == "f" and not np.isfinite(frame).all():
+            found.faults.append(("pixels", f"{key!r} holds NaN or infinity. Replace those values."))
+            return
+        add_to_digest(
+            f"{frame.shape}{frame.dtype}".encode() + xxh3_128_digest(np.ascontiguousarray(frame).data)
+        )
+        if number % math.ceil(length / _MEASURED_FRAMES) == 0:
+            moments.append(Moments.of(readable(frame), column.unit(frame.dtype)))
+    found.moments[key] = sum(moments[1:], moments[0])
 
 
 def _targets(found: Findings, samples: Samples, classes: int | None) -> None:

@@ -17,7 +17,8 @@ def normalizing(statistics: Statistics, fields: Mapping[str, Field], given: Any)
     figures = {key: _rounded(each) for key, each in statistics.items()}
     if len(figures) == 1 and all(field.normalize is None for field in fields.values()):
         return [f"data.normalize={_for_hydra(each)}" for each in figures.values()]
-    declared = {key: {"kind": "image", "normalize": each} for key, each in figures.items()}
+    kinds = {key: fields[key].kind if key in fields else "image" for key in figures}
+    declared = {key: {"kind": kinds[key], "normalize": each} for key, each in figures.items()}
     if all(isinstance(key, str) and _PLAIN_KEY.fullmatch(key) for key in declared):
         return [f"++data.fields={_for_hydra(declared)}"] if declared else []
     # Hydra's grammar cannot quote a key. YAML can, but its value replaces the fields that were there.

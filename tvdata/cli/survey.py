@@ -22,6 +22,7 @@ from tvdata.loading.wrappers import is_threaded, undecoded
 from tvdata.samples.review import Review
 
 _CHUNK = 256
+_SIDES = ("height", "width", "frames")
 
 
 class Survey:
@@ -108,8 +109,8 @@ class Survey:
         return {
             "samples": samples,
             "sizes": {
-                side: {"min": int(each.min()), "median": float(np.median(each)), "max": int(each.max())}
-                for side, each in zip(("height", "width"), np.array(sizes).T, strict=False)
+                side: {"min": min(each), "median": float(np.median(each)), "max": max(each)}
+                for side, each in zip(_SIDES, zip(*sizes, strict=False), strict=False)
             },
             "counts": {
                 name: _by_name(each, classes if name == named else None) for name, each in counts.items()

@@ -25,13 +25,24 @@ from tvdata.loading.splits import Part
 from tvdata.loading.stream_reader import IsolatedRng
 from tvdata.loading.streams import Stream
 from tvdata.loading.wrappers import undecoded
+from tvdata.plan.plan import Plan
+from tvdata.plan.random import Rng
+from tvdata.plan.transform import Transform
 from tvdata.preview import sheet
-from tvdata.preview.tiles import Painter, Tile
+from tvdata.preview.tiles import Painter, Tile, shown_frames
 from tvdata.samples import columns
 
 T = TypeVar("T")
 _DRAWS = 5
 _PARTNERS = 4  # Mixing needs a batch, however few samples are shown.
+
+
+class _ShownFrames(Transform):
+    """Keeps the frames that a sheet shows of each original video, so that no others are decoded."""
+
+    def plan(self, plan: Plan, rng: Rng) -> None:
+        if plan._state.timeline is not None:
+            plan.select_frames(np.column_stack(list(shown_frames(plan.length).values())))
 
 
 def check_options(samples: int | Sequence[int], draws: int | None, size: int) -> None:
@@ -74,7 +85,7 @@ def contact_sheet(
     }
     transforms = factory.transforms(key)
     engine = _copy(factory.new_engine(transforms, num_classes=factory.build().num_classes, **options))
-    plain = factory.new_engine((), **options)
+    plain = factory.new_engine([_ShownFrames()], **options)
     plain.normalize = Normalization()
     plain.fields = {name: replace(field, normalize=None) for name, field in plain.fields.items()}
 

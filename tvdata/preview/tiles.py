@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from tvdata.fields import Field, Normalization, main_label
+from tvdata.fields import IMAGE_KINDS, Field, Normalization, main_label
 from tvdata.plan import oriented
 from tvdata.preview import overlays
 from tvdata.samples.values import as_array
@@ -38,6 +38,11 @@ def to_rgb(values: np.ndarray, stretch: bool) -> np.ndarray:
     return np.asarray(np.nan_to_num(planes).clip(0, 1).transpose(1, 2, 0) * 255 + 0.5, np.uint8)
 
 
+def shown_frames(length: Any) -> dict[str, Any]:
+    """Return the frames that stand for a clip of that length, by their captions."""
+    return {"first frame": 0 * length, "middle frame": length // 2, "last frame": length - 1}
+
+
 def _target(key: str, values: np.ndarray) -> str:
     return f"{key}: {', '.join(f'{value:.4g}' for value in values.ravel()[:_SHOWN_NUMBERS])}"
 
@@ -54,7 +59,7 @@ class Painter:
     def tiles(
         self, batch: dict[str, Any], row: int, title: str, prefix: str = "", longest: int | None = None
     ) -> list[Tile]:
-        """Return a tile for each image and dense field. A side of `longest` pixels would fill a tile."""
+        """Return a tile per image and dense field, and three per clip. `longest` pixels would fill one."""
         sample = {
             key: as_array(batch[key][row])
             for key, field in self.fields.items()
@@ -63,27 +68,37 @@ class Painter:
         valid = as_array(batch["instance_valid"][row]) if "instance_valid" in batch else np.zeros(0, bool)
         independent = batch["tvdata"].get("independent", {})
         sizes = {key: independent.get(key, batch["tvdata"])["size"][row].tolist() for key in ("", *sample)}
-        for key in self._keys(sample, "image", "dense", "mask", "instance_masks"):
+        for key in self._keys(sample, *IMAGE_KINDS, "dense", "mask", "instance_masks"):
             height, width = sizes[key]
             sample[key] = sample[key][..., :height, :width]  # without the padding to the batch's largest
         labels = [line for key in self._keys(sample, "label") for line in self._label(key, sample[key])]
         labels += [_target(key, sample[key]) for key in self._keys(sample, "target")]
-        shown = self._keys(sample, "image", "dense")
+        shown = self._keys(sample, *IMAGE_KINDS, "dense")
         tiles: list[Tile] = []
-        for key in shown or [""]:
+        for key, frame, values in self._pictures(sample, shown) or [("", "", np.zeros(0))]:
             height, width = sizes[key]
             scale = self.size / max(longest or 0, height, width)
             shape = max(1, round(width * scale)), max(1, round(height * scale))
             resample = Image.Resampling.NEAREST if scale >= 2 else Image.Resampling.BICUBIC
-            pixels = self._pixels(key, sample[key]) if key else np.zeros((height, width, 3), np.uint8)
+            pixels = self._pixels(key, values) if key else np.zeros((height, width, 3), np.uint8)
             picture = Image.fromarray(pixels).resize(shape, resample)
-            if not key or (self.fields[key].kind == "image" and key not in independent):
+            if not key or (self.fields[key].kind in IMAGE_KINDS and key not in independent):
                 self._paint(picture, sample, valid, np.array(shape) / (width, height))
-            caption = [key] * (len(shown) > 1) + ([] if tiles else labels)
+            caption = [key] * (len(shown) > 1) + ([] if tiles else labels) + [frame] * bool(frame)
             if prefix and not tiles:
                 caption = [f"{prefix}  {width}x{height}  {''.join(caption[:1])}", *caption[1:]]
             tiles.append(Tile(picture, title, caption))
         return tiles
+
+    def _pictures(self, sample: dict[str, np.ndarray], keys: list[str]) -> list[tuple[str, str, np.ndarray]]:
+        """Return the key, the frame's caption if it is of a clip, and the (C, H, W) values of each tile."""
+        pictures = []
+        for key, values in ((key, sample[key]) for key in keys):
+            if self.fields[key].kind == "clip":
+                pictures += [(key, name, values[:, n]) for name, n in shown_frames(values.shape[1]).items()]
+            else:
+                pictures.append((key, "", values))
+        return pictures
 
     def _keys(self, sample: dict[str, np.ndarray], *kinds: str) -> list[str]:
         return [key for kind in kinds for key in sample if self.fields[key].kind == kind]
