@@ -106,6 +106,19 @@ def test_a_column_names_the_groups_through_wrappers(tmp_path):
     assert sorted(fold.tolist() for fold in folds) == [[0, 3], [1, 5], [2, 4]]
 
 
+def test_ids_that_one_table_has_as_numbers_and_another_as_text_are_one_group(tmp_path):
+    ids = [[1, 2, 3], ["3", "x", "1"], [2, 0.5, 1]]
+    train = ConcatDataset([table(tmp_path / str(number), each) for number, each in enumerate(ids)])
+    folds = folds_of(train, 5, groups="patient")
+    assert sorted(fold.tolist() for fold in folds) == [[0, 5, 8], [1, 6], [2, 3], [4], [7]]
+
+
+@pytest.mark.parametrize("form", [torch.tensor, np.array, lambda n: ("site", torch.tensor([n]))])
+def test_groups_are_told_apart_by_value(form):
+    folds = folds_of(Numbered(9), 3, groups=[form(n % 3) for n in range(9)])
+    assert sorted(fold.tolist() for fold in folds) == [[0, 3, 6], [1, 4, 7], [2, 5, 8]]
+
+
 def test_groups_that_share_an_image_are_one(tmp_path):
     train = table(tmp_path, list("aabbccdd"), [0, 1, 1, 2, 2, 3, 4, 5])
     for groups in ("patient", lambda dataset: dataset.column("patient")):
@@ -170,6 +183,7 @@ def test_scoring_another_fold_s_checkpoint_draws_a_warning(tmp_path):
         ({"folds": 5}, "train has 4"),
         ({"folds": 3, "groups": [0, 0, 1, 1]}, "train has 2"),
         ({"folds": 2, "groups": [0, 1]}, "groups has 2 values"),
+        ({"folds": 2, "groups": dict(enumerate("aabb"))}, "not be a dict"),
         ({"folds": 2, "groups": "patient"}, "not a Table"),
         ({"folds": 2, "groups": np.zeros((4, 2))}, "one number or string per sample"),
         ({"folds": 2, "groups": np.array([0, 1, np.nan, 2])}, "no value for sample 2"),

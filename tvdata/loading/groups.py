@@ -1,10 +1,11 @@
 """Samples that must stay in one split, and dealing them into folds."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from typing import Any
 
 import numpy as np
+import torch
 from torch.utils.data import ConcatDataset, Subset
 
 from tvdata.loading.classes import Ints, label_sets, labels_of
@@ -14,7 +15,8 @@ from tvdata.loading.wrappers import leaves, reads_like
 from tvdata.sources._warnings import DataWarning
 
 
-def _column(dataset: Any, name: str) -> list[Any]:
+def _column(dataset: Any, name: str) -> list[str]:
+    """Return a column as text, since one table may hold as numbers the ids that another holds as text."""
     if reads_like(dataset, Subset):
         return list(map(_column(dataset.dataset, name).__getitem__, dataset.indices))
     if reads_like(dataset, ConcatDataset):
@@ -24,7 +26,23 @@ def _column(dataset: Any, name: str) -> list[Any]:
             f"groups={name!r} names a column, but train is a {type(dataset).__name__} and not a Table. "
             "Pass one value per sample, or a function that returns them for the dataset."
         )
-    return list(dataset.column(name).tolist())
+    return [
+        ("" if each != each else str(each).removesuffix(".0")) if isinstance(each, float) else str(each)
+        for each in dataset.column(name).tolist()
+    ]
+
+
+def _plain(value: Any) -> Any:
+    """Return a tensor, which is hashed by its identity, as a number, and an Arrow scalar as Python's."""
+    if isinstance(value, tuple):
+        return tuple(map(_plain, value))
+    if hasattr(value, "as_py"):
+        return value.as_py()
+    return value.item() if isinstance(value, torch.Tensor) and value.numel() == 1 else _listed(value)
+
+
+def _listed(values: Any) -> Any:
+    return values.tolist() if hasattr(values, "tolist") else values
 
 
 def group_numbers(groups: Any, train: Any) -> Ints:
@@ -32,8 +50,15 @@ def group_numbers(groups: Any, train: Any) -> Ints:
     values = (
         _column(train, groups) if isinstance(groups, str) else groups(train) if callable(groups) else groups
     )
+    if isinstance(values, Mapping | Set):
+        raise TypeError(
+            f"groups must list one value per sample, in the samples' order, and not be a "
+            f"{type(values).__name__}. Look up each sample's group, as in [group_of[path] for path in paths]."
+        )
     try:
-        values = list(values.tolist() if hasattr(values, "tolist") else values)
+        values = list(_listed(values))
+        if not set(map(type, values)) <= {int, float, str}:
+            values = list(map(_plain, values))
         numbers = {value: number for number, value in enumerate(dict.fromkeys(values))}
     except TypeError as error:
         raise TypeError("groups must be a column's name, or one number or string per sample.") from error
@@ -62,7 +87,7 @@ def warn_of_shared_groups(name: str, datasets: Mapping[str, Any]) -> None:
                 own = _column(dataset, name)
             except (KeyError, ValueError):  # It lacks the column.
                 continue
-            if shared := sorted(set(map(str, own)) & set(map(str, _column(datasets["train"], name)))):
+            if shared := sorted(set(own) & set(_column(datasets["train"], name))):
                 warnings.warn(
                     f"{len(shared)} values of {name!r} are in both train and {key}, first {shared[0]!r}, "
                     "which flatters the metrics. Remove them from one of the two.",
