@@ -10,6 +10,7 @@ import warnings
 
 import lightning.pytorch
 import numpy as np
+import pandas as pd
 import pytest
 import pytorch_lightning
 import torch
@@ -175,6 +176,7 @@ def test_an_assignment_that_has_no_effect_draws_a_warning():
         ({"train": (np.zeros((5, 8, 8, 3)), np.zeros(5))}, "Arrays"),
         ({"val": [torch.zeros(5, 8, 8), [0, 1, 0, 1, 0]]}, "Arrays"),
         ({"train": (["a.jpg", "b.jpg", "c.jpg"], ["cat", "dog", "cat"])}, "Arrays"),
+        ({"train": pd.DataFrame({"image": ["a.jpg"]})}, r"sources\.Table"),
     ],
 )
 def test_habits_from_other_libraries_get_advice(options, message):

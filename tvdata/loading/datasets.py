@@ -93,6 +93,11 @@ def _check(key: str, dataset: Any) -> None:
             f"{key} is the path {str(dataset)!r}, not a dataset. For a folder of images, pass "
             f"tvdata.sources.ImageFolder({str(dataset)!r})."
         )
+    if type(dataset).__name__ in ("DataFrame", "LazyFrame") or type(dataset).__module__ == "pyarrow.lib":
+        raise TypeError(
+            f"{key} is a {type(dataset).__name__}, not a dataset. Pass tvdata.sources.Table(frame), with "
+            "image= and label= naming its columns."
+        )
     if isinstance(dataset, DataLoader):
         raise TypeError(f"{key} is a DataLoader. Pass its `.dataset`: the data module makes the loaders.")
     if isinstance(dataset, Iterator) and not isinstance(dataset, Dataset):
