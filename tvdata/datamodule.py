@@ -380,6 +380,8 @@ class DataModule(BaseDataModule):
                 with running.in_turn():  # No Trainer has picked one rank to download.
                     self.prepare_data()
                 self.setup(None)
+                if not self._arguments.factory().given:  # A subclass may set them for that stage alone.
+                    self.setup("fit")
             except BaseException:
                 self._is_set_up = False
                 raise

@@ -112,6 +112,15 @@ def test_a_subclass_sets_its_datasets_in_setup(tmp_path, calls_super):
     assert next(Late(calls_super).batches("test"))["label"].tolist() == [0, 1, 2]
 
 
+def test_a_subclass_that_looks_at_the_stage_knows_its_classes_before_a_trainer_runs():
+    class Staged(tvdata.DataModule):
+        def setup(self, stage):
+            if stage == "fit":
+                self.train = named("abc")
+
+    assert Staged().classes == ["a", "b", "c"]
+
+
 def test_assignments_apply_to_the_next_loader_only():
     data = module(Numbered(4), train_transforms=[T.CenterCrop(6)])
     loaders = [data.train_dataloader()]
