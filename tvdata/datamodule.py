@@ -24,7 +24,6 @@ from tvdata.loading.loader import Live, Loader
 from tvdata.loading.stream_loader import StreamLoader
 from tvdata.packing.batch import PackedBatch
 from tvdata.preview.drawing import contact_sheet
-from tvdata.sources._warnings import DataWarning
 from tvdata.trainer import restoring, running
 from tvdata.trainer.attributes import Assignable, with_advice
 from tvdata.trainer.packages import BaseDataModule
@@ -330,10 +329,7 @@ class DataModule(BaseDataModule):
             factory = self._ready()
             factory.build().members.compare(members, factory.readers(self._run()))
         if self._running and (recorded := state_dict.get("preprocessing")):
-            splits = self._ready().build()
-            labelled = splits.parts.keys() - {"predict"}
-            if labelled and (message := state.other_classes(recorded["classes"], splits.classes)):
-                warnings.warn(message, DataWarning, stacklevel=2)
+            restoring.warn_of_other_classes(self._ready(), recorded)
         if resumes:
             self._resumed_members = members
         if (

@@ -18,7 +18,7 @@ from torch import nn, optim
 
 import tvdata
 from tests.helpers import noise
-from tests.loading.runs import Model, Numbered, fit, module, real, trainer
+from tests.loading.runs import Model, Numbered, fit, module, photos, real, trainer
 from tests.trainer.test_combined import QUIET
 from tvdata import sources
 from tvdata import transforms as T
@@ -246,3 +246,16 @@ def test_an_older_checkpoint_says_what_it_lacks(checkpoint):
 def test_scoring_with_other_classes_draws_a_warning(checkpoint):
     with pytest.warns(sources.DataWarning, match=r"Label 0 was the class 'a'.*now 'b'"):
         trainer().validate(Model(), module(val=named("bc")), checkpoint)
+
+
+def test_a_further_label_keeps_the_checkpoint_s_classes_or_draws_a_warning(tmp_path):
+    files = list(map(str, photos(tmp_path, 5)))
+    frame = pd.DataFrame({"image": files, "label": "cat", "site": list("abccb")})
+    train, val = (sources.Table(rows, columns={"site": "label"}) for rows in (frame[:3], frame[3:]))
+    fitted = trainer()
+    fitted.fit(Model(), module(train))
+    fitted.save_checkpoint(path := tmp_path / "a.ckpt")
+    data = tvdata.DataModule.load_from_checkpoint(path, val=val, backend="torch")
+    assert next(data.batches("val"))["site"].tolist() == [2, 1]
+    with pytest.warns(sources.DataWarning, match=r"Label 0 of 'site' was the class 'a'.*now 'b'"):
+        trainer().validate(Model(), module(val=val), path)

@@ -15,6 +15,7 @@ from tvdata.loading import datasets
 from tvdata.loading.factory import LoaderFactory
 from tvdata.loading.prefetching import DEFAULT_BYTES
 from tvdata.loading.settings import Sampling, holding
+from tvdata.loading.splits import Trained
 
 _LISTS = ("train", "eval", "predict")
 _SHARED = ("fields", "normalize", "memory_format", "dtype", "backend")
@@ -46,7 +47,7 @@ class Arguments:
 
     def __init__(self, values: Mapping[str, Any]) -> None:
         self.values, self._owner = dict(values), uuid4().hex
-        self._trained_classes: list[Any] | None = None
+        self._trained: Trained | None = None
         self.latest, self._seen = self._new_factory(None), self._look()
 
     def factory(self) -> LoaderFactory:
@@ -68,10 +69,10 @@ class Arguments:
             self.values[name] = before
             raise
 
-    def restore(self, values: Mapping[str, Any], classes: list[Any] | None) -> None:
+    def restore(self, values: Mapping[str, Any], trained: Trained) -> None:
         """Take over arguments and classes from a checkpoint."""
         self.values.update(values)
-        self._trained_classes = classes
+        self._trained = trained
         self.latest, self._seen = self._new_factory(self.latest), self._look()
 
     def _look(self) -> tuple[list[Any], list[Any]]:
@@ -101,7 +102,7 @@ class Arguments:
             },
             holding=held,
             predict_on=on,
-            trained_classes=self._trained_classes,
+            trained=self._trained,
             sampling=Sampling(
                 *map(values.__getitem__, ("shuffle", "sample_weights", "sampler", "repeats", "epoch_size"))
             ),

@@ -24,7 +24,7 @@ from tvdata.loading.reader import BatchReader
 from tvdata.loading.sampler import RankSampler, SequentialRankSampler
 from tvdata.loading.settings import Sampling
 from tvdata.loading.skipping import SkipLog
-from tvdata.loading.splits import Part, Splits
+from tvdata.loading.splits import Part, Splits, Trained
 from tvdata.loading.stream_loader import StreamLoader, parts_of, useful_workers
 from tvdata.loading.stream_reader import StreamReader
 from tvdata.loading.streams import Stream
@@ -66,7 +66,7 @@ class LoaderFactory:
         given: Datasets and dataset functions, under `split` or `split/name`.
         called: What those functions have returned, by key.
         predict_on: The split whose samples are those of `predict` too.
-        trained_classes: Those of the checkpoint from which the data module was loaded.
+        trained: The classes of the checkpoint from which the data module was loaded.
         split_transforms: Under `train`, `eval` and `predict`.
         output: The keys that make up a batch, if it is a tuple.
         owner: Names the data module, which makes a new factory when a dataset or a transform changes.
@@ -81,7 +81,7 @@ class LoaderFactory:
     called: dict[str, Any]
     holding: Holding
     predict_on: str | None
-    trained_classes: list[Any] | None
+    trained: Trained | None
     sampling: Sampling
     drop_last: bool
     cache: Cache | None
@@ -119,7 +119,7 @@ class LoaderFactory:
             built = datasets.build(self.given, self.fields, self.called)
             if isinstance(built.get("train"), Stream):
                 self._check_streamable()
-            self._splits = Splits(built, self.holding, self.predict_on, self.trained_classes)
+            self._splits = Splits(built, self.holding, self.predict_on, self.trained)
         return self._splits
 
     def _check_streamable(self) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from torch.utils.data import Subset
@@ -46,6 +46,13 @@ class Part:
         return len(self.whole if self.indices is None else self.indices)
 
 
+class Trained(NamedTuple):
+    """The classes of a checkpoint: those of its main label, and those of its further labels by key."""
+
+    classes: list[Any] | None = None
+    further: dict[str, list[str]] | None = None
+
+
 class Splits:
     """Every part of a data module.
 
@@ -64,12 +71,13 @@ class Splits:
         datasets: Mapping[str, Any],
         holding: Holding | None = None,
         predict_on: str | None = None,
-        trained: list[Any] | None = None,
+        trained: Trained | None = None,
     ) -> None:
+        names, further = trained or Trained()
         # The sub-folders of images to predict on need not be classes, so they add none.
-        labelled = [key for key in datasets if key != "predict"] or ([] if trained else list(datasets))
-        given, datasets = datasets, aligned(datasets)
-        earlier = [SimpleNamespace(classes=trained)] if trained else []
+        labelled = [key for key in datasets if key != "predict"] or ([] if names else list(datasets))
+        given, datasets = datasets, aligned(datasets, further or {})
+        earlier = [SimpleNamespace(classes=names)] if names else []
         classes = Classes.of(earlier + [datasets[key] for key in labelled])
         self.classes = classes.names
         if classes.ids:

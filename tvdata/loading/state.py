@@ -48,13 +48,17 @@ def moved_split(saved: Mapping[str, Any], current: Mapping[str, Any]) -> str | N
     return f"The held-out part of train was {saved['held_out']} and is now {current['held_out']}. {_MAY_LEAK}"
 
 
-def other_classes(saved: list[Any] | None, current: list[Any] | None) -> str | None:
-    """Return a warning if a label now stands for another class than it did in a checkpoint."""
+def other_classes(saved: list[Any] | None, current: list[Any] | None, key: str | None = None) -> str | None:
+    """Return a warning if a label, the main one or that of `key`, stands for another class than it did."""
+    remedy = (
+        "Make the data module with DataModule.load_from_checkpoint, which numbers the classes as they were."
+        if key
+        else "Give the sources the classes= of training, which Pipeline.from_checkpoint(path).classes lists."
+    )
     for label, (old, new) in enumerate(zip(saved or (), current or (), strict=False)):
         if str(old) != str(new):
             return (
-                f"Label {label} was the class {old!r} when the checkpoint was trained, and is now {new!r}, "
-                "so the model's outputs and the labels disagree. Give the sources the classes= of the "
-                "training run, which Pipeline.from_checkpoint(path).classes lists."
+                f"Label {label}{f' of {key!r}' if key else ''} was the class {old!r} when the checkpoint was "
+                f"trained, and is now {new!r}, so the model's outputs and the labels disagree. {remedy}"
             )
     return None

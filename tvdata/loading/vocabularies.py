@@ -24,12 +24,13 @@ def _field_classes(leaf: Any) -> dict[str, list[str]]:
     return {key: list(field.classes) for key, field in parse_fields(declared).items() if field.classes}
 
 
-def _with_shared_columns(datasets: Mapping[str, Any]) -> dict[str, Any]:
+def _with_shared_columns(datasets: Mapping[str, Any], trained: Mapping[str, list[str]]) -> dict[str, Any]:
     """Return `datasets` with one class list for each further label of their tables.
 
-    The first split's classes come first, so that its labels do not depend on the other splits.
+    The classes that a checkpoint was `trained` on come first, and then the first split's, so that its labels
+    do not depend on the other splits.
     """
-    shared: dict[str, list[str]] = {}
+    shared = dict(trained)
 
     def extend(split: str) -> None:
         found: dict[str, set[str]] = {}
@@ -39,8 +40,9 @@ def _with_shared_columns(datasets: Mapping[str, Any]) -> dict[str, Any]:
         for key, own in found.items():
             new = sorted_classes(own.difference(shared.get(key, ())))
             if new and key in shared:
+                first = "the checkpoint" if key in trained else next(iter(datasets))
                 warnings.warn(
-                    f"{split} has classes in {key!r} that {next(iter(datasets))} lacks: {some(new)}. They "
+                    f"{split} has classes in {key!r} that {first} lacks: {some(new)}. They "
                     "are numbered last, and the model is never taught them: check the spelling.",
                     DataWarning,
                     stacklevel=2,
@@ -67,7 +69,7 @@ def _vocabularies(leaf: Any) -> dict[str, list[str]]:
     return found | ({_JOINTS: list(joints)} if isinstance(joints, list | tuple) and joints else {})
 
 
-def aligned(datasets: Mapping[str, Any]) -> dict[str, Any]:
+def aligned(datasets: Mapping[str, Any], trained: Mapping[str, list[str]]) -> dict[str, Any]:
     """Return `datasets` with such lists in the first one's order, and warn of what still disagrees."""
     first: dict[str, tuple[str, list[str]]] = {}
 
@@ -89,5 +91,6 @@ def aligned(datasets: Mapping[str, Any]) -> dict[str, Any]:
         return leaf
 
     return {
-        key: map_leaves(each, partial(align, key)) for key, each in _with_shared_columns(datasets).items()
+        key: map_leaves(each, partial(align, key))
+        for key, each in _with_shared_columns(datasets, trained).items()
     }

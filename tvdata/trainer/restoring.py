@@ -5,7 +5,11 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from tvdata import preprocessing
+from tvdata.loading import state
 from tvdata.loading.arguments import Arguments
+from tvdata.loading.factory import LoaderFactory
+from tvdata.loading.splits import Trained
+from tvdata.sources._warnings import DataWarning
 
 # Each argument that a checkpoint records, and its default.
 _RECORDED = {
@@ -27,7 +31,7 @@ def restore(arguments: Arguments, recorded: Mapping[str, Any], passed: Collectio
     }
     settings = preprocessing.restore(recorded, **own)
     settings["eval_transforms"] = settings.pop("transforms")
-    arguments.restore(settings, recorded["classes"])
+    arguments.restore(settings, Trained(recorded["classes"], _further_classes(recorded)))
     if (
         values["train"] is not None
         and values["train_transforms"] is None
@@ -37,6 +41,21 @@ def restore(arguments: Arguments, recorded: Mapping[str, Any], passed: Collectio
             "A checkpoint holds no training transforms, so train comes raw. Pass train_transforms=.",
             stacklevel=3,
         )
+
+
+def _further_classes(recorded: Mapping[str, Any]) -> dict[str, list[str]]:
+    return {key: field["classes"] for key, field in recorded["fields"].items() if field.get("classes")}
+
+
+def warn_of_other_classes(factory: LoaderFactory, recorded: Mapping[str, Any]) -> None:
+    """Warn of each label field whose numbers stand for other classes than they did in training."""
+    if not factory.build().parts.keys() - {"predict"}:
+        return
+    current = factory.describe_preprocessing()
+    before, now = ({None: each["classes"], **_further_classes(each)} for each in (recorded, current))
+    for key, classes in before.items():
+        if message := state.other_classes(classes, now.get(key), key):
+            warnings.warn(message, DataWarning, stacklevel=3)
 
 
 def warn_of_raw_images(arguments: Arguments, path: object, kind: type) -> None:
