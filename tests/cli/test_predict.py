@@ -160,6 +160,22 @@ def test_grey_images_are_read_as_they_were_in_training(root):
     close(numbers(found), reference(checkpoint, [row[0] for row in found], mode="L").softmax(1))
 
 
+def test_a_test_table_without_labels_is_predicted_on_and_not_scored(root, capsys):
+    shutil.copy(root / "images/00.png", "new.png")
+    Path("test.csv").write_text("image,kind,patient\nnew.png,,9\n")
+    data = [*table(root), *TASKS["single"], "data.train.columns={patient:label}", "data.test.file=test.csv"]
+    with pytest.warns(UserWarning, match="data.test has no labels"):
+        run("fit", *data, *SETTINGS, "trainer.max_epochs=1")
+    checkpoint = re.search("checkpoint: (.*)", capsys.readouterr().out)[1]
+    source = "{_target_:tvdata.sources.Table,file:test.csv,label:null,columns:{patient:label}}"
+    for overrides in (
+        [*data, "data.predict=test"],
+        ["data.train=null", "data.val=null", f"data.predict={source}"],
+    ):
+        _, *found = predicted(checkpoint, *overrides)
+        close(numbers(found), reference(checkpoint, ["new.png"]).softmax(1))
+
+
 def test_a_timm_model_is_rebuilt_and_data_without_paths_has_indices():
     data = ["data.train.count=8", "data.val.count=5"]
     run("fit", *data, "model=timm", "model.name=test_vit", "trainer.max_epochs=1")

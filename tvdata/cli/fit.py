@@ -14,6 +14,8 @@ from lightning.pytorch import Trainer
 from omegaconf import DictConfig
 
 from tvdata.cli import builders
+from tvdata.cli.classifier import Classifier
+from tvdata.cli.labels import can_score
 
 _PRINTED = {"accuracy": ".1%", "auroc": ".1%", "mae": ".4g", "rmse": ".4g", "r2": ".3f"}
 _CHATTER = (
@@ -64,8 +66,15 @@ def run(cfg: DictConfig) -> float | None:
             trainer.validate(model, datamodule=data, ckpt_path=checkpoint, verbose=False)
             metrics |= trainer.callback_metrics
         if cfg.data.get("test_fraction") or instantiate(cfg.data.get("test")) is not None:
-            trainer.test(model, datamodule=data, verbose=False)
-            metrics |= trainer.callback_metrics
+            if isinstance(model, Classifier) and not can_score(data, "test", model.regression or ["label"]):
+                warnings.warn(
+                    "data.test has no labels, so it is not scored. To write its predictions, run `tvdata "
+                    "predict` with this run's `data` overrides and data.predict=test.",
+                    stacklevel=1,
+                )
+            else:
+                trainer.test(model, datamodule=data, verbose=False)
+                metrics |= trainer.callback_metrics
 
     if trainer.is_global_zero:
         for stage, (name, form) in product(("val", "test"), _PRINTED.items()):

@@ -1,6 +1,6 @@
 """Telling single-label, multi-label and regression data apart."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from copy import deepcopy
 from itertools import islice
@@ -52,6 +52,18 @@ def target_scales(data: DataModule) -> dict[str, dict[str, list[float]]]:
         samples = (as_dict(sample, fields) for sample in _some_samples(part))
         rows = [[sample.get(key) for key in keys] for sample in samples]
     return {key: _scales(key, [row[place] for row in rows]) for place, key in enumerate(keys)}
+
+
+def can_score(data: DataModule, split: str, keys: Iterable[str]) -> bool:
+    """Tell whether the samples of a split have `keys`, as far as the first of each set shows."""
+    factory, _ = prepared(data)
+    for name in factory.keys(split):
+        part = factory.build().parts[name]
+        fields = parse_fields(factory.fields, declared_fields(name, part.whole))
+        with IsolatedRng(0)():
+            if any(set(keys) - as_dict(each, fields).keys() for each in islice(_some_samples(part), 1)):
+                return False
+    return True
 
 
 def _scales(key: str, values: list[Any]) -> dict[str, list[float]]:

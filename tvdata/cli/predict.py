@@ -118,6 +118,11 @@ def _split(cfg: DictConfig, trained: Trained) -> DataModule:
             "and data.predict=val."
         )
     settings = dict(trained.settings)
+    if cfg.preprocessing == "checkpoint":  # No label is read, so a further one may have any classes.
+        settings["fields"] = {
+            key: {name: value for name, value in options.items() if name != "classes"}
+            for key, options in settings["fields"].items()
+        }
     make = instantiate(cfg.data, _partial_=True)
     data: DataModule = make(eval_transforms=settings.pop("transforms"), dtype=None, **settings)
     names = [str(name) for name in data.classes or ()]
