@@ -111,6 +111,13 @@ def test_only_vectors_that_do_not_add_up_to_one_are_multi_label(labels, expected
     assert is_multi_label(DataModule(train=source)) == expected
 
 
+def test_one_sample_with_a_second_class_makes_data_multi_label():
+    labels = np.eye(2)[np.arange(20_000) % 2]
+    labels[7] = 1
+    source = Arrays({"image": np.zeros((20_000, 1, 1), np.uint8), "label": labels}, classes=["a", "b"])
+    assert is_multi_label(DataModule(train=source))
+
+
 @pytest.mark.parametrize(("label", "accuracy"), [(HARD[:, None].float(), 2 / 3), (0 * SOFT, 0)])
 def test_ids_in_vectors_count_and_empty_rows_are_no_hits(label, accuracy):
     loader = DataLoader([batch(label)], batch_size=None)

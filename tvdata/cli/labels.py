@@ -10,6 +10,7 @@ import numpy as np
 
 from tvdata.datamodule import DataModule, prepared
 from tvdata.fields import parse_fields
+from tvdata.loading.classes import label_sets
 from tvdata.loading.datasets import declared_fields
 from tvdata.loading.splits import Part
 from tvdata.loading.stream_reader import IsolatedRng
@@ -27,6 +28,9 @@ def is_multi_label(data: DataModule) -> bool:
     part = factory.build().parts.get("train")
     if part is None:
         return False
+    sets = label_sets(part.whole)  # A look at some samples would miss the few that have a second class.
+    if sets is not None and sets.shape[1] == data.num_classes and (abs(sets.sum(1) - 1) > 0.01).any():
+        return True
     fields = parse_fields(factory.fields, declared_fields("train", part.whole))
     with IsolatedRng(0)():  # A dataset may draw from the global generators as it is read.
         for sample in _some_samples(part):
