@@ -1,17 +1,22 @@
 """Several data modules as one, for training on labelled and unlabelled data or on several tasks."""
 
+import warnings
 import zlib
 from collections.abc import Mapping
 from typing import Any, Literal
 
+import numpy as np
 from lightning.pytorch import Trainer
 
 from tvdata.datamodule import DataModule, join, prepared
 from tvdata.errors import one_of
 from tvdata.loading import state
 from tvdata.loading.factory import missing
+from tvdata.loading.identities import Identities
+from tvdata.loading.splits import Part
 from tvdata.loading.stream_loader import StreamLoader
 from tvdata.packing.batch import PackedBatch
+from tvdata.sources._warnings import DataWarning
 from tvdata.trainer.packages import BaseDataModule, package_of
 
 
@@ -67,9 +72,11 @@ class Combined(BaseDataModule):
             member.prepare_data()
 
     def setup(self, stage: str | None = None) -> None:
-        """Set up each member."""
+        """Set up each member, and warn if one trains on samples that another scores on."""
         for member in self.members.values():
             member.setup(stage)
+        if stage in (None, "fit"):
+            _warn_of_leaks({name: prepared(each)[0].build().parts for name, each in self.members.items()})
 
     def train_dataloader(self) -> Any:
         """Return Lightning's `CombinedLoader` of the members that have training data."""
@@ -149,3 +156,26 @@ class Combined(BaseDataModule):
             own = getattr(member, f"{split}_dataloader")()
             loaders |= {f"{name}/{key}": own[key] for key in own} if isinstance(own, dict) else {name: own}
         return loaders if len(loaders) > 1 else next(iter(loaders.values()))
+
+
+def _warn_of_leaks(members: Mapping[str, Mapping[str, Part]]) -> None:
+    for trainer in (name for name, parts in members.items() if "train" in parts):
+        scored = {
+            f"{key} of {name!r}": part.dataset
+            for name, parts in members.items()
+            for key, part in parts.items()
+            if name != trainer and key.partition("/")[0] in ("val", "test")
+        }
+        known = Identities({"train": members[trainer]["train"].dataset, **scored})
+        if not scored or (trained := known.of("train")) is None:
+            continue
+        for where in scored:
+            if (ids := known.of(where)) is not None and (shared := np.isin(ids, trained)).any():
+                path = known.path(ids[shared.argmax()])
+                first = f", first {path!r}" if path else ""
+                warnings.warn(
+                    f"The member {trainer!r} trains on {shared.sum()} of the {len(ids)} samples in {where}"
+                    f"{first}, which flatters the metrics. Remove them from one of the two.",
+                    DataWarning,
+                    stacklevel=3,
+                )

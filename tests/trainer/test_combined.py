@@ -1,12 +1,17 @@
 """Several data modules in one training batch."""
 
+import warnings
+
 import lightning.pytorch
 import pytest
 import pytorch_lightning
+from lightning.pytorch.utilities import CombinedLoader
 from torch import nn, ones, optim
+from torch.utils.data import Subset
 
 import tvdata
-from tests.loading.runs import Naive, Numbered, module
+from tests.loading.runs import Naive, Numbered, module, photos
+from tvdata import sources
 from tvdata import transforms as T
 
 QUIET = dict.fromkeys(
@@ -101,6 +106,69 @@ def test_the_checkpoint_has_the_preprocessing_of_the_member_that_validates(tmp_p
     assert tvdata.Pipeline.from_checkpoint(tmp_path / "1.ckpt")([Numbered(1)[0]])["image"].shape[-1] == 5
     with pytest.raises(ValueError, match="trained on the members"):
         run(tvdata.Combined({"other": member(2)}), tmp_path / "1.ckpt")
+
+
+def test_a_member_that_trains_on_what_another_holds_out_draws_a_warning(tmp_path):
+    photos(tmp_path, 10)
+
+    def both(unlabelled):
+        labelled = module(sources.ImageFolder(tmp_path), val_fraction=0.3)
+        tvdata.Combined({"labelled": labelled, "unlabelled": module(unlabelled)}).setup("fit")
+        return next(labelled.batches("train"))["tvdata"]["index"].tolist()
+
+    with pytest.warns(
+        sources.DataWarning, match="'unlabelled' trains on 3 of the 3 samples in val of 'labelled'"
+    ):
+        trained = both(sources.ImageFolder(tmp_path / "cats"))
+    with warnings.catch_warnings(action="error"):
+        both(Subset(sources.ImageFolder(tmp_path / "cats"), trained))
+        both(Naive(4))
+        tvdata.Combined({"a": member(4, val=Numbered(4)), "b": member(4)}).setup("fit")
+
+
+CROP = [T.RandomResizedCrop(3), T.ColorJitter(0.5)]
+
+
+class Beside(tvdata.DataModule):
+    """A stream and a map-style dataset in Lightning's own `CombinedLoader`."""
+
+    def __init__(self, mode="max_size_cycle", streamed=4, indexed=12):
+        super().__init__(
+            train=Naive(streamed), train_transforms=CROP, batch_size=2, num_workers=0, backend="torch"
+        )
+        self.mode, self.other = mode, member(indexed)
+
+    def train_dataloader(self):
+        self.other.trainer = self.trainer
+        loaders = {"stream": super().train_dataloader(), "indexed": self.other.train_dataloader()}
+        return CombinedLoader(loaders, self.mode)
+
+    def on_after_batch_transfer(self, batch, dataloader_idx):
+        return {name: each and self.finish(each) for name, each in batch.items()}
+
+
+def test_a_stream_that_lightning_cycles_is_drawn_afresh():
+    short = samples(run(Beside()).steps, "stream")
+    assert [label for label, _ in short[:12]] == [0, 1, 2, 3] * 3
+    assert len({pixels for _, pixels in short}) == len(short) >= 24
+    alone = module(Naive(4), train_transforms=CROP, batch_size=2).batches("train")
+    assert short[:4] == [each for batch in alone for each in plain(batch)]
+
+
+@pytest.mark.parametrize("lengths", [(6, 10), (10, 6)])
+@pytest.mark.parametrize("mode", ["min_size", "max_size", "max_size_cycle"])
+def test_beside_a_stream_resuming_is_exact_or_says_that_it_is_not(tmp_path, mode, lengths):
+    whole = run(Beside(mode, *lengths), saves=tmp_path).steps
+    per_epoch = len(whole) // 2
+    for step in range(1, len(whole)):
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            rest = run(Beside(mode, *lengths), tmp_path / f"{step}.ckpt").steps
+        warned = any("Lightning cycles a stream" in str(each.message) for each in caught)
+        assert warned == (mode == "max_size_cycle" and step != per_epoch), step
+        if not warned:
+            assert rest == whole[step:], step
+        elif step < per_epoch:
+            assert rest[-per_epoch:] == whole[per_epoch:], step
 
 
 def test_each_member_gets_a_preview(tmp_path):

@@ -1,5 +1,6 @@
 """The `DataLoader` that a data module hands out for an iterable dataset."""
 
+from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import replace
@@ -45,7 +46,7 @@ class StreamLoader(BaseLoader):
         reader: StreamReader,
         skip_log: SkipLog,
         prefetch: Prefetch,
-        position: Callable[["StreamLoader", bool], tuple[int, ...] | None] | None,
+        position: Callable[["StreamLoader", bool], tuple[int, int, int] | None] | None,
         maker: object,
         **options: Any,
     ) -> None:
@@ -53,14 +54,16 @@ class StreamLoader(BaseLoader):
         self.reader, self.skip_log, self.position = reader, skip_log, position
         self.prefetch, self.maker = prefetch, maker
         self._epoch, self._longest = reader.epoch, MIN_SAMPLES
+        self._begun = Counter[int]()
 
     def __len__(self) -> int:
         raise TypeError("A loader of an iterable dataset has no length.")
 
     def _pass(self, first: bool) -> Generator[PackedBatch, None, None]:
-        epoch, start, *_ = (self.position(self, first) if self.position else None) or (self._epoch, 0)
+        epoch, start, cycle = (self.position(self, first) if self.position else None) or (self._epoch, 0, 0)
         self._epoch = epoch + 1
-        with closing(self._read(replace(self.reader, epoch=epoch))) as own:
+        self._begun[epoch] += 1
+        with closing(self._read(replace(self.reader, epoch=epoch, cycle=cycle))) as own:
             batches: Iterator[PackedBatch] = own
             if self.reader.world_size > 1:
                 batches = lockstep.in_step(own, self.reader.drop_last, self.reader.batch_reader.origin)
@@ -106,6 +109,10 @@ class StreamLoader(BaseLoader):
                 "and leave the splitting to tvdata, give it at least one shard a rank, or give it a method "
                 "shard(num_shards, index) that returns one reader's part."
             )
+
+    def passes_in(self, epoch: int) -> int:
+        """Return how many passes have begun in `epoch`."""
+        return self._begun[epoch]
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the epoch of the next pass. A Trainer's own epoch takes precedence."""

@@ -81,6 +81,9 @@ class StreamReader(IterableDataset[Any]):
 
     Readers that share one unsplit stream each go through all of it and keep their turns. Their checksums, of
     its first samples, must then agree. Readers with shards of their own yield 0.
+
+    Attributes:
+        cycle: The number of earlier passes within the epoch. Each has draws of its own.
     """
 
     stream: Stream
@@ -90,13 +93,15 @@ class StreamReader(IterableDataset[Any]):
     rank: int
     world_size: int
     epoch: int = 0
+    cycle: int = 0
 
     def __iter__(self) -> Iterator[Any]:
         info = get_worker_info()
         worker, workers = (info.id, info.num_workers) if info else (0, 1)
         readers, reader = workers * self.world_size, worker * self.world_size + self.rank
         apart = self.stream.covers(readers)
-        seed = generator(self.batch_reader.engine.seed, self.epoch, reader if apart else 0).randint(2**31)
+        turn = self.epoch + (self.cycle << 32)
+        seed = generator(self.batch_reader.engine.seed, turn, reader if apart else 0).randint(2**31)
         alone, checksum = IsolatedRng(int(seed)), 0
         mine: Iterator[tuple[int, Any]]
         with alone():
@@ -128,7 +133,8 @@ class StreamReader(IterableDataset[Any]):
             if not full:
                 return rows + some
             places, samples = (list(each) for each in zip(*some, strict=True))
-            trimmed = self.batch_reader.engine.trim(samples, indices=places, epoch=self.epoch)
+            keys = {"indices": places, "occurrences": np.full(len(places), self.cycle)}
+            trimmed = self.batch_reader.engine.trim(samples, epoch=self.epoch, **keys)
             rows += zip(places, trimmed, strict=True)
             del some, samples
         return rows
@@ -136,7 +142,9 @@ class StreamReader(IterableDataset[Any]):
     def _pack(self, rows: list[tuple[int, Any]], spare: list[tuple[int, Any]]) -> BatchResult:
         """Pack `rows`. A stand-in is another of them, or else `spare`, which is kept at the last good one."""
         indices, samples = np.array([index for index, _ in rows]), [sample for _, sample in rows]
-        request = BatchRequest(self.epoch, indices, np.zeros_like(indices), np.zeros(len(rows), bool))
+        request = BatchRequest(
+            self.epoch, indices, np.full_like(indices, self.cycle), np.zeros(len(rows), bool)
+        )
         failures: Failures = {}
         bad: set[int] = set()
 

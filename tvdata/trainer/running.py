@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import warnings
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -38,15 +39,25 @@ def position(trainer: Trainer, loader: Loader, first: bool) -> tuple[int, int, i
     return epoch, 0, -(-step // len(loader))  # Beside a stream, Lightning fetches one batch early.
 
 
-def stream_position(trainer: Trainer, loader: StreamLoader, first: bool) -> tuple[int, int]:
-    """Return the epoch and the step at which a pass over a fitting Trainer's stream begins.
+def stream_position(trainer: Trainer, loader: StreamLoader, first: bool) -> tuple[int, int, int]:
+    """Return the epoch and the step at which a pass over a fitting Trainer's stream begins, and its cycle.
 
     Lightning fetches an unsized loader's first batch at once: before it has tidied its restored counts, and
     if `estimated_stepping_batches` was read, even before it has restored them.
     """
-    if not first or loader is not trainer.train_dataloader:
-        return trainer.current_epoch, 0
-    return progress(trainer)
+    loaders, cycles = training_loaders(trainer)
+    if loader not in loaders:
+        return trainer.current_epoch, 0, 0
+    epoch, step = progress(trainer) if first else (trainer.current_epoch, 0)
+    if cycles and step:
+        warnings.warn(
+            "Resuming is not exact: Lightning cycles a stream beside other loaders, and does not record "
+            "which of them had ended. The stream starts the interrupted epoch again; later epochs are whole. "
+            "For an exact resume, use checkpoints from the end of an epoch, or "
+            'CombinedLoader(loaders, "min_size").',
+            stacklevel=2,
+        )
+    return (epoch, 0, loader.passes_in(epoch)) if cycles else (epoch, step, 0)
 
 
 def ranks(trainer: Trainer | None) -> tuple[int, int]:
