@@ -67,6 +67,7 @@ class DataModule(BaseDataModule):
             `ClassBatches`.
         repeats: How often each drawn sample comes, freshly augmented. The epoch keeps its length.
         epoch_size: Training samples per epoch, if that is not the dataset's length.
+        batch_by: `"aspect"` makes training batches of similar shape, so that `PadToLargest` pads less.
         val_fraction: The share of `train` to hold out for validation if `val` is not given.
         test_fraction: The same for `test`.
         groups: Samples of `train` that must stay in one split: the name of a `Table`'s column, one value per
@@ -116,6 +117,7 @@ class DataModule(BaseDataModule):
         sampler: Callable[[Any, int], Iterable[int]] | ClassBatches | None = None,
         repeats: int = 1,
         epoch_size: int | None = None,
+        batch_by: Literal["aspect"] | None = None,
         val_fraction: float | None = None,
         test_fraction: float | None = None,
         groups: Any = None,

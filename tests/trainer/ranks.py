@@ -18,12 +18,14 @@ def every_other(dataset, epoch):
     return range(epoch, len(dataset) - 1 + epoch, 2)
 
 
+SHAPED = [(DATA[n][0][:, : 4 + n % 3, : 8 - n % 4], n % 2) for n in range(len(DATA))]
 SAMPLINGS = {
     "shuffled": {},
     "in order": {"shuffle": False},
     "weighted and repeated": {"sample_weights": "balanced", "repeats": 3},
     "sampler": {"sampler": every_other},
     "drop_last": {"drop_last": True},
+    "by aspect": {"train": SHAPED, "batch_by": "aspect"},
 }
 
 

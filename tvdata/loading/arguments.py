@@ -19,6 +19,7 @@ from tvdata.loading.splits import Trained
 
 _LISTS = ("train", "eval", "predict")
 _SHARED = ("fields", "normalize", "memory_format", "dtype", "backend")
+_SAMPLING = ("shuffle", "sample_weights", "sampler", "repeats", "epoch_size", "batch_by")
 
 
 def _output(given: Any) -> tuple[str, ...] | None:
@@ -103,9 +104,7 @@ class Arguments:
             holding=held,
             predict_on=on,
             trained=self._trained,
-            sampling=Sampling(
-                *map(values.__getitem__, ("shuffle", "sample_weights", "sampler", "repeats", "epoch_size"))
-            ),
+            sampling=Sampling(**{name: values[name] for name in _SAMPLING}),
             drop_last=flag("drop_last", values["drop_last"]),
             cache=parse_cache(values["cache"]),
             fields=values["fields"],

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 from uuid import uuid4
 from weakref import WeakValueDictionary
@@ -23,6 +24,7 @@ from tvdata.loading.order import Order
 from tvdata.loading.reader import BatchReader
 from tvdata.loading.sampler import RankSampler, SequentialRankSampler
 from tvdata.loading.settings import Sampling
+from tvdata.loading.sizes import ImageSizes
 from tvdata.loading.skipping import SkipLog
 from tvdata.loading.splits import Part, Splits, Trained
 from tvdata.loading.stream_loader import StreamLoader, parts_of, useful_workers
@@ -100,7 +102,7 @@ class LoaderFactory:
         self._splits: Splits | None = None
         self._cached = self.cache and CachedParts(self.cache, self.fields)
         self._engines: dict[tuple[str, int], Engine] = {}
-        self._pixel_limit = PixelLimit()
+        self._pixel_limit, self._sizes = PixelLimit(), ImageSizes()
         self._name = uuid4().hex
 
     def with_transforms(self, split_transforms: Mapping[str, Any]) -> "LoaderFactory":
@@ -131,6 +133,7 @@ class LoaderFactory:
             "sample_weights": self.sampling.weights is not None,
             "sampler": self.sampling.sampler is not None,
             "repeats": self.sampling.repeats > 1,
+            "batch_by": self.sampling.batch_by is not None,
         }
         if names := [name for name, given in asked.items() if given]:
             raise ValueError(
@@ -259,7 +262,8 @@ class LoaderFactory:
             )
         order = Order(part.dataset, seed)
         if training and not run.in_order:
-            order = self.sampling.order(part, seed, world_size, batch_size)
+            sizes = partial(self._sizes.of, read.dataset, engine.fields, workers)
+            order = self.sampling.order(part, seed, world_size, batch_size, sizes)
         rank_sampler = (SequentialRankSampler if order.is_sequential else RankSampler)(
             order, part.indices, **share
         )

@@ -6,8 +6,10 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from tvdata.arguments import flag, integer, number
+from tvdata.errors import one_of
+from tvdata.loading.aspects import AspectOrder
 from tvdata.loading.class_batches import ClassBatches, ClassOrder
-from tvdata.loading.classes import labels_of
+from tvdata.loading.classes import Ints, labels_of
 from tvdata.loading.holding import Holding
 from tvdata.loading.order import Order, chances, check_weights
 from tvdata.loading.splits import Part
@@ -54,6 +56,7 @@ class Sampling:
         sampler: Callable[[Any, int], Iterable[int]] | ClassBatches | None,
         repeats: int,
         epoch_size: int | None,
+        batch_by: str | None,
     ) -> None:
         if sampler is not None and not callable(sampler) and not isinstance(sampler, ClassBatches):
             raise TypeError(
@@ -73,12 +76,19 @@ class Sampling:
             raise ValueError(
                 "ClassBatches decides what a batch holds, so it does not go with repeats. Drop one."
             )
+        self.batch_by = one_of("batch_by", batch_by, (None, "aspect"))
+        if isinstance(sampler, ClassBatches) and self.batch_by:
+            raise ValueError("ClassBatches and batch_by both decide what a batch holds. Drop one.")
 
-    def order(self, part: Part, seed: int, ranks: int, batch_size: int) -> Order:
-        """Return the order of the training samples `part`."""
+    def order(self, part: Part, seed: int, ranks: int, batch_size: int, sizes: Callable[[], Ints]) -> Order:
+        """Return the order of the training samples `part`, whose heights and widths are `sizes()`."""
         if not isinstance(batches := self.sampler, ClassBatches):
             drawn = None if self.weights is None else chances(self.weights, part.whole, part.indices)
-            return Order(part.dataset, seed, self.shuffle, drawn, batches, self.repeats, self.size)
+            rule = part.dataset, seed, self.shuffle, drawn, batches, self.repeats, self.size
+            if self.batch_by is None:
+                return Order(*rule)
+            height, width = sizes().T
+            return AspectOrder(*rule, aspects=width / height, step=batch_size * ranks)
         self.check_batch_size(batch_size)
         if (labels := labels_of(part.dataset)) is None:
             raise ValueError(
@@ -107,4 +117,5 @@ class Sampling:
             weights = f"<checksum {zlib.crc32(weights.tobytes()):08x}>"
         sampler = "<function>" if callable(self.sampler) else self.sampler
         text = f"shuffle={self.shuffle}, sample_weights={weights}, sampler={sampler}, repeats={self.repeats}"
-        return f"{text}, epoch_size={self.size}" if self.size else text
+        further = {"epoch_size": self.size, "batch_by": self.batch_by}
+        return text + "".join(f", {name}={value}" for name, value in further.items() if value)

@@ -23,6 +23,7 @@ sample_weights: null
 sampler: null
 repeats: 1
 epoch_size: null
+batch_by: null  # aspect makes training batches of similar shape
 val_fraction: null
 test_fraction: null
 groups: null  # a column of the table
