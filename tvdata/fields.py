@@ -74,6 +74,8 @@ class Field:
     independent: bool = False
     classes: tuple[str, ...] | None = None
     num_classes: int | None = None
+    min_value: float | None = None
+    stride: int = 1
     stated: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
 
     @property
@@ -118,9 +120,13 @@ def _classes(value: Any) -> tuple[str, ...]:
 
 
 _layout = partial(one_of, "layout", valid=("hwc", "chw"))
+_stride = partial(arguments.integer, "stride", low=1)
 _OPTIONS: dict[str, dict[str, Callable[[Any], Any]]] = {
     "image": {
-        "max_value": partial(arguments.positive, "max_value"),
+        "min_value": partial(arguments.number, "min_value"),
+        "max_value": partial(arguments.number, "max_value"),
+        "fill": partial(arguments.numbers, "fill"),
+        "stride": _stride,
         "layout": _layout,
         "normalize": parse_normalize,
         "independent": partial(arguments.flag, "independent"),
@@ -136,12 +142,16 @@ _OPTIONS: dict[str, dict[str, Callable[[Any], Any]]] = {
         "fill": partial(arguments.numbers, "fill"),
         "invalid": _invalid,
         "vectors": partial(one_of, "vectors", valid=("xy", "x")),
+        "stride": _stride,
     },
-    "mask": {"ignore_index": partial(arguments.integer, "ignore_index", low=-LARGEST_ID, high=LARGEST_ID)},
+    "mask": {
+        "ignore_index": partial(arguments.integer, "ignore_index", low=-LARGEST_ID, high=LARGEST_ID),
+        "stride": _stride,
+    },
     "boxes": {"format": lambda value: one_of("format", str(value).lower(), BOX_FORMATS)},
     "oriented_boxes": {"format": lambda value: one_of("format", str(value).lower(), ORIENTED_FORMATS)},
     "keypoints": {"flip_pairs": _flip_pairs},
-    "instance_masks": {},
+    "instance_masks": {"stride": _stride},
     "per_instance": {},
     "label": {"classes": _classes, "num_classes": partial(arguments.integer, "num_classes", low=1)},
     "target": {},
@@ -176,7 +186,16 @@ def _parse_field(key: str, options: dict[str, Any]) -> Field:
         raise ValueError(
             f"num_classes is {parsed.num_classes}, but it has {parsed.class_count} classes. Leave it out."
         )
+    _check_window(parsed.min_value, parsed.max_value)
     return parsed
+
+
+def _check_window(low: float | None, high: float | None) -> None:
+    if low is None:
+        if high is not None:
+            arguments.positive("max_value", high)
+    elif high is None or high <= low:
+        raise ValueError(f"min_value is {low:g}, so it needs a max_value above that, not {high}.")
 
 
 def parse_fields(fields: Any, declared: Any = None) -> dict[str, Field]:
