@@ -32,6 +32,7 @@ CASES = {
     ),
     "ColorJitter": ({"brightness": 0.4, "contrast": [0.5, 2], "hue": 0.1}, {"hue": 0.6, "contrast": -1}),
     "Compose": ({"transforms": {"a": PARTS[0], "b": None, "c": PARTS[1]}}, {"transforms": [3]}),
+    "CopyPaste": ({"p": 0.9, "num_classes": 8}, {"p_object": 2}),
     "CropToBox": ({"size": [16, 12], "degrees": 20}, {"padding": 0, "p_rotate": 2}),
     "CutMix": ({"num_classes": 8}, {"alpha": 0, "num_classes": 0}),
     "ElasticTransform": ({"alpha": [40, 60]}, {"sigma": -1, "alpha": [1, 2, 3]}),
@@ -82,7 +83,10 @@ CASES = {
     "RandomVerticalFlip": ({}, {}),
     "RandomZoomOut": ({"side_range": [1, 2]}, {"side_range": [0.5, 2]}),
     "Resize": ({"size": 20}, {"size": 0}),
-    "SanitizeBoundingBoxes": ({"min_size": 11, "labels_getter": None}, {"min_size": -1}),
+    "SanitizeBoundingBoxes": (
+        {"min_size": 11, "labels_getter": None},
+        {"min_size": -1, "min_visibility": 2, "max_aspect_ratio": 0.5, "fit": "boxes"},
+    ),
     "ScaleJitter": ({"target_size": [24, 24]}, {"scale_range": [2, 1]}),
     "Schedule": ({"stages": {0: PARTS, 3: []}}, {"stages": {1: []}}),
     "TimmRandAugment": ({"config": "rand-m7-mstd0.5-inc1"}, {"config": "rand-x3"}),
@@ -92,7 +96,7 @@ CASES = {
 }
 BAD_EVERYWHERE = {"p": 1.5, "fill": 255, "interpolation": "cubist", "keys": [1], "labels_getter": abs}
 BAD_EVERYWHERE |= {"padding_mode": "wrap"}
-MIXING = {"CutMix", "MixUp", "Mosaic"}
+MIXING = {"CopyPaste", "CutMix", "MixUp", "Mosaic"}
 NEED_RGB = {
     "AugMix",
     "AutoAugment",

@@ -17,7 +17,7 @@ def run(arguments: Sequence[str]) -> None:
 
     from tvdata.compiled import jit
     from tvdata.io import native
-    from tvdata.render.numba import workspace
+    from tvdata.render.numba import runs, workspace
 
     if numba.config.DISABLE_JIT:
         sys.exit("tvdata compile: NUMBA_DISABLE_JIT is set, so nothing can be compiled. Unset it.")
@@ -26,6 +26,7 @@ def run(arguments: Sequence[str]) -> None:
     jit.announces = False
     print("Compiling the CPU kernels, which can take half a minute.", flush=True)
     workspace.compile()
+    runs.compile()
     native.compile()
     stats = [each.stats for each in jit.entry_points if each.signatures]
     compiled = sum(bool(each.cache_misses) for each in stats)

@@ -67,11 +67,17 @@ PixelSource = Slot | BorrowedPixels | DevicePixels | EncodedPixels | torch.Tenso
 
 @dataclass(frozen=True)
 class RenderJob:
-    """A pixel field that is yet to be rendered from `pixels`."""
+    """A pixel field that is yet to be rendered from `pixels`.
+
+    Attributes:
+        runs: The starts and lengths of the instance masks' runs that the host drew, `filled` pixels in all.
+    """
 
     field: Field
     pixels: PixelSource
     program: Program
+    runs: Slot | torch.Tensor | None = None
+    filled: int = 0
 
 
 @dataclass

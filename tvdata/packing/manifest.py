@@ -6,6 +6,7 @@ import numpy as np
 
 from tvdata.errors import choices
 from tvdata.packing.batch import RenderJob
+from tvdata.packing.masks import mask_jobs
 from tvdata.packing.pixels import render_jobs
 from tvdata.packing.placement import Placement
 from tvdata.plan import matrices
@@ -16,6 +17,7 @@ from tvdata.samples.batch import Planned
 from tvdata.samples.kinds.base import Output
 from tvdata.samples.kinds.image import ImageColumn
 from tvdata.samples.kinds.instances import padded
+from tvdata.samples.kinds.masks import InstanceMasksColumn
 from tvdata.samples.kinds.pixels import PixelColumn
 
 
@@ -35,7 +37,7 @@ class ManifestBuilder:
         plans = self._merged(state, "A batch")
         own = {key: self._merged(each, f"A batch's {key!r}") for key, each in self._planned.own.items()}
         jobs = {
-            column.key: render_jobs(column, own.get(column.key, plans), self._placement, self._output)
+            column.key: self._jobs(column, own.get(column.key, plans))
             for column in self._samples.of(PixelColumn)
         }
         batches = iter(
@@ -50,6 +52,11 @@ class ManifestBuilder:
             return next(batches)
         views = {name: [next(batches) for _ in states] for name, states in state.views.items()}
         return self._batch(state, None, {}) | {"views": views}
+
+    def _jobs(self, column: PixelColumn, plans: list[MergedPlan]) -> list[RenderJob]:
+        if isinstance(column, InstanceMasksColumn):
+            return mask_jobs(column, plans, self._placement, self._output)
+        return render_jobs(column, plans, self._placement, self._output)
 
     def _merged(self, state: PlanState, purpose: str) -> list[MergedPlan]:
         """Return the plan of each view, checked."""
@@ -72,6 +79,8 @@ class ManifestBuilder:
         for stage in program.stages:
             if stage.call:
                 stage.called = add(stage.call.mask)
+            if stage.copies:
+                stage.copies.table = add(stage.copies.table)
             for launch in stage.launches:
                 launch.uploaded = add(launch.floats), add(launch.ints)
         return job

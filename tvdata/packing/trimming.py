@@ -18,6 +18,7 @@ from tvdata.packing.pixels import windows
 from tvdata.plan.program import MergedPlan
 from tvdata.samples.batch import Planned
 from tvdata.samples.columns import as_dict
+from tvdata.samples.kinds.masks import InstanceMasksColumn
 from tvdata.samples.kinds.pixels import PixelColumn
 
 T = TypeVar("T")
@@ -60,6 +61,8 @@ def trimmed(given: list[Any], declared: Mapping[str, Field], planned: Planned) -
         if not certain or column.field.kind == "clip":
             continue
         if isinstance(images, ImageViews) and isinstance(images.memory, torch.Tensor):
+            continue
+        if isinstance(column, InstanceMasksColumn) and column.is_traced(states[key].rendered()):
             continue
         read = windows(column, firsts[states[key]])
         for sample, whole, corner, end in zip(result, images, *read, strict=True):

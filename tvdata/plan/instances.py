@@ -138,6 +138,17 @@ class Instances:
         """Return the instances after each sample's (top, left, bottom, right) `area` was hidden."""
         return self._covered(area[:, _TO_XYXY][self.owner])
 
+    def with_boxes(self, boxes: np.ndarray, mask: np.ndarray, size: np.ndarray) -> "Instances":
+        """Return the instances with other upright boxes in the samples under `mask`, clipped to `size`."""
+        key = next((key for key in self.outlines if key not in self.points), None)
+        if key is None:
+            return self
+        rows = np.flatnonzero(mask[self.owner])
+        own = boxes[rows].clip(0, np.tile(size[self.owner[rows], ::-1], 2))
+        own[:, 2:] = np.maximum(own[:, :2], own[:, 2:])
+        outlines = polygons.replace(self.outlines[key], rows, matrices.corners(own))
+        return replace(self, outlines=self.outlines | {key: outlines})[polygons.has_area(outlines)]
+
     def under(self, cover: Runs, boxes: np.ndarray, shares: np.ndarray) -> "Instances":
         """Return the instances of whose masks their sample's `cover` leaves `shares`, within `boxes`."""
         boxes = np.where(shares[:, None] < 1, boxes, np.array([-1, -1, 1, 1]) * np.inf)

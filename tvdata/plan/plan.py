@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from tvdata import arguments
 from tvdata.errors import one_of
 from tvdata.fields import LARGEST_ID
-from tvdata.plan import matrices
+from tvdata.plan import masks, matrices, pasting
 from tvdata.plan.layers import Layer, placed
 from tvdata.plan.random import Rng
 from tvdata.plan.state import PlanState
@@ -123,6 +123,24 @@ class Plan:
         return next(iter(instances.keypoints.values()), np.zeros((0, 0, 3))).copy()
 
     @property
+    def mask_boxes(self) -> np.ndarray:
+        """`(n, 4)` xyxy boxes around the pixels of the first instance masks field, 0 for an empty mask."""
+        return masks.current(self._state).boxes()
+
+    @property
+    def visibility(self) -> np.ndarray:
+        """`(n,)` the share of each of `boxes` that the steps so far have left in view.
+
+        A paste counts the share of the mask that it leaves. The shares of successive steps multiply.
+        """
+        return self._state.boxed().visibility.copy()
+
+    @property
+    def has_boxes(self) -> bool:
+        """Whether the samples have a field of boxes."""
+        return bool(self._state.instances.outlines)
+
+    @property
     def owners(self) -> np.ndarray:
         """`(n,)` the row in the batch of each instance of `boxes` and `keypoints`, in ascending order."""
         return self._state.instances.owner.copy()
@@ -158,12 +176,20 @@ class Plan:
     def keep_instances(self, keep: ArrayLike) -> None:
         """Drop from all instance fields the instances whose entry in the `(n,)` bools `keep` is false."""
         state, kept = self._state, np.asarray(keep)
-        if kept.shape != (len(state.instances),) or (kept.size and kept.dtype != bool):
-            raise ValueError(
-                f"{state.path} gave keep_instances() {kept.dtype} values of shape {kept.shape}. It takes "
-                f"{len(state.instances)} bools, one for each of the plan's instances as they are now."
-            )
+        self._check_bools("keep_instances", kept)
         state.instances = state.instances[kept.astype(bool) | ~state.mask[state.instances.owner]]
+
+    def set_boxes(self, boxes: ArrayLike) -> None:
+        """Replace the first field of upright boxes by `(n, 4)` xyxy ones. An instance without area goes."""
+        state, given = self._state, np.asarray(boxes, np.float64)
+        instances = state.boxed()
+        if given.shape != (len(instances), 4) or not np.isfinite(given).all():
+            raise ValueError(
+                f"{state.path} gave set_boxes() values of shape {given.shape}. It takes finite ones of shape "
+                f"{(len(instances), 4)}, a box for each of the plan's instances as they are now."
+            )
+        if len(instances):
+            state.instances = instances.with_boxes(given, state.mask, state.size)
 
     def select_frames(self, frames: ArrayLike) -> None:
         """Keep the `(T,)` or `(B, T)` frames of each clip, counted from 0, in any order and with any repeats.
@@ -518,13 +544,25 @@ class Plan:
         The first layer is the sample itself. Masks, instances and labels follow. Only a `Mixing` may call it.
         """
         state = self._state
-        if not getattr(state.transform, "_mixes", False):
-            raise TypeError(
-                f"{state.path} mixes samples, which the pipeline must know beforehand. Subclass Mixing. To "
-                "build on a mixing transform, subclass Compose, and call super().plan(plan, rng)."
-            )
+        self._require_mixing()
         size = self._size(self.height if height is None else height, self.width if width is None else width)
         state.mix(size, arguments.fill(fill), placed(layers, state, size))
+
+    def paste(self, partner: ArrayLike, chosen: ArrayLike) -> None:
+        """Lay over each sample some instances of the row `partner` of the batch, cut out by their masks.
+
+        `chosen` is `(n,)` bools: the instances that are copied to whichever sample has their owner as its
+        partner. They keep their place, and all their fields. What they cover leaves the other masks, boxes
+        shrink to what is left, and labels blend by the share of pixels. Only a `Mixing` may call it.
+        """
+        state, copied = self._state, np.asarray(chosen)
+        self._require_mixing()
+        self.require_one_size()
+        self._check_shape("partner", partner)
+        self._check_whole("partner", np.broadcast_to(partner, len(self)), 0, len(self) - 1)
+        self._check_bools("paste", copied)
+        rows = np.where(state.mask, partner, np.arange(len(self))).astype(np.int64)
+        pasting.paste(state, rows, copied.astype(bool))
 
     def blend(self, chains: Sequence[Callable[[], object]], weights: ArrayLike) -> None:
         """Replace each image by a weighted mean of itself and of what each function's steps make of it.
@@ -562,6 +600,21 @@ class Plan:
             raise ValueError(
                 f"{self._state.path} gave the plan a {name} of shape {np.shape(value)}. It takes {each} for "
                 f"all samples, or {(len(self), *each)} for one a sample."
+            )
+
+    def _check_bools(self, method: str, values: np.ndarray) -> None:
+        state = self._state
+        if values.shape != (len(state.instances),) or (values.size and values.dtype != bool):
+            raise ValueError(
+                f"{state.path} gave {method}() {values.dtype} values of shape {values.shape}. It takes "
+                f"{len(state.instances)} bools, one for each of the plan's instances as they are now."
+            )
+
+    def _require_mixing(self) -> None:
+        if not getattr(self._state.transform, "_mixes", False):
+            raise TypeError(
+                f"{self._state.path} mixes samples, which the pipeline must know beforehand. Subclass "
+                "Mixing. To build on a mixing transform, subclass Compose, and call super().plan(plan, rng)."
             )
 
     def _check_whole(self, name: str, values: np.ndarray, low: int, high: int) -> None:

@@ -10,7 +10,7 @@ from tvdata.plan import table as t
 from tvdata.plan.geometry import Geometry
 from tvdata.plan.lowering import FieldFormat, lower
 from tvdata.plan.state import PlanState, Segment
-from tvdata.plan.steps import Call, Layer, Opcode
+from tvdata.plan.steps import Call, Layer, Opcode, Paste
 from tvdata.plan.table import Launch
 
 
@@ -43,11 +43,29 @@ class Storage:
 
 
 @dataclass
+class Copies:
+    """Runs that are copied within a batch of images, which has so many `elements`.
+
+    The rows of `table` are each run's target, source and length, and `total` is the sum of the last.
+    """
+
+    table: Any
+    total: int
+    elements: int
+
+    @classmethod
+    def of(cls, paste: Paste, height: int, width: int, channels: int) -> "Copies":
+        cover, planes = paste.cover, (np.arange(len(paste.partner)), paste.partner)
+        table = np.stack([*(cover.flat(each, height, width) for each in planes), cover.end - cover.start])
+        return cls(table * channels, int(table[2].sum()) * channels, cover.count * height * width * channels)
+
+
+@dataclass
 class Stage:
     """A segment's launches for one field. `source` and `backdrop` number stages, -1 being the pixels.
 
     A `call` first runs on the source, which is `call_shape` as (B, H, W, C). `called` is its mask, on
-    the device that renders.
+    the device that renders. `copies` first change the source in place.
     """
 
     launches: list[Launch]
@@ -56,6 +74,7 @@ class Stage:
     call: Call | None = None
     call_shape: tuple[int, ...] = ()
     called: Any = None
+    copies: Copies | None = None
 
 
 @dataclass
@@ -112,6 +131,9 @@ class MergedPlan:
             if segment.call and form.takes(segment.call.keys):
                 stage.call = segment.call
                 stage.call_shape = (len(segment.size), *segment.size[0].tolist(), own.channels)
+            if segment.paste:
+                height, width = segment.size[0].tolist()
+                stage.copies = Copies.of(segment.paste, height, width, stages[stage.source].launches[-1].kept)
             rows = _Rows(segment, own, kept, instances)
             outputs[len(stages)] = rows.write(stage, geometries, source, outputs[stage.backdrop])
             stage_of[number] = len(stages)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tvdata.io.outlines import Outlines
 from tvdata.plan import matrices
 from tvdata.plan.channels import Channels
 from tvdata.plan.cursor import Cursor
@@ -24,6 +25,7 @@ from tvdata.plan.steps import (
     Op,
     Opcode,
     Pass,
+    Paste,
     Reframe,
 )
 from tvdata.plan.timeline import Timeline
@@ -37,7 +39,7 @@ class Segment:
         size: Of the images that it reads.
         source: The segment whose output it reads, or -1 for the fetched pixels.
         backdrop: The segment whose output its layers read.
-        call: Runs on the source's images first.
+        call, paste: Run on the source's images first.
         images_only: Whether it is a side chain, which leaves every other field as it is.
         instances: As they stand at its end.
     """
@@ -49,6 +51,7 @@ class Segment:
     call: Call | None = None
     images_only: bool = False
     passes: list[Pass] = field(default_factory=lambda: [Pass()])
+    paste: Paste | None = None
 
 
 class PlanState:
@@ -64,6 +67,8 @@ class PlanState:
         partners, shares: (B, K) whose labels make up each label, and in which parts.
         image_keys: The image fields, the main one first.
         mask_kinds: The kind of each field of masks or instance masks.
+        outlines: For each field of instance masks, a function that returns them as they were read.
+        reads_masks: Whether a transform so far has needed the pixels of instance masks.
         timeline: The frames of the clip fields, if there are any.
         views: Once the plan has forked, the states that carry on from it.
         saw_batch: Whether a transform so far may have let one sample's steps depend on another sample.
@@ -88,6 +93,8 @@ class PlanState:
         self.partners, self.shares = np.arange(self.count)[:, None], np.ones((self.count, 1))
         self.image_keys: tuple[str, ...] = ()
         self.mask_kinds: dict[str, str] = {}
+        self.outlines: dict[str, Callable[[], Outlines]] = {}
+        self.reads_masks = False
         self.timeline: Timeline | None = None
         self.views: dict[str, list[PlanState]] = {}
         self.is_view = False
@@ -268,6 +275,14 @@ class PlanState:
             assert self._pending is not None
             self._pending.append((blank, layers))
 
+    def paste(self, paste: Paste, instances: Instances) -> None:
+        """Paste parts of the images as they stand into each other, which leaves these `instances`."""
+        self._begin()
+        self.segments[-1].paste, self.instances = paste, instances.restarted()
+        self.content_size = np.maximum(self.content_size, paste.cover.boxes()[:, :1:-1].astype(np.int64))
+        share = paste.cover.areas() / self.size.prod(1)
+        self._mix_labels([np.arange(self.count), paste.partner], [1 - share, share])
+
     def blend(self, chains: Sequence[Callable[[], object]], weights: np.ndarray) -> None:
         """Replace the images by a weighted sum of themselves and of what each chain makes of them.
 
@@ -340,7 +355,12 @@ class PlanState:
         self._pass.layers.extend(layers)
         self.seal()
         self.instances = self.instances.mixed(layers, mask)
-        partners = np.stack([np.arange(self.count), *(layer.partner for layer in layers)], axis=1)
-        shares = np.stack([~mask, *(layer.share * layer.mask for layer in layers)], axis=1)
+        self._mix_labels(
+            [np.arange(self.count), *(layer.partner for layer in layers)],
+            [~mask, *(layer.share * layer.mask for layer in layers)],
+        )
+
+    def _mix_labels(self, rows: list[np.ndarray], parts: list[np.ndarray]) -> None:
+        partners, shares = np.stack(rows, axis=1), np.stack(parts, axis=1)
         self.shares = (shares[..., None] * self.shares[partners]).reshape(self.count, -1)
         self.partners = self.partners[partners].reshape(self.count, -1)

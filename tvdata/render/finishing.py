@@ -18,7 +18,7 @@ from tvdata.packing.batch import (
     Slot,
 )
 from tvdata.plan.program import Stage
-from tvdata.render import inputs
+from tvdata.render import inputs, runs
 from tvdata.render.backend import Backend
 from tvdata.samples.kinds import PIXEL_COLUMNS
 from tvdata.samples.kinds.label import SoftLabel
@@ -98,6 +98,8 @@ class Finisher:
         if kind.planes:  # Nothing is rendered into the padding.
             target.zero_()
         self._render(job, target)
+        if job.runs is not None:
+            runs.fill(target, self._read(job.runs), job.filled, self.backend)
         return kind.finish(sent(target, device), shape, job.field, self.planar)
 
     def _render(self, job: RenderJob, target: torch.Tensor) -> None:
@@ -109,6 +111,9 @@ class Finisher:
                 target if last else memory.empty((stage.launches[-1].elements,), torch.float32, target.device)
             )
             source = self._call(stage, outputs[stage.source]) if stage.call else outputs[stage.source]
+            if copies := stage.copies:
+                for images in source.split(copies.elements):  # A batch of clips has one per frame.
+                    runs.copy(images, self._read(copies.table), copies.total, self.backend)
             launches = [
                 replace(each, uploaded=tuple(map(self._read, each.uploaded))) for each in stage.launches
             ]

@@ -157,6 +157,7 @@ class Samples:
         state.image_keys = tuple(key for key in self._images() if key not in self.independent)
         kinds = {column.key: column.field.kind for column in self.columns}
         state.mask_kinds = {key: kind for key, kind in kinds.items() if kind in ("mask", "instance_masks")}
+        state.outlines = {column.key: column.outlines for column in self.of(InstanceMasksColumn)}
         return state
 
     def start_own_plan(self, key: str) -> PlanState:

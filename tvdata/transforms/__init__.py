@@ -22,7 +22,7 @@ from tvdata.transforms._elastic import ElasticTransform
 from tvdata.transforms._filters import GaussianBlur, RandomAdjustSharpness
 from tvdata.transforms._flip import RandomHorizontalFlip, RandomRotate90, RandomVerticalFlip, Transpose
 from tvdata.transforms._jitter import ColorJitter, RandomBrightnessContrast, RandomPhotometricDistort
-from tvdata.transforms._mixing import CutMix, MixUp, Mosaic
+from tvdata.transforms._mixing import CopyPaste, CutMix, MixUp, Mosaic
 from tvdata.transforms._noise import GaussianNoise, RandomErasing
 from tvdata.transforms._per_sample import PerSample
 from tvdata.transforms._policies import AugMix, AutoAugment, RandAugment, TrivialAugmentWide
@@ -53,6 +53,7 @@ __all__ = [
     "ColorJitter",
     "Compose",
     "Container",
+    "CopyPaste",
     "CropToBox",
     "CutMix",
     "ElasticTransform",

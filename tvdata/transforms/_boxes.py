@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tvdata import arguments
+from tvdata.errors import one_of
 from tvdata.plan import matrices
 from tvdata.plan.plan import Plan
 from tvdata.plan.random import Rng
@@ -91,7 +92,7 @@ class RandomIoUCrop(Transform):
 
 
 class SanitizeBoundingBoxes(Transform):
-    """Drops the instances whose box is too small at this point, from all instance fields.
+    """Drops the instances whose box is too small, too thin or too little in view, from all instance fields.
 
     Boxes that leave the view are dropped without it. An oriented box is measured along its own sides.
 
@@ -99,13 +100,48 @@ class SanitizeBoundingBoxes(Transform):
         min_size: The least width and height, in pixels.
         min_area: The least area, in pixels.
         labels_getter: Has no effect: the fields of kind `per_instance` follow the boxes.
+        min_visibility: The least share of an object's box that crops, warps and mixing have left in view.
+            Under `CopyPaste`, the share of its mask counts.
+        max_aspect_ratio: The greatest ratio of a box's longer side to its shorter one.
+        fit: `"masks"` first makes each box that of its instance mask, and drops the objects whose mask is
+            empty. Otherwise a box stays as wide as what is left of the box that was read.
     """
 
-    def __init__(self, min_size: float = 1.0, min_area: float = 1.0, labels_getter: Any = "default") -> None:
+    def __init__(
+        self,
+        min_size: float = 1.0,
+        min_area: float = 1.0,
+        labels_getter: Any = "default",
+        *,
+        min_visibility: float = 0.0,
+        max_aspect_ratio: float | None = None,
+        fit: str | None = None,
+    ) -> None:
         arguments.no_labels_getter(labels_getter, "per_instance")
         self.min_size = arguments.number("min_size", min_size, 0)
         self.min_area = arguments.number("min_area", min_area, 0)
+        self.min_visibility = arguments.number("min_visibility", min_visibility, 0, 1)
+        self.max_aspect_ratio = (
+            None if max_aspect_ratio is None else arguments.number("max_aspect_ratio", max_aspect_ratio, 1)
+        )
+        self.fit = None if fit is None else one_of("fit", fit, ["masks"])
 
     def plan(self, plan: Plan, rng: Rng) -> None:
-        sides = plan.box_sides + 1e-9
-        plan.keep_instances((sides >= self.min_size).all(1) & (sides.prod(1) >= self.min_area))
+        sides = (self._fitted_sides(plan) if self.fit else plan.box_sides) + 1e-9
+        keep = (sides >= self.min_size).all(1) & (sides.prod(1) >= self.min_area)
+        if self.min_visibility:
+            keep &= plan.visibility >= self.min_visibility - 1e-9
+        if self.max_aspect_ratio:
+            keep &= sides.max(1) <= self.max_aspect_ratio * sides.min(1)
+        plan.keep_instances(keep)
+
+    @staticmethod
+    def _fitted_sides(plan: Plan) -> np.ndarray:
+        boxes, active = plan.mask_boxes, plan.active[plan.owners]
+        filled = _area(boxes) > 0
+        plan.keep_instances(filled)
+        boxes = boxes[filled | ~active]
+        if not plan.has_boxes:
+            return np.asarray(boxes[:, 2:] - boxes[:, :2])
+        plan.set_boxes(boxes)
+        return plan.box_sides

@@ -81,6 +81,31 @@ class CutMix(Pairing):
         self._lay(plan, rng, area, np.ones(len(plan)))
 
 
+class CopyPaste(Mixing):
+    """Pastes some objects of another sample of the batch into each, cut out by their instance masks.
+
+    They keep their place and all their fields. What they cover is taken out of the other masks, whose boxes
+    shrink to what is left, and an object that is wholly covered is dropped. Labels blend by the share of
+    pixels. The images must have one size.
+
+    Args:
+        p: The probability that a sample receives objects.
+        p_object: The probability that each of the other sample's objects is pasted. At least one is.
+        num_classes: The length of the soft labels; by default the dataset's.
+    """
+
+    def __init__(self, p: float = 0.5, *, p_object: float = 0.5, num_classes: int | None = None) -> None:
+        super().__init__(num_classes, p)
+        self.p_object = arguments.number("p_object", p_object, 0, 1)
+
+    def plan(self, plan: Plan, rng: Rng) -> None:
+        partners, owner = _partners(rng), plan.owners
+        counts = np.bincount(owner, minlength=len(plan))
+        place, certain = np.arange(len(owner)) - np.searchsorted(owner, owner), rng.integers(0, counts)
+        drawn = rng.chance(self.p_object, int(counts.max()))
+        plan.paste(partners, drawn[owner, place] | (place == certain[owner]))
+
+
 class Mosaic(Mixing):
     """Sets each sample and three others of its batch corner to corner, around a random point of a canvas.
 

@@ -18,7 +18,8 @@ from tvdata.samples.kinds.pixels import PixelColumn, laid_out
 def _check_vectors(key: str, state: PlanState) -> None:
     """Raise if the plan moves a sample's pixels by more than one matrix."""
     mixed = False
-    for step in (step for s in state.segments if not s.images_only for step in s.passes):
+    for segment, step in ((s, step) for s in state.segments if not s.images_only for step in s.passes):
+        mixed = mixed or segment.paste is not None
         bends = any(
             isinstance(move, Warp) and (move.grids or move.border > Border.EDGE) for move in step.moves
         )

@@ -1,0 +1,201 @@
+"""Instance masks that travel as outlines, against pycocotools' planes sent through the kernels."""
+
+import numpy as np
+import pytest
+import torch
+from torch.utils.data import ConcatDataset
+
+import tvdata
+from tests.fields import polygons
+from tests.fields.polygons import grown, outlined, planes, shrunk
+from tests.fields.test_chains import Chain
+from tests.helpers import Steps, noise, run
+from tvdata import transforms as T
+
+SIZE = (96, 112)
+EVERY_PADDING = ("constant", "edge", "reflect", "symmetric")
+FIT = T.SanitizeBoundingBoxes(0, 0, fit="masks")
+TRACED = Steps(lambda plan: plan.mask_boxes)  # Looking at planes has the host draw them.
+OTHERS = {
+    "mosaic": lambda: T.Mosaic(SIZE),
+    "cutmix": lambda: T.CutMix(p=0.8),
+    "mixup": lambda: T.MixUp(p=0.8),
+    "either": lambda: T.RandomChoice([T.CutMix(), T.Mosaic(), T.MixUp()]),
+    "elastic": lambda: T.ElasticTransform(150, 8, p=0.8),
+    "grid": lambda: T.GridDistortion(padding_mode="reflect", p=0.8),
+    "mirrored": lambda: T.RandomAffine(40, (0.3, 0.3), (0.6, 1), padding_mode="symmetric", p=0.8),
+    "repeated": lambda: T.RandomAffine(40, (0.2, 0.2), padding_mode="edge", p=0.8),
+    "holes": lambda: T.CoarseDropout((2, 3), (0.2, 0.4), (0.2, 0.4), fill_mask=0, p=0.8),
+    "augmix": lambda: T.AugMix(),
+}
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    return polygons.write(tmp_path_factory.mktemp("polygons"))
+
+
+def chain(seed, padding=EVERY_PADDING):
+    middle = list(OTHERS.values())[seed % len(OTHERS)]()
+    return [Chain(seed, padding, SIZE), middle, Chain(seed + 100, padding, SIZE)]
+
+
+def changed(samples, change):
+    return [each | {"masks": change(torch.from_numpy(each["masks"]))} for each in samples]
+
+
+def mask_boxes(masks):
+    boxes = []
+    for mask in masks:
+        y, x = mask.nonzero().T.tolist()
+        boxes.append([min(x), min(y), max(x) + 1, max(y) + 1])
+    return torch.tensor(boxes).float().view(-1, 4)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_polygon_agrees_with_pycocotools_apart_from_its_edge(source, seed):
+    dense = planes(source)
+    drawn, expected = (run(chain(seed), samples, seed=seed) for samples in (outlined(source), dense))
+    for key in ("image", "boxes", "labels", "instance_valid"):
+        assert torch.equal(drawn[key], expected[key])
+    least = run(chain(seed), changed(dense, lambda masks: shrunk(masks, 1)), seed=seed)["masks"]
+    most = run(chain(seed), changed(dense, lambda masks: grown(masks, 1)), seed=seed)["masks"]
+    masks = drawn["masks"]
+    assert not (shrunk(least, 2) & ~masks).any()
+    assert not (masks & ~grown(most, 2)).any()
+    assert (masks & expected["masks"]).sum() > 0.85 * (masks | expected["masks"]).sum() > 0
+
+
+def test_a_pixel_is_inside_if_its_centre_is(source):
+    for sample, expected in zip(outlined(source), planes(source), strict=True):
+        masks, expected = run([], [sample])["masks"][0], torch.from_numpy(expected["masks"])
+        assert masks.shape == expected.shape
+        assert (masks != expected).sum() <= 0.025 * expected.sum()
+        assert torch.equal(masks[2:3], expected[2:3])  # The run-length code.
+
+
+def test_real_polygons_agree_with_pycocotools(test_data):
+    root = test_data / "coco"
+    real = tvdata.sources.Coco(
+        root / "val2017", root / "annotations/instances_val2017.json", masks=True, crowd=True
+    )
+    for sample, dense in zip(outlined(real), planes(real), strict=True):
+        masks, expected = run([], [sample], fields=real.fields)["masks"][0].numpy(), dense["masks"]
+        for own, other in zip(masks, expected, strict=True):
+            outline = np.diff(np.pad(other, 1), axis=0).sum() + np.diff(np.pad(other, 1)).sum()
+            assert (own != other).sum() <= 2 + 0.25 * outline
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [T.Resize((15, 20))],
+        [T.Resize((47, 61)), T.RandomHorizontalFlip(), T.RandomRotate90(), T.RandomCrop(40, padding=9)],
+        *([T.Pad((5, 27, 35, 2), padding_mode=mode)] for mode in EVERY_PADDING),
+        [Steps(lambda plan: plan.pad(-3, 6, 8, -5, mode="reflect"))],
+        [T.Mosaic(50), T.CutMix(), T.MixUp(), T.CoarseDropout(fill_mask=0, p=1)],
+    ],
+    ids=repr,
+)
+def test_the_outline_of_planes_gives_the_kernels_pixels(steps):
+    samples = [
+        {"image": noise(30, 40), "masks": noise(30, 40, 35, n).transpose(2, 0, 1) > 99} for n in range(4)
+    ]
+    assert torch.equal(run([*steps, TRACED], samples)["masks"], run(steps, samples)["masks"])
+
+
+def test_what_lies_behind_the_camera_is_not_drawn():
+    masks = np.ones((2, 40, 40), bool)
+    masks[1, 10:30, 5:35] = False
+    samples = [{"image": noise(40, 40), "masks": masks}]
+    matrix = [[1, 0, -14.3], [0.5, 1, -20.1], [0.06, 0.01, -0.5]]
+    steps = [Steps(lambda plan: plan.warp(matrix))]
+    drawn, expected = run([*steps, TRACED], samples)["masks"], run(steps, samples)["masks"]
+    assert expected.sum() > 400 and (drawn != expected).sum() <= 2
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_fitted_box_is_its_masks_box(source, seed):
+    for samples in (outlined(source), planes(source)):
+        batch = run([*chain(seed), FIT, T.CopyPaste(0.5 * (seed % 2))], samples, seed=seed)
+        valid = batch["instance_valid"]
+        assert valid.any() and not batch["masks"][~valid].any()
+        assert torch.equal(batch["boxes"][valid], mask_boxes(batch["masks"][valid]))
+
+
+def test_fitting_drops_the_empty_masks_alone(source):
+    steps = [T.RandomRotation(45), T.RandomCrop(20)]
+    before, after = (run(steps + more, outlined(source) * 4) for more in ([], [FIT]))
+    filled = before["masks"].any((2, 3))
+    assert filled.sum() < before["instance_valid"].sum()
+    for key in ("labels", "masks"):
+        assert torch.equal(after[key][after["instance_valid"]], before[key][filled])
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_what_was_cropped_or_pasted_over_never_returns(source, seed):
+    """A map of ids goes through the kernels, and says where each object can still be seen."""
+    samples = []
+    for sample, dense in zip(outlined(source), planes(source), strict=True):
+        ids = np.zeros(dense["masks"].shape[1:], np.int64)
+        for mask in dense["masks"][:2]:
+            ids[mask] = 1
+        samples.append(sample | {"mask": ids, "spot": np.arange(len(dense["masks"])) < 2})
+    first = Steps(lambda plan: plan.crop(12, 9, 40, 44))
+    steps = [first, T.Pad(14), Chain(seed, size=SIZE), [T.CopyPaste(1), T.CutMix(), T.Mosaic()][seed % 3]]
+    steps += [T.RandomZoomOut(side_range=(1, 1.5)), Chain(seed + 50, size=SIZE)]
+    batch = run(steps, samples, seed=seed, fields={"spot": "per_instance"})
+    marked = (batch["masks"] & batch["spot"][..., None, None]).any(1)
+    assert marked.sum() > 500
+    assert not (shrunk(marked, 1) & ~grown(batch["mask"] == 1, 2)).any()
+
+
+@pytest.mark.parametrize("form", [outlined, planes])
+def test_a_stride_takes_the_pixel_at_each_cells_centre(source, form):
+    steps, coarse = [*chain(0), T.RandomHorizontalFlip(), TRACED], {"masks": {"stride": 4}}
+    batch = run(steps, form(source), fields=coarse)
+    assert batch["image"].shape[2:] == SIZE and batch["masks"].shape[2:] == (24, 28)
+    tripled = run([*steps, T.Resize((48, 56), "nearest"), T.Resize((24, 28), "nearest")], form(source))
+    assert batch["masks"].any() and torch.equal(batch["masks"], tripled["masks"])
+    with pytest.raises(ValueError, match=r"'masks' has stride 4, which does not divide.*PadToLargest"):
+        run([T.Resize((30, 32))], form(source), fields=coarse)
+
+
+def test_a_mask_does_not_depend_on_the_forms_in_its_batch(source, backend):
+    steps, forms = [T.Resize((20, 24)), T.RandomRotation(30)], (outlined(source), planes(source))
+    alone = [run(steps, samples)["masks"] for samples in forms]
+    mixed = run(steps, [forms[row % 2][row] for row in range(6)], backend)["masks"]
+    assert not torch.equal(*alone)
+    assert torch.equal(mixed[::2], alone[0][::2])
+    assert (mixed[1::2] != alone[1][1::2]).sum() <= 2
+
+
+def test_polygons_send_no_planes(source):
+    packed = tvdata.Pipeline([T.Resize((512, 512))])._engine.pack(outlined(source), indices=range)
+    assert packed.buffer.numel() < 512 * 512
+
+
+def test_views_draw_their_own(source):
+    views = T.Views({"a": [T.RandomResizedCrop(32)], "b": [T.Resize((16, 16)), FIT]})
+    drawn, expected = (run([views], form(source))["views"] for form in (outlined, planes))
+    for name in "ab":
+        masks, other = drawn[name][0]["masks"], expected[name][0]["masks"]
+        assert (masks != other).sum() < 0.05 * other.sum()
+
+
+def batches(dataset, **options):
+    steps = [T.RandomAffine(20), T.Resize(SIZE)]
+    data = tvdata.DataModule(val=dataset, eval_transforms=steps, **{"batch_size": 6} | options)
+    data.setup("validate")
+    finished = [data.finish(each) for each in data.val_dataloader()]
+    return torch.cat([each["masks"][each["instance_valid"]] for each in finished])
+
+
+def test_loaders_and_the_cache_draw_the_same(source, tmp_path):
+    expected = batches(source)
+    assert torch.equal(batches(source, batch_size=1), expected)
+    assert torch.equal(batches(source, num_workers=1), expected)
+    assert torch.equal(batches(source, cache=tmp_path / "whole"), expected)
+    assert torch.equal(batches(ConcatDataset([source, planes(source)]), batch_size=4)[:20], expected)
+    small = batches(source, cache={"folder": tmp_path / "small", "max_side": 30})
+    assert (small != expected).sum() < 0.1 * expected.sum()
