@@ -11,6 +11,7 @@ train:
   unpaired: raise
   ignore_index: 255
   remap: null
+  remap_default: null
   mode: RGB
   classes: null
 val: &held_out
@@ -24,6 +25,7 @@ val: &held_out
   unpaired: ${oc.select:..train.unpaired,raise}
   ignore_index: ${oc.select:..train.ignore_index,255}
   remap: ${oc.select:..train.remap,null}
+  remap_default: ${oc.select:..train.remap_default,null}
   mode: ${oc.select:..train.mode,RGB}
   classes: ${oc.select:..train.classes,null}
 test: *held_out

@@ -11,6 +11,11 @@ train:
   label_separator: null
   uncertain: null
   columns: null
+  boxes: null
+  box_format: null
+  normalized: false
+  remap: null
+  remap_default: null
   suffix: ""
   mode: RGB
   classes: null
@@ -29,6 +34,11 @@ val: &held_out
   label_separator: ${oc.select:..train.label_separator,null}
   uncertain: ${oc.select:..train.uncertain,null}
   columns: ${oc.select:..train.columns,null}
+  boxes: ${oc.select:..train.boxes,null}
+  box_format: ${oc.select:..train.box_format,null}
+  normalized: ${oc.select:..train.normalized,false}
+  remap: ${oc.select:..train.remap,null}
+  remap_default: ${oc.select:..train.remap_default,null}
   suffix: ${oc.select:..train.suffix,''}
   mode: ${oc.select:..train.mode,RGB}
   classes: ${oc.select:..train.classes,null}

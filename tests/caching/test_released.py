@@ -17,7 +17,7 @@ from tvdata.caching.compaction import compact
 from tvdata.fields import Field
 from tvdata.sources import ImageFile, MaskFile
 from tvdata.sources._annotated import _CheckedImage
-from tvdata.sources._masks import _RemappedMask
+from tvdata.sources._remap import _RemappedMask
 
 
 def batches(cache):

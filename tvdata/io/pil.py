@@ -72,7 +72,8 @@ def class_ids(values: np.ndarray, *, alpha: bool = False) -> np.ndarray:
         if values.shape[2] not in (1, 3, 4) or (values[..., :3] != values[..., :1]).any():
             raise ValueError(
                 f"the mask has {values.shape[2]} channels that differ, so it holds colours and not class "
-                "ids. Map each colour to its id, and save the mask as a grey or palette PNG"
+                "ids. Give a MaskFolder or Table the id of each colour, as in remap={(128, 0, 0): 1}, or "
+                "save the mask as a grey or palette PNG"
             )
         values = values[..., 0]
     if values.dtype.kind == "b":

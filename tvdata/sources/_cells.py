@@ -69,7 +69,9 @@ def typed(cells: list[str]) -> np.ndarray:
     return np.array(cells, object)
 
 
-def _number(column: str, cell: str, whole: bool = False) -> float:
+def read_number(
+    column: str, cell: str, whole: bool = False, remedy: str = ", or read the column as 'text'"
+) -> float:
     """Return a cell's 64-bit integer, or its float, which is NaN for a gap."""
     text = cell.replace("\u2212", "-").replace("\uff0e", ".")
     text = "nan" if (lower := text.lower()) in _MISSING else {"true": "1", "false": "0"}.get(lower, text)
@@ -82,8 +84,7 @@ def _number(column: str, cell: str, whole: bool = False) -> float:
         raise ValueError(f"column {column!r} holds {cell!r}. Fill in the gap, or read the column as 'float'.")
     form = "a 64-bit integer" if whole else "a number with a decimal point"
     raise ValueError(
-        f"column {column!r} holds {cell!r}. Write {form}, without units or thousands separators, or read the "
-        "column as 'text'."
+        f"column {column!r} holds {cell!r}. Write {form}, without units or thousands separators{remedy}."
     )
 
 
@@ -147,7 +148,7 @@ class Numbers:
 
     def add(self, cell: str) -> None:
         """Append a number."""
-        self.values.append(_number(self.name, cell, self.whole))
+        self.values.append(read_number(self.name, cell, self.whole))
 
     def take(self, indices: np.ndarray) -> Any:
         return np.asarray(self.values)[indices]
@@ -169,12 +170,12 @@ class Targets:
         """Append a row, given its cell, or those of its `columns`."""
         if self.columns or not isinstance(cell, str):
             cells = (cell,) if isinstance(cell, str) else cell
-            self._append(list(map(_number, self.columns or (), cells)), (len(cells),))
+            self._append(list(map(read_number, self.columns or (), cells)), (len(cells),))
         elif is_list(cell):
-            numbers = [_number(self.name, each) for each in names_in(cell, " ")]
+            numbers = [read_number(self.name, each) for each in names_in(cell, " ")]
             self._append(numbers, (len(numbers),))
         else:
-            self._append([_number(self.name, cell)], ())
+            self._append([read_number(self.name, cell)], ())
 
     def _append(self, numbers: list[float], shape: tuple[int, ...]) -> None:
         if all(map(math.isnan, numbers)):

@@ -18,11 +18,11 @@ from tvdata.samples.review import evenly
 from tvdata.sources._base import class_names, some
 from tvdata.sources._columnar import ColumnSource
 from tvdata.sources._files import existing_folder, image_suffixes, walk
+from tvdata.sources._remap import Remap
 from tvdata.sources._strings import Strings
 from tvdata.sources._warnings import WarningLog
 
 _PROBED = 8
-_FEW_IDS = 8  # More are replaced faster through a table.
 
 
 class MaskFolder(ColumnSource):
@@ -36,6 +36,9 @@ class MaskFolder(ColumnSource):
         unpaired: `"raise"` or `"skip"`, for images without a mask.
         ignore_index: The id of unlabelled pixels, which also fills what a transform leaves uncovered.
         remap: From stored ids to those to read in their place, such as `{255: 1}` for black and white masks.
+            The keys may be colours instead, as `(r, g, b)`, `"r-g-b"` or `"#rrggbb"`.
+        remap_default: The id of all that `remap` does not list. By default other ids stay as they are, and
+            another colour is an error.
         mode: `"RGB"`, `"L"` or `"RGBA"` for 8 bits, or `None` for each image's own channels and depth.
         classes: The names of ids 0, 1, 2 and so on.
         storage_options: As for `ImageFolder`.
@@ -55,7 +58,8 @@ class MaskFolder(ColumnSource):
         mask_suffix: str = "",
         unpaired: str = "raise",
         ignore_index: int = 255,
-        remap: Mapping[int, int] | None = None,
+        remap: Mapping[Any, int] | None = None,
+        remap_default: int | None = None,
         mode: str | None = "RGB",
         classes: Iterable[str] | None = None,
         storage_options: storage.StorageOptions = None,
@@ -66,7 +70,7 @@ class MaskFolder(ColumnSource):
         self.classes = None if classes is None else class_names(classes)
         mask = {"kind": "mask", "ignore_index": integer("ignore_index", ignore_index)}
         self.fields = {"image": "image", "mask": mask, "path": "keep"}
-        self._remap = _pairs(remap)
+        self._remap = Remap(remap, remap_default)
         same = storage.is_same(self.images, self.masks)
         if same and image_suffix == mask_suffix:
             raise ValueError(
@@ -90,12 +94,13 @@ class MaskFolder(ColumnSource):
             log.fault(f"masks without an image are left out: {some(spare)}.")
         if lossy := [targets[stem] for stem in paired if targets[stem].lower().endswith((".jpg", ".jpeg"))]:
             log.fault(f"JPEG invents class ids along edges: {some(lossy)}. Save masks as PNG.")
-        self._review(log, white_is_ignored=remap is None and ignore_index == class_ids.WHITE)
+        if not self._remap.by_colour:
+            self._review(log, white_is_ignored=remap is None and ignore_index == class_ids.WHITE)
         log.warn(self)
 
     def _review(self, log: WarningLog, white_is_ignored: bool) -> None:
         """Look at the stored values of a few masks, spread over the folder. Blank ones do not count."""
-        palettes, remapped = class_ids.Palettes(), {old for old, _ in self._remap}
+        palettes, remapped = class_ids.Palettes(), {old for old, _ in self._remap.pairs}
         edges: list[list[int] | None] = []  # Of the masks that are not blank.
         blanks: set[int] = set()
         stretched = 0
@@ -115,6 +120,8 @@ class MaskFolder(ColumnSource):
                     stretched += losses.is_stretched(file)
         if 2 * stretched > len(edges) and not remapped:
             log.fault(f"the masks are {losses.STRETCHED}, or map the stretched values back with remap=.")
+        if self._remap.default is not None:
+            return
         soft = [greys for greys in edges if set(greys or ()) - remapped]
         # Where white is known to be the object, even a single grey along its edge is no class.
         meant = class_ids.WHITE not in remapped and not any(map(class_ids.is_shaded, soft))
@@ -141,10 +148,9 @@ class MaskFolder(ColumnSource):
 
     def _list_files(self, indices: np.ndarray) -> dict[str, FileList]:
         masks = self._masks.take(indices, os.path.join(self.masks, ""))
-        reader: tuple[Any, ...] = (_RemappedMask, self._remap) if self._remap else (MaskFile,)
         return {
             "image": FileList.of_images(self._images.take(indices, os.path.join(self.images, "")), self.mode),
-            "mask": FileList(masks, *reader, reviewed=True),
+            "mask": self._remap.files(masks, reviewed=True),
         }
 
     def _describe(self, indices: np.ndarray, files: dict[str, Images]) -> dict[str, Any]:
@@ -152,34 +158,6 @@ class MaskFolder(ColumnSource):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.images!r}, {self.masks!r})"
-
-
-class _RemappedMask(MaskFile):
-    """A mask in which some ids stand for others."""
-
-    def __init__(self, path: str, remap: tuple[tuple[int, int], ...]) -> None:
-        super().__init__(path)
-        self._remap = remap
-
-    def load(self, reduction: int = 1) -> np.ndarray:
-        stored = super().load(reduction)
-        if stored.dtype != np.uint8 or len(self._remap) < _FEW_IDS:
-            return self._replaced(stored)
-        return np.asarray(self._replaced(np.arange(256, dtype=np.uint8))[stored])
-
-    def _replaced(self, stored: np.ndarray) -> np.ndarray:
-        ids = stored.astype(np.result_type(stored, *(np.min_scalar_type(new) for _, new in self._remap)))
-        for old, new in self._remap:
-            ids[stored == old] = new
-        return ids
-
-
-def _pairs(remap: Any) -> tuple[tuple[int, int], ...]:
-    if remap is not None and not isinstance(remap, Mapping):
-        raise TypeError(f"remap={remap!r} must map stored ids to new ones, as in {{255: 1}}.")
-    # Hydra's command line, and JSON, may give keys as text.
-    keys = {int(old) if str(old).isdecimal() else old: new for old, new in (remap or {}).items()}
-    return tuple((integer("remap", old), integer("remap", new)) for old, new in keys.items())
 
 
 def _by_stem(root: str, mode: str | None, ending: str, other_root: str, other_ending: str) -> dict[str, str]:

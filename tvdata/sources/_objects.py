@@ -112,6 +112,11 @@ class Objects:
                 f"left out as {cause}"
             )
 
+    @property
+    def many_reversed(self) -> bool:
+        """Whether so many boxes end before they start that they may be in another format."""
+        return self._reversed > max(1, _REVERSED_SHARE * len(self.images))
+
     def review(self) -> None:
         """Warn of objects that are written twice, and of boxes whose corners were put in order."""
         columns = [*np.frombuffer(self.boxes).reshape(-1, 4).T]
@@ -122,16 +127,17 @@ class Objects:
             message = "objects that are written twice count twice. Remove the duplicates."
             self.log.fault(message, f"in '{self.paths[self.images[again[0]]]}'", len(again))
         if self._reversed:
-            many = self._reversed > max(1, _REVERSED_SHARE * len(order))
+            many = self.many_reversed
             message = "boxes with a negative width or height are read as drawn from the far corner."
             doubt = " Are they in another format?" if many else ""
             (self.log.fault if many else self.log.note)(message + doubt, self._first_reversed, self._reversed)
 
-    def review_pixels(self, sized: bool) -> None:
+    def review_pixels(self, sized: bool, remedy: str = "") -> None:
         """Warn of boxes that do not look like pixels of their images, whose sizes count if `sized`."""
         boxes, images = np.frombuffer(self.boxes).reshape(-1, 4), np.frombuffer(self.images, np.int64)
         if boxes.max(initial=0) < 1.5 and (boxes % 1).any():
-            self.log.fault("all boxes lie within about 0..1, but are read as pixels. Are they fractions?")
+            message = "all boxes lie within about 0..1, but are read as pixels. Are they fractions?"
+            self.log.fault(message + remedy)
         ends = np.frombuffer(self.sizes, np.int64).reshape(-1, 2)[images, ::-1]
         ends = np.where(sized & (ends > 0), ends, np.inf)
         outside = ((boxes[:, :2] >= ends) | (boxes[:, 2:] <= 0)).any(1)

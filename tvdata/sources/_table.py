@@ -1,4 +1,4 @@
-"""A table with one image per row."""
+"""A table with one image or one object per row."""
 
 import copy
 import os
@@ -15,7 +15,7 @@ from tvdata.arguments import is_sequence
 from tvdata.errors import one_of
 from tvdata.io import storage
 from tvdata.io.file_list import FileList
-from tvdata.io.files import MODES, MaskFile
+from tvdata.io.files import MODES
 from tvdata.io.images import Images
 from tvdata.sources._base import class_names, only_names, require_known, some
 from tvdata.sources._cells import Numbers, Paths, Stack, Targets, Texts, typed
@@ -25,7 +25,9 @@ from tvdata.sources._csv import CsvRows
 from tvdata.sources._files import existing_file, existing_folder
 from tvdata.sources._frames import FrameRows, ParquetRows
 from tvdata.sources._labels import Labels, are_numbers, sorted_classes, uncertain_shares
+from tvdata.sources._remap import Remap
 from tvdata.sources._rows import Rows
+from tvdata.sources._table_boxes import BoxFormat, BoxRows, TableBoxes, per_image
 
 _FILE_KINDS = ("image", "mask", "dense")
 _KEPT_KINDS = ("text", "int", "float")
@@ -36,7 +38,7 @@ class Table(ColumnSource):
     """Images listed in a table. Samples have `image`, `label`, `path` and any `columns`.
 
     Column names match whatever their case, spaces and underscores. Labels are class names, even if they
-    look like numbers.
+    look like numbers. With `boxes`, a row is an object, and samples have `boxes` and `labels` for `label`.
 
     Args:
         file: A CSV, TSV or parquet file, or a pandas, polars or pyarrow table. Parquet needs pyarrow.
@@ -52,11 +54,17 @@ class Table(ColumnSource):
             reads each as `"text"`, `"int"` or `"float"`, as a `"target"`, as a `"label"` with classes of its
             own, or as the path of an `"image"`, a `"mask"` or a `"dense"` field. A key that maps to a list
             of columns is one target vector.
+        boxes: The four columns of a box, or one column of lists. The rows of an image then make one sample,
+            and `"int"` and `"float"` columns have a value per object.
+        box_format: `"xyxy"`, `"xywh"` or `"cxcywh"`. By default xyxy, unless many boxes contradict that.
+        normalized: Whether the boxes are fractions of the image's size, or else pixels.
+        remap: As for `MaskFolder`, for all `"mask"` columns.
+        remap_default: As for `MaskFolder`.
         suffix: Added to the paths in `image` that lack it, such as `".jpg"`.
         mode: `"RGB"`, `"L"` or `"RGBA"` for 8 bits, or `None` for each image's own channels and depth.
         classes: The names that labels index. By default those in the file, sorted, numbers by value.
         only: The classes to keep, which labels then index. Rows of another class are left out. Where labels
-            are vectors, all rows stay.
+            are vectors, and with `boxes`, all images stay.
         header: The names of all columns, for a text file that has no header.
         delimiter: By default a comma, semicolon, tab or bar, whichever the header uses. With `header`, it
             may also be a space.
@@ -79,6 +87,11 @@ class Table(ColumnSource):
         label_separator: str | None = None,
         uncertain: float | Mapping[str, float] | None = None,
         columns: Sequence[str] | Mapping[str, str | Sequence[str]] | None = None,
+        boxes: str | Sequence[str] | None = None,
+        box_format: str | None = None,
+        normalized: bool = False,
+        remap: Mapping[Any, int] | None = None,
+        remap_default: int | None = None,
         suffix: str = "",
         mode: str | None = "RGB",
         classes: Sequence[str] | None = None,
@@ -91,7 +104,13 @@ class Table(ColumnSource):
         self.mode: str | None = one_of("mode", mode, MODES)
         self.file = existing_file("file", file) if isinstance(file, str | os.PathLike) else None
         self.root = existing_folder("root", os.path.dirname(self.file or "") if root is None else root)
-        self._kinds, vectors = _column_kinds(columns)
+        self._kinds, vectors = _column_kinds(columns, () if boxes is None else ("boxes", "labels"))
+        self._remap = Remap(remap, remap_default)
+        if self._remap.pairs and "mask" not in self._kinds.values():
+            raise ValueError("remap= is for masks. Name their column, as in columns={'mask': 'mask'}.")
+        form = None if boxes is None else BoxFormat(boxes, box_format, normalized)
+        if form is None and (box_format is not None or normalized):
+            raise ValueError("box_format= and normalized= are for boxes. Name their columns in boxes=.")
         flags = is_sequence(label)
         names = [] if label is None else class_names(label if flags else [str(label)], "label")
         if label_separator is not None and (flags or not label_separator):
@@ -99,6 +118,7 @@ class Table(ColumnSource):
         shares = uncertain_shares(uncertain, names if flags else [])
         classes, only = None if classes is None else class_names(classes), only_names(only)
         further = [name for key in self._kinds for name in vectors.get(key, [key])]
+        further += form.names if form else []
 
         self._rows = rows = _open(
             self.file or file, [str(image), *names, *further], header, delimiter, encoding
@@ -111,14 +131,25 @@ class Table(ColumnSource):
         self._paths = Paths(str(image), self.root, suffix)
         labels = Labels(names, flags, label_separator, only or classes, bool(only), shares) if names else None
         readers = {key: self._reader(key, kind, vectors.get(key)) for key, kind in self._kinds.items()}
-        self._labels = self._read(labels, readers, vectors)
+        self._boxes: TableBoxes | None = None
+        if form is None:
+            self._labels = self._read(labels, readers, vectors)
+        else:
+            numbers = {key: each for key, each in readers.items() if isinstance(each, Numbers)}
+            readers = {key: each for key, each in readers.items() if key not in numbers}
+            shared = [name for key in readers for name in vectors.get(key, [key])]
+            objects = BoxRows(rows, form, self._paths, labels, numbers, shared)
+            self._read(None, readers, vectors, objects)
+            self._labels, self._boxes = labels, objects.finish()
         if only and self._labels is not None:
             require_known(self, only, [*self._labels.names, *self._labels.left_out], classes)
         if not self._paths.values:
             problem = f"no rows of {some(only)}" if only and self._left_out else "no rows"
             raise ValueError(f"'{rows.name}' has {problem}. List one image per row.")
 
-        self.fields = {"image": "image", **({"label": "label"} if self._labels else {}), "path": "keep"}
+        targets = self._boxes.fields if self._boxes else {"label": "label"} if self._labels else {}
+        self.fields = {"image": "image", **targets, "path": "keep"}
+        self._renumber = np.arange(0)
         self._columns: dict[str, Texts | Numbers | Stack] = {}
         for key, reader in readers.items():
             self._keep(key, reader)
@@ -133,7 +164,8 @@ class Table(ColumnSource):
         else is an object array of strings with `""` for gaps, as are ids such as `007` and text columns.
 
         Raises:
-            ValueError: If there is no such column, or the file no longer lists the same images.
+            ValueError: If there is no such column, the file no longer lists the same images, or with
+                `boxes` the rows of an image differ in it.
         """
         rows, paths = copy.copy(self._rows), self._paths
         place, image = (rows.column(str(each), "") for each in (name, paths.name))
@@ -141,6 +173,8 @@ class Table(ColumnSource):
         for row in rows.read([place, image]):
             cells.append(row[place])
             listed.append(paths.completed(row[image]))
+        if self._boxes:
+            listed, cells = per_image(name, listed, cells)
         kept = np.flatnonzero(~np.isin(np.arange(len(cells)), self._left_out))
         if [listed[row] for row in kept.tolist()] != paths.values.take(np.arange(len(paths.values))):
             raise ValueError(f"'{rows.name}' has changed since it was read. Make a new Table of it.")
@@ -157,9 +191,16 @@ class Table(ColumnSource):
         return Texts(key) if kind == "text" else Numbers(key, whole=kind == "int")
 
     def _read(
-        self, labels: Labels | None, readers: dict[str, _Reader], vectors: dict[str, list[str]]
+        self,
+        labels: Labels | None,
+        readers: dict[str, _Reader],
+        vectors: dict[str, list[str]],
+        objects: BoxRows | None = None,
     ) -> Labels | None:
-        """Give each reader its cells, and return `labels` unless no row has any."""
+        """Give each reader its cells, and return `labels` unless no row has any.
+
+        With `objects`, the readers get only the first row of each image.
+        """
         rows, first_line = copy.copy(self._rows), None
         wanted: list[tuple[_Reader, Sequence[str], str]] = [
             (self._paths, [self._paths.name], "Set image= to the column of paths." + rows.remedy),
@@ -175,7 +216,8 @@ class Table(ColumnSource):
         keeps = labels.keeps if labels is not None and labels.drops and not labels.several else None
         self._left_out = array("q")
         empty = set(labelled)  # The label columns without a value so far.
-        for number, cells in enumerate(rows.read(list(chain.from_iterable(places.values())))):
+        used = list(chain(*places.values(), objects.places if objects else ()))
+        for number, cells in enumerate(rows.read(used)):
             if empty:
                 empty = {place for place in empty if not cells[place]}
             if keeps and not keeps(cells[labelled[0]]):
@@ -184,8 +226,9 @@ class Table(ColumnSource):
             if first_line is None:
                 first_line = rows.line
             try:
-                for pick, add in adds:
-                    add(pick(cells))
+                if objects is None or objects.add(cells):
+                    for pick, add in adds:
+                        add(pick(cells))
             except (ValueError, FileNotFoundError) as error:
                 raise type(error)(rows.at(str(error))) from None
         if first_line is not None:
@@ -229,7 +272,7 @@ class Table(ColumnSource):
         self.classes = found = list(labels.names)
         self._renumber = np.arange(len(found))
         if not labels.several:
-            self.labels = np.array(labels.ids, np.int64)
+            self.labels = None if self._boxes else np.array(labels.ids, np.int64)
             self._labels = None
         if classes is not None or labels.flags:
             self._adopt(found if classes is None else classes)
@@ -286,7 +329,7 @@ class Table(ColumnSource):
             if isinstance(column, Paths):
                 paths, kind = column.take(indices), self._kinds[key]
                 mode = self.mode if kind == "image" else None
-                files[key] = FileList(paths, MaskFile) if kind == "mask" else FileList.of_images(paths, mode)
+                files[key] = self._remap.files(paths) if kind == "mask" else FileList.of_images(paths, mode)
         return files
 
     def _describe(self, indices: np.ndarray, files: dict[str, Images]) -> dict[str, Any]:
@@ -295,6 +338,8 @@ class Table(ColumnSource):
             columns["label"] = np.asarray(self.labels)[indices]
         elif self._labels is not None:
             columns["label"] = self._vectors(self._labels, indices)
+        elif self._boxes:
+            columns |= self._boxes.take(indices, files["image"], self._renumber)
         columns["path"] = self._paths.take(indices)
         return columns | {key: files.get(key) or cells.take(indices) for key, cells in self._columns.items()}
 
@@ -322,13 +367,13 @@ def _open(file: Any, wanted: list[str], header: Any, delimiter: str | None, enco
     return rows
 
 
-def _column_kinds(columns: Any) -> tuple[dict[str, str], dict[str, list[str]]]:
+def _column_kinds(columns: Any, reserved: Sequence[str]) -> tuple[dict[str, str], dict[str, list[str]]]:
     """Return each key's kind, and the columns of those that are vectors."""
     if columns is None or is_sequence(columns):
         columns = dict.fromkeys(() if columns is None else columns, "text")
     if not isinstance(columns, Mapping):
         raise TypeError(f"columns={columns!r} must be a list of names, or a mapping like {{'age': 'int'}}.")
-    if taken := [key for key in columns if key in ("image", "label", "path", "tvdata")]:
+    if taken := [key for key in columns if key in ("image", "label", "path", "tvdata", *reserved)]:
         raise ValueError(
             f"columns= names {some(taken)}, which samples use already. Spell it in another case, such as "
             f"{taken[0].title()!r}: it matches the same column."
