@@ -10,6 +10,7 @@ train:
   keypoints: false
   crowd: false
   per_instance: false
+  min_keypoints: 0
   mode: RGB
   classes: null
   only: null
@@ -24,6 +25,7 @@ val: &held_out
   keypoints: ${oc.select:..train.keypoints,false}
   crowd: ${oc.select:..train.crowd,false}
   per_instance: ${oc.select:..train.per_instance,false}
+  min_keypoints: ${oc.select:..train.min_keypoints,0}
   mode: ${oc.select:..train.mode,RGB}
   only: ${oc.select:..train.only,null}
   on_size_mismatch: ${oc.select:..train.on_size_mismatch,raise}

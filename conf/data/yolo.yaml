@@ -6,6 +6,9 @@ train:
   _target_: tvdata.sources.Yolo
   root_or_yaml: ???
   split: train
+  masks: false
+  keypoints: false
+  oriented: false
   normalized: true
   mode: RGB
   classes: null
@@ -14,6 +17,9 @@ val:
   _target_: tvdata.sources.Yolo
   root_or_yaml: ${..train.root_or_yaml}
   split: val
+  masks: ${oc.select:..train.masks,false}
+  keypoints: ${oc.select:..train.keypoints,false}
+  oriented: ${oc.select:..train.oriented,false}
   normalized: ${oc.select:..train.normalized,true}
   mode: ${oc.select:..train.mode,RGB}
   classes: ${oc.select:..train.classes,null}

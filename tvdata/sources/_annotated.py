@@ -13,8 +13,10 @@ from tvdata.io import storage
 from tvdata.io.file_list import FileList
 from tvdata.io.files import MODES, ImageFile
 from tvdata.io.images import Images, map_rows
+from tvdata.plan import oriented
 from tvdata.samples.values import Ragged, ranges
 from tvdata.sources._base import only_names, require_known
+from tvdata.sources._coco_masks import InstanceMasks, Shapes
 from tvdata.sources._columnar import ColumnSource
 from tvdata.sources._files import all_located, located
 from tvdata.sources._objects import Objects
@@ -102,6 +104,7 @@ class Annotated(ColumnSource):
         self._size_rule = one_of("on_size_mismatch", on_size_mismatch, _SIZE_RULES)
         self.fields = {"image": "image", "boxes": "boxes", "labels": "per_instance"}
         self._columns: dict[str, np.ndarray] = {}
+        self._shapes: Shapes | None = None
 
     def _keep(
         self, objects: Objects, names: list[str], classes: Iterable[str] | None, *, in_pixels: bool = True
@@ -124,6 +127,7 @@ class Annotated(ColumnSource):
         self._boxes, self._unit = _compact(boxes, scaled=not in_pixels or self._size_rule == "scale")
         self._class_ids = narrowed(labels[order])
         self._columns = {key: values[order] for key, values in self._columns.items()}
+        self._shape_rows = narrowed([] if self._shapes is None else order)
         self.classes = names
         if classes is not None:
             self._adopt(classes)
@@ -169,10 +173,20 @@ class Annotated(ColumnSource):
         objects |= {key: values[rows] for key, values in self._columns.items()}
         if "keypoints" in objects:
             objects["keypoints"][..., :2] *= scales.repeat(counts, axis=0)[:, None]
-        columns = {key: Ragged(values, counts) for key, values in objects.items()}
-        return {**files, **columns, **self._further(images, Ragged(rows, counts), files["image"], scales)}
+        if "oriented_boxes" in objects:  # They are kept as corners, since x and y may scale differently.
+            corners = objects["oriented_boxes"] * scales.repeat(counts, axis=0)[:, None]
+            objects["oriented_boxes"] = oriented.around(corners).astype(np.float32)
+        columns: dict[str, Any] = {key: Ragged(values, counts) for key, values in objects.items()}
+        columns |= self._further(images, Ragged(rows, counts), scales)
+        if self._shapes is not None:
+            names, sizes = self._paths.take(images), files["image"].original_size.tolist()
+            columns["masks"] = [
+                InstanceMasks(self._shapes, self._shape_rows[own], name, tuple(size), scale)
+                for own, name, size, scale in zip(Ragged(rows, counts), names, sizes, scales, strict=True)
+            ]
+        return {**files, **columns}
 
-    def _further(self, images: np.ndarray, rows: Ragged, files: Images, scales: np.ndarray) -> dict[str, Any]:
+    def _further(self, images: np.ndarray, rows: Ragged, scales: np.ndarray) -> dict[str, Any]:
         """Return a format's own columns, for samples of these images and of the objects in `rows`."""
         return {}
 

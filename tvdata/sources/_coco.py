@@ -4,22 +4,23 @@ import copy
 import os
 import re
 import zlib
+from array import array
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
 
 from tvdata.arguments import flag, integer, number
 from tvdata.io import storage
-from tvdata.io.images import Images
 from tvdata.samples.values import Ragged
 from tvdata.sources._annotated import Annotated, narrowed
 from tvdata.sources._annotation_files import MAX_DEPTH, brief, class_name, coordinate, distinct
 from tvdata.sources._base import some
 from tvdata.sources._coco_joints import Joints, flip_pairs, unpaired
 from tvdata.sources._coco_json import coordinates, identifier, is_crowd, load, required
-from tvdata.sources._coco_masks import MAX_MASK_PIXELS, InstanceMasks, Shapes, box_around
+from tvdata.sources._coco_masks import MAX_MASK_PIXELS, Shapes, box_around
 from tvdata.sources._files import existing_file, existing_folder, located
 from tvdata.sources._objects import MAX_INSTANCES, Objects, has_area
 from tvdata.sources._strings import Strings
@@ -38,7 +39,8 @@ class Coco(Annotated):
         masks: Add `masks`, (n, H, W) bool. Polygons need pycocotools.
         keypoints: Add `keypoints`, (n, K, 3), with flip pairs found from the joint names.
         crowd: Keep crowd regions, and add `iscrowd`.
-        per_instance: Yield one sample for each object.
+        per_instance: Yield one sample for each object, with its `annotation_id` and its `area` in the source.
+        min_keypoints: Leave out the objects with fewer labelled joints.
         mode: As for `ImageFolder`.
         classes: The names that labels index. By default the file's categories, in order of id.
         only: The classes to keep, which labels then index. Other objects are left out, and all images stay.
@@ -70,6 +72,7 @@ class Coco(Annotated):
         keypoints: bool = False,
         crowd: bool = False,
         per_instance: bool = False,
+        min_keypoints: int = 0,
         mode: str | None = "RGB",
         classes: Iterable[str] | None = None,
         only: Iterable[str] | None = None,
@@ -86,9 +89,14 @@ class Coco(Annotated):
         offset = None if keypoint_offset is None else number("keypoint_offset", keypoint_offset)
         shapes = Shapes(file, integer("max_mask_pixels", max_mask_pixels, 1))
         self._shapes = shapes if flag("masks", masks) else None
-        joints = Joints(offset) if flag("keypoints", keypoints) else None
+        least = integer("min_keypoints", min_keypoints, 0)
+        joints = Joints(offset, least) if flag("keypoints", keypoints) else None
+        if least and joints is None:
+            raise ValueError(f"min_keypoints={least} counts an object's joints. Pass keypoints=True too.")
         objects = Objects(max_instances)
-        reader = _Reader(file, objects, self._shapes, joints, crowd=flag("crowd", crowd))
+        reader = _Reader(
+            file, objects, self._shapes, joints, crowd=flag("crowd", crowd), per_instance=per_instance
+        )
         reader.read(integer("max_depth", max_depth, 1))
         reader.find_images(self.root)
 
@@ -114,8 +122,7 @@ class Coco(Annotated):
         if crowd:
             self._columns["iscrowd"] = np.array(reader.crowds, np.int64)
             self.fields["iscrowd"] = "per_instance"
-        integers = all(isinstance(image_id, int) for image_id in reader.image_ids)
-        self._image_ids = narrowed(reader.image_ids) if integers else Strings(reader.images)
+        self._image_ids = _stored_ids(reader.image_ids)
         names = distinct({key: name for key, (_, name) in reader.categories.items()})
         self.category_ids: list[int | str | None] = [
             category
@@ -128,7 +135,10 @@ class Coco(Annotated):
             "crowds (iscrowd=1), as some tools mark every RLE mask. Pass crowd=True to keep them.",
         )
         order = self._keep(objects, names, classes)
-        self._shape_rows = narrowed(order if masks else [])
+        if per_instance:
+            self._annotation_ids = _stored_ids([reader.annotation_ids[row] for row in order.tolist()])
+            self._areas = np.asarray(reader.areas)[order]
+            self.fields |= {"annotation_id": "keep", "area": "per_instance"}
         objects.log.warn(self)
 
     def __len__(self) -> int:
@@ -140,17 +150,12 @@ class Coco(Annotated):
         images = np.searchsorted(self._offsets, indices.astype(self._offsets.dtype), "right") - 1
         return images, indices, np.ones_like(indices)
 
-    def _further(self, images: np.ndarray, rows: Ragged, files: Images, scales: np.ndarray) -> dict[str, Any]:
-        ids = self._image_ids
-        columns: dict[str, Any] = {
-            "image_id": ids.take(images) if isinstance(ids, Strings) else ids[images].astype(np.int64)
-        }
-        if self._shapes is not None:
-            each = zip(rows, self._paths.take(images), files.original_size.tolist(), scales, strict=True)
-            columns["masks"] = [
-                InstanceMasks(self._shapes, self._shape_rows[own], name, tuple(size), scale)
-                for own, name, size, scale in each
-            ]
+    def _further(self, images: np.ndarray, rows: Ragged, scales: np.ndarray) -> dict[str, Any]:
+        columns = {"image_id": _ids_at(self._image_ids, images)}
+        if self._per_instance:
+            columns["annotation_id"] = _ids_at(self._annotation_ids, rows.values)
+            areas = self._areas[rows.values] * scales.prod(1)
+            columns["area"] = Ragged(areas.astype(np.float32), rows.counts)
         return columns
 
     def _with_joints(self, names: list[str]) -> Self:
@@ -170,11 +175,27 @@ class Coco(Annotated):
         return f"{type(self).__name__}({self.root!r}, {self.annotations!r})"
 
 
+def _stored_ids(ids: list[int | str]) -> np.ndarray | Strings:
+    """Return ids as integers if all are, and else as text."""
+    return narrowed(ids) if all(isinstance(each, int) for each in ids) else Strings(map(str, ids))
+
+
+def _ids_at(ids: np.ndarray | Strings, rows: np.ndarray) -> Any:
+    return ids.take(rows) if isinstance(ids, Strings) else ids[rows].astype(np.int64)
+
+
 class _Reader:
     """Moves a file's records into flat arrays."""
 
     def __init__(
-        self, file: str, objects: Objects, shapes: Shapes | None, joints: Joints | None, *, crowd: bool
+        self,
+        file: str,
+        objects: Objects,
+        shapes: Shapes | None,
+        joints: Joints | None,
+        *,
+        crowd: bool,
+        per_instance: bool,
     ) -> None:
         self.file, self.objects, self.shapes, self.joints, self.crowd = file, objects, shapes, joints, crowd
         self.images: dict[str, int] = {}
@@ -183,6 +204,9 @@ class _Reader:
         self.labels: dict[str, int] = {}
         self.crowds: list[bool] = []
         self.urls: list[str] = []
+        self.per_instance = per_instance
+        self.annotation_ids: list[int | str] = []
+        self.areas = array("f")
 
     def read(self, max_depth: int) -> None:
         tables = load(self.file, masks=self.shapes is not None, max_depth=max_depth, log=self.objects.log)
@@ -262,15 +286,30 @@ class _Reader:
         if crowd and not self.crowd:
             self.objects.filtered[self.labels[category]] += 1
             return
+        if self.joints and self.joints.too_few(record.get("keypoints")):
+            return
         height, width = self.objects.sizes[2 * image : 2 * image + 2]
         box = self._box(record, (height, width), where)
         if not self.objects.add(image, self.labels[category], box, where):
             return
         self.crowds.append(crowd)
+        if self.per_instance:
+            self._instance(record, box)
         if self.joints:
             self.joints.add(category, record.get("keypoints"))
         if self.shapes is not None and not self.shapes.add(record.get("segmentation"), (height, width)):
             self.objects.log.fault("objects without a polygon of three points get empty masks.", where)
+
+    def _instance(self, record: dict[str, Any], box: Sequence[float]) -> None:
+        """Note an object's id, or -1, and its area, or that of its box. Many tools write neither."""
+        own: int | str = -1
+        area = 0.0
+        with suppress(ValueError):
+            own = identifier(record, "id")
+        with suppress(ValueError):
+            area = coordinate("area", record.get("area") or 0)
+        self.annotation_ids.append(own)
+        self.areas.append(area if area > 0 else abs((box[2] - box[0]) * (box[3] - box[1])))
 
     def _box(self, record: dict[str, Any], size: tuple[int, int], where: str) -> Sequence[float]:
         """Return `bbox` as xyxy, or for want of one with an area, the box around the mask or keypoints."""

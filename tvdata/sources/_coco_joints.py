@@ -51,8 +51,8 @@ def _without_gaps(points: Any) -> Any:
 class Joints:
     """Collects keypoints. Categories with different skeletons share one list of all joint names."""
 
-    def __init__(self, offset: float | None) -> None:
-        self._offset = offset
+    def __init__(self, offset: float | None, least: int) -> None:
+        self._offset, self._least = offset, least
         self.names: dict[str, int] = {}
         self._skeletons: dict[str, list[int]] = {}
         self._objects = 0
@@ -63,6 +63,13 @@ class Joints:
         if not isinstance(names, list) or len(set(map(str, names))) != len(names):
             raise ValueError(f"keypoints must be a list of distinct joint names, not {brief(names)}.")
         self._skeletons[category] = [self.names.setdefault(str(name), len(self.names)) for name in names]
+
+    def too_few(self, points: Any) -> bool:
+        """Tell whether an object has fewer labelled joints than are asked for."""
+        if not self._least:
+            return False
+        flags = coordinates("keypoints", _without_gaps(points or []))[2::3]
+        return sum(seen > 0 for seen in flags) < self._least
 
     def add(self, category: str, points: Any) -> None:
         """Add an object's keypoints, which it may lack."""

@@ -9,14 +9,14 @@ from tvdata.arguments import flag, integer
 from tvdata.io import storage
 from tvdata.io.images import Images
 from tvdata.sources._annotated import Annotated
-from tvdata.sources._annotation_files import MAX_DEPTH, brief, coordinate, read_lines
+from tvdata.sources._annotation_files import MAX_DEPTH, read_lines
 from tvdata.sources._base import class_names
+from tvdata.sources._coco_masks import MAX_MASK_PIXELS, Shapes
 from tvdata.sources._files import existing_file, existing_folder, image_suffixes, listing
 from tvdata.sources._objects import MAX_INSTANCES, Objects
 from tvdata.sources._yolo_classes import NAME_FILES, Classes
 from tvdata.sources._yolo_layout import Layout
-
-_OVERHANG = 0.5
+from tvdata.sources._yolo_rows import LabelRows
 
 
 class Yolo(Annotated):
@@ -25,12 +25,16 @@ class Yolo(Annotated):
     Args:
         root_or_yaml: The dataset's YAML file, or its folder. Nothing in the YAML is run or downloaded.
         split: A key of the YAML, or a folder `images/<split>` or `<split>/images`. `None` takes every image.
+        masks: Add `masks`, (n, H, W) bool, from a segmentation dataset's polygons.
+        keypoints: Add `keypoints`, (n, K, 3), as the YAML's `kpt_shape` and `flip_idx` describe them.
+        oriented: Add `oriented_boxes`, (n, 5), from rows of four corners.
         normalized: Whether the labels are fractions of the image's size, or else pixels.
         mode: As for `ImageFolder`.
         classes: The names that labels index. Where the dataset has no names, they name its ids in order.
         only: As for `Coco`.
         max_instances: The most objects in one image.
         max_depth: The deepest nesting in the YAML.
+        max_mask_pixels: As for `Coco`.
         storage_options: As for `ImageFolder`.
 
     Raises:
@@ -44,12 +48,16 @@ class Yolo(Annotated):
         root_or_yaml: str | os.PathLike[str],
         split: str | None = "train",
         *,
+        masks: bool = False,
+        keypoints: bool = False,
+        oriented: bool = False,
         normalized: bool = True,
         mode: str | None = "RGB",
         classes: Iterable[str] | None = None,
         only: Iterable[str] | None = None,
         max_instances: int = MAX_INSTANCES,
         max_depth: int = MAX_DEPTH,
+        max_mask_pixels: int = MAX_MASK_PIXELS,
         storage_options: storage.StorageOptions = None,
     ) -> None:
         file = None
@@ -60,6 +68,14 @@ class Yolo(Annotated):
         )
         self.split = None if split is None else str(split)
         self._normalized = flag("normalized", normalized)
+        masks, oriented = flag("masks", masks), flag("oriented", oriented)
+        if flag("keypoints", keypoints) and (masks or oriented):
+            raise ValueError(
+                "A YOLO row has keypoints or a polygon, not both. Pass keypoints=True without masks=True and "
+                "oriented=True."
+            )
+        shapes = Shapes(self.root, integer("max_mask_pixels", max_mask_pixels, 1))
+        self._shapes = shapes if masks else None
         classes = None if classes is None else class_names(classes)
         objects = Objects(max_instances)
         layout = Layout(self.root, file, integer("max_depth", max_depth, 1), objects.log)
@@ -68,15 +84,29 @@ class Yolo(Annotated):
             raise FileNotFoundError(f"{self!r} has no images. Check the split's path.")
         label_files = self._label_files(images, objects)
         folders = sorted({os.path.dirname(path) for path in label_files if path})
-        names, extra = Classes(self.root, layout, folders, classes, objects.log), layout.keypoint_numbers()
+        names = Classes(self.root, layout, folders, classes, objects.log)
+        if keypoints:
+            self.fields["keypoints"] = {"kind": "keypoints", "flip_pairs": layout.flip_pairs()}
+        if oriented:
+            self.fields["oriented_boxes"] = {"kind": "oriented_boxes", "format": "cxcywhr"}
+        rows = LabelRows(
+            objects, normalized, layout.kpt_shape(), self._shapes, keypoints=keypoints, oriented=oriented
+        )
         for path, label_file in zip(images, storage.ahead(label_files), strict=True):
             image, folder = objects.add_image(path), os.path.dirname(label_file or "")
             for where, line in read_lines(label_file, objects.log) if label_file else ():
                 try:
-                    number, box = self._row(line, extra)
-                    objects.add(image, names.label(folder, number), box, where)
+                    number, values, joints = rows.parse(line)
+                    rows.add(image, names.label(folder, number), values, joints, where)
                 except ValueError as error:
                     raise ValueError(f"{where}: {error}") from None
+        if masks:
+            if objects.labels and not shapes:
+                raise ValueError(
+                    f"{self!r} has boxes, and no polygons. Export it for segmentation, or pass masks=False."
+                )
+            self.fields["masks"] = "instance_masks"
+        self._columns = rows.finish()
         self._keep(objects, names.names(objects.labels), classes, in_pixels=not normalized)
         objects.log.warn(self)
 
@@ -105,34 +135,6 @@ class Yolo(Annotated):
             for stem in sorted(labels.keys() - stems):
                 objects.log.fault("label files without an image are left out.", f"'{labels[stem]}'")
         return files
-
-    def _row(self, line: str, extra: int) -> tuple[float, list[float]]:
-        """Return the class id and xyxy box of a row: a box, a polygon, or a box and `extra` numbers."""
-        words = line.partition("#")[0].replace(";", " ").split()
-        if len(words) == 1 or (words[:1] and words[0].endswith(",")):
-            words = " ".join(words).replace(",", " ").split()
-        if extra and len(words) == 5 + extra:
-            words = words[:5]
-        if len(words) < 5 or len(words) % 2 == 0 or (extra and len(words) > 5):
-            raise ValueError(
-                f"{brief(line)} has {len(words)} values. A row is 'class x y width height' without a "
-                "confidence, or a class and a polygon. Rows with keypoints must match the YAML's kpt_shape."
-            )
-        label = coordinate("the class id", words[0])
-        values = [coordinate("a coordinate", word.replace(",", ".")) for word in words[1:]]
-        if len(values) == 4:
-            x, y, width, height = values
-            box = [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
-        else:
-            box = [min(values[::2]), min(values[1::2]), max(values[::2]), max(values[1::2])]
-        if not self._normalized:
-            return label, box
-        if max(values) > 1 + _OVERHANG or min(values) < -_OVERHANG:
-            raise ValueError(
-                f"{max(values, key=lambda value: abs(value - 0.5)):g} is far outside 0..1. For labels in "
-                "pixels, pass normalized=False; for rows with keypoints, set kpt_shape in the YAML."
-            )
-        return label, [min(max(value, 0.0), 1.0) for value in box]
 
     def _scales(self, images: np.ndarray, files: Images) -> np.ndarray:
         return (

@@ -76,13 +76,36 @@ class Layout:
             raise self._error(node, f"names has {len(names)} classes, but nc is {count}. Make them agree.")
         return names
 
-    def keypoint_numbers(self) -> int:
-        """Return how many numbers follow the box in a pose dataset's rows."""
+    def kpt_shape(self) -> tuple[int, int]:
+        """Return the number of joints in a pose dataset's rows and the numbers per joint, or zeros."""
         if (node := self._entries.get("kpt_shape")) is None:
-            return 0
+            return 0, 0
         if not isinstance(node, yaml.SequenceNode) or len(node.value) != 2:
             raise self._error(node, "kpt_shape must be two numbers, as in [17, 3].")
-        return self._count(node.value[0]) * self._count(node.value[1])
+        return self._count(node.value[0]), self._count(node.value[1])
+
+    def flip_pairs(self) -> list[list[int]]:
+        """Return the joints of a pose dataset that trade places in a mirror."""
+        joints, numbers = self.kpt_shape()
+        if not joints or numbers not in (2, 3):
+            raise ValueError(
+                f"'{self._file or self._root}': keypoints=True needs 'kpt_shape: [17, 3]' in the YAML, with "
+                "the number of joints, and 2 or 3 numbers per joint."
+            )
+        if (node := self._entries.get("flip_idx")) is None:
+            if joints > 1:
+                self._review.note(
+                    "the YAML has no flip_idx, so a flip swaps no joints. If none has a side, write "
+                    "flip_idx: [0, 1, ...] in order."
+                )
+            return []
+        mirrors = list(map(self._count, node.value)) if isinstance(node, yaml.SequenceNode) else []
+        if sorted(mirrors) != list(range(joints)):
+            raise self._error(node, f"flip_idx must list each joint from 0 to {joints - 1} once.")
+        for joint, mirror in enumerate(mirrors):
+            if mirrors[mirror] != joint:
+                raise self._error(node, f"flip_idx takes joint {joint} to {mirror}, but not back. Pair them.")
+        return [[joint, mirror] for joint, mirror in enumerate(mirrors) if joint < mirror]
 
     def images(self, split: str | None, suffixes: tuple[str, ...]) -> Iterator[str]:
         """Yield the paths of a split's images."""
