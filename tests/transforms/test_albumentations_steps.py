@@ -297,3 +297,14 @@ def test_a_transform_of_albumentations_says_how_to_run_it():
     for build in (T.Compose, T.Batched):
         with pytest.raises(TypeError, match=r"from_albumentations.*PerSample"):
             build(A.Blur())
+
+
+@pytest.mark.parametrize("kind", [T.GridDistortion, T.OpticalDistortion])
+def test_opencvs_cubic_is_not_taken_for_pillows_bilinear(kind):
+    with pytest.raises(ValueError, match="Name it: 'nearest'"):
+        kind(interpolation=cv2.INTER_CUBIC)
+
+
+def test_a_conversion_that_is_not_unpacked_says_so():
+    with pytest.raises(TypeError, match="transforms, normalize = from_albumentations"):
+        run(T.from_albumentations(A.Compose([A.Blur(), A.Normalize()])), SCENES)

@@ -137,6 +137,11 @@ def _checked(transform: Any) -> Transform:
         remedy = (
             "Convert it with from_albumentations(), or run it as it is in PerSample(), first in the list."
         )
+    elif isinstance(transform, list):
+        remedy = (
+            "Unpack a list inside a list, or wrap it in Compose. A converter returns two values, as in "
+            "transforms, normalize = from_albumentations(compose)."
+        )
     elif isinstance(transform, Mapping):
         remedy = "A config entry needs a _target_, and must go through hydra.utils.instantiate."
     elif callable(transform):

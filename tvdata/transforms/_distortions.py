@@ -15,6 +15,16 @@ from tvdata.transforms._warp import Colour, Warping
 _SPACING = 4  # Pixels between the nodes at which a distortion is evaluated.
 
 
+def _by_name(interpolation: Any) -> Any:
+    """Refuse a bare number. Other transforms read it as Pillow's, and here it is more likely OpenCV's."""
+    if type(interpolation) is int:
+        raise ValueError(
+            f"interpolation={interpolation} means one filter in OpenCV and another in Pillow. Name it: "
+            "'nearest', 'bilinear' or 'bicubic'."
+        )
+    return interpolation
+
+
 def _nodes(side: int) -> np.ndarray:
     """Return the positions of the nodes that cover a side."""
     return np.arange(0.5, side + _SPACING - 1, _SPACING)
@@ -48,7 +58,7 @@ class GridDistortion(Warping):
         padding_mode: str = "constant",
         p: float = 0.5,
     ) -> None:
-        super().__init__(interpolation, fill, p, padding_mode)
+        super().__init__(_by_name(interpolation), fill, p, padding_mode)
         self.num_steps = arguments.integer("num_steps", num_steps, 1)
         self.distort_limit = arguments.symmetric("distort_limit", distort_limit, -1, 1)
         self.normalized = arguments.flag("normalized", normalized)
@@ -109,7 +119,7 @@ class OpticalDistortion(Warping):
         padding_mode: str = "constant",
         p: float = 0.5,
     ) -> None:
-        super().__init__(interpolation, fill, p, padding_mode)
+        super().__init__(_by_name(interpolation), fill, p, padding_mode)
         self.distort_limit = arguments.symmetric("distort_limit", distort_limit)
         self.mode: str = one_of("mode", mode, ("camera", "fisheye"))
 
