@@ -20,9 +20,11 @@ _SECTION = Section(
     "Converted from Albumentations",
     "Both sides get the same `Compose`, and normalise. Albumentations' images are written into a batch that "
     "is used again, and are normalised there, which is faster than its own `Normalize`. Neither side "
-    "antialiases. In the pipeline, flips, `ShiftScaleRotate`, "
-    "brightness and contrast, HSV and dropout have p=0.5, the blurs and JPEG 0.3, and CLAHE 0.2. A single "
-    "step has p=1 and its default arguments unless the row names others.",
+    "antialiases. In the pipeline, flips, `ShiftScaleRotate`, brightness and contrast, HSV and dropout have "
+    "p=0.5, the blurs and JPEG 0.3, and CLAHE 0.2. A single step has p=1 and its default arguments unless "
+    "the row names others, and gets photos of the output's size. Its time includes writing the normalised "
+    "batch. The results agree as [documented](migrating.md#what-converts), but the ways differ: tvdata "
+    "leaves out the lossless coding of a JPEG file, and computes a smooth distortion on a grid of nodes.",
 )
 
 
@@ -42,7 +44,7 @@ def competition(A: Any, size: int) -> list[Any]:
     ]
 
 
-_REFLECT_101 = 4  # OpenCV's constant.
+_REPLICATE, _REFLECT_101 = 1, 4  # OpenCV's constants.
 SINGLE: dict[str, Callable[[Any], Any]] = {
     "CoarseDropout": lambda A: A.CoarseDropout(p=1),
     "RandomBrightnessContrast": lambda A: A.RandomBrightnessContrast(p=1),
@@ -56,6 +58,7 @@ SINGLE: dict[str, Callable[[Any], Any]] = {
     "Transpose": lambda A: A.Transpose(p=1),
     "ShiftScaleRotate": lambda A: A.ShiftScaleRotate(p=1),
     "ShiftScaleRotate with a reflected border": lambda A: A.ShiftScaleRotate(border_mode=_REFLECT_101, p=1),
+    "ShiftScaleRotate with a repeated edge": lambda A: A.ShiftScaleRotate(border_mode=_REPLICATE, p=1),
     "GridDistortion": lambda A: A.GridDistortion(p=1),
     "OpticalDistortion": lambda A: A.OpticalDistortion(p=1),
     "ElasticTransform": lambda A: A.ElasticTransform(p=1),
@@ -67,7 +70,7 @@ def _compose(steps: Steps, size: int) -> Any:
 
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "ShiftScaleRotate is a special case")
-        return seeded(A.Compose(steps(A, size)))
+        return seeded(A.Compose(steps(A, size), is_check_shapes=False))
 
 
 def _tvdata(steps: Steps, work: Workload) -> Run:
