@@ -32,7 +32,7 @@ def private_uses(source):
 
 
 def test_the_catalogue_uses_public_members_alone():
-    assert len(MODULES) > 15
+    assert {path.parent.name for path in MODULES} >= {"transforms", "_albumentations"}
     assert {str(path): uses for path in MODULES if (uses := private_uses(path.read_text()))} == {}
     assert private_uses("from tvdata.plan.steps import Opcode\nfork._state.op()") == ["Opcode", "_state"]
 
