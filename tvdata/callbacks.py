@@ -14,6 +14,8 @@ from torch.nn.parameter import is_lazy
 from tvdata.arguments import integer
 from tvdata.combined import Combined
 from tvdata.datamodule import DataModule, prepared
+from tvdata.fields import parse_fields
+from tvdata.loading.datasets import declared_fields
 from tvdata.preview.drawing import check_options
 from tvdata.trainer.packages import BaseCallback, both
 
@@ -21,8 +23,9 @@ from tvdata.trainer.packages import BaseCallback, both
 class ChannelsLast(BaseCallback):
     """Converts the model's 4-D weights and buffers to channels-last, the layout of tvdata's batches.
 
-    It acts before the optimiser and DDP see the weights, also on layers made in `setup` or
-    `configure_model`. Values are unchanged, and checkpoints load with or without it.
+    If the data module declares a `clip` field, the 5-D ones become `channels_last_3d`. It acts before the
+    optimiser and DDP see the weights, also on layers made in `setup` or `configure_model`. Values are
+    unchanged, and checkpoints load with or without it.
     """
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
@@ -34,7 +37,7 @@ class ChannelsLast(BaseCallback):
         def configure_and_convert() -> None:
             self._withdraw(pl_module)
             configure_model()
-            _convert(pl_module)
+            _convert(pl_module, getattr(trainer, "datamodule", None))
 
         vars(pl_module)["configure_model"] = configure_and_convert
 
@@ -47,11 +50,29 @@ class ChannelsLast(BaseCallback):
         vars(pl_module).pop("configure_model", None)
 
 
-def _convert(module: torch.nn.Module) -> None:
-    # `module.to(memory_format=...)` fails on the 5-D weights of a 3-D convolution.
-    for tensor in chain(module.parameters(), module.buffers()):
-        if not is_lazy(tensor) and tensor.dim() == 4:
-            tensor.data = tensor.data.to(memory_format=torch.channels_last)
+def _convert(module: torch.nn.Module, data: object) -> None:
+    # `module.to(memory_format=...)` fails on a model with both 4-D and 5-D weights.
+    tensors = [each for each in chain(module.parameters(), module.buffers()) if not is_lazy(each)]
+    formats = {4: torch.channels_last}
+    if any(each.dim() == 5 for each in tensors) and has_clips(data):
+        formats[5] = torch.channels_last_3d
+    for tensor in tensors:
+        if tensor.dim() in formats:
+            tensor.data = tensor.data.to(memory_format=formats[tensor.dim()])
+
+
+def has_clips(data: object) -> bool:
+    """Tell whether `data` is a data module of tvdata's that declares a `clip` field."""
+    if isinstance(data, Combined):
+        return any(map(has_clips, data.members.values()))
+    if not isinstance(data, DataModule):
+        return False
+    factory = prepared(data)[0]
+    return any(
+        field.kind == "clip"
+        for key, part in factory.build().parts.items()
+        for field in parse_fields(factory.fields, declared_fields(key, part.whole)).values()
+    )
 
 
 class LogPreview(BaseCallback):
