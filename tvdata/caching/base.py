@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from tqdm.auto import tqdm
 
-from tvdata.caching import records, usage
+from tvdata.caching import clips, records, usage
 from tvdata.caching.settings import Cache
 from tvdata.caching.shrinking import Shrunk, loaded, shrink
 from tvdata.caching.snapshots import of_value
@@ -81,11 +81,12 @@ class Cached(Source):
                 columns.gather(list(self._probes.values()), fields)[0], fields
             )
         self._kinds = {key: field for key, field in self._all_fields.items() if field.kind in PIXEL_KINDS}
-        for key in (key for key, field in self._kinds.items() if field.kind == "clip"):
-            raise ValueError(
-                f"The cache holds decoded images, and cannot hold the clips of {key!r}. Drop cache=. To read "
-                "videos faster, encode them smaller and with more key frames."
-            )
+        for key, field in self._kinds.items():
+            if field.kind == "clip" and cache.max_side:
+                raise ValueError(
+                    f"The cache keeps clips as they are, so max_side cannot shrink those of {key!r}. Drop "
+                    "max_side. To read videos faster, encode them smaller and with more key frames."
+                )
         self.fields = {key: field.kind for key, field in self._kinds.items()} | declared
 
     def __len__(self) -> int:
@@ -248,8 +249,11 @@ class Cached(Source):
             if sample.get(key) is None:
                 continue
             field = self._kinds[key]
-            array = loaded(PIXEL_COLUMNS[field.kind].pixels(sample[key], field), field)
-            if array.size:
+            pixels = PIXEL_COLUMNS[field.kind].pixels(sample[key], field)
+            if field.kind == "clip":
+                if kept := clips.to_store(pixels):
+                    decoded[key] = kept
+            elif (array := loaded(pixels, field)).size:
                 small = shrink(array, field, self._cache.max_side)
                 decoded[key] = (
                     small.transpose(2, 0, 1) if field.kind == "instance_masks" else small,
@@ -274,6 +278,8 @@ class Cached(Source):
 
     def _images(self, key: str, entries: np.ndarray, files: Any = None) -> Images:
         """Return the images of a batch's entries, or its `files` where they have none."""
+        if self._kinds[key].kind == "clip":
+            return clips.from_store(self._pixels, entries, self._kinds[key], files)
         planes, names = self._kinds[key].kind == "instance_masks", entries["dtype"]
         if not names[0] or (names != names[0]).any():
             rows = enumerate(entries.tolist())

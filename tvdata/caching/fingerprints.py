@@ -10,7 +10,7 @@ import numpy as np
 from tvdata.caching.store import DIGEST
 from tvdata.fields import Field
 from tvdata.io import storage
-from tvdata.io.files import File
+from tvdata.io.files import EncodedFile
 
 _DATA = (
     *(".jpg", ".jpeg", ".png", ".bmp", ".ppm", ".pgm", ".tif", ".tiff", ".webp", ".gif", ".avif", ".jp2"),
@@ -37,12 +37,12 @@ def _stamp(path: str) -> tuple[object, ...]:
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def settings_of(file: File) -> list[object]:
+def settings_of(file: EncodedFile) -> list[object]:
     settings = file._settings()
     return list(map(settings.__getitem__, sorted(settings)))
 
 
-def of_file(file: File, field: Field, settings: list[object] | None = None) -> bytes:
+def of_file(file: EncodedFile, field: Field, settings: list[object] | None = None) -> bytes:
     """Return the digest of an undecoded file: which it is, as it is now, and how it is read.
 
     Args:

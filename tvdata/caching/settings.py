@@ -10,6 +10,8 @@ from tvdata import arguments
 class Cache:
     """Keeps decoded pixels in a folder, so that each file is decoded once and not in every epoch.
 
+    Video files are kept encoded, which makes remote ones local.
+
     Args:
         folder: Made if need be. Splits, ranks and runs can share it.
         max_side: Larger samples are stored shrunk to this longer side. Transforms then see the smaller

@@ -25,7 +25,7 @@ from xxhash import xxh3_128, xxh3_128_digest
 from tvdata.caching import code
 from tvdata.caching.fingerprints import digest, of_remote
 from tvdata.io import pil
-from tvdata.io.files import File
+from tvdata.io.files import EncodedFile
 from tvdata.io.remote.sessions import Session
 from tvdata.samples.values import as_array
 
@@ -161,7 +161,7 @@ class _Pickler(pickle.Pickler):
             return repr(value.dtype).encode(), _of_array(as_array(value)), vars(value)
         if isinstance(value, Image.Image):
             return value.size, xxh3_128_digest(pil.loaded(value).tobytes()), value.mode, value.getpalette()
-        if isinstance(value, File):
+        if isinstance(value, EncodedFile):
             return value.source, value._settings()
         if isinstance(value, Session):
             return digest([list(of_remote(name)) for name in value.names()])

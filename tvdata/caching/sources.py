@@ -22,29 +22,29 @@ from tvdata.caching.store import DIGEST, Store, Writer
 from tvdata.errors import SampleError
 from tvdata.fields import Field
 from tvdata.io import storage
-from tvdata.io.files import ENCODED, File
+from tvdata.io.files import ENCODED, EncodedFile
 from tvdata.io.images import Images
 from tvdata.io.remote.store import Store as RemoteStore
 from tvdata.samples.kinds import PIXEL_COLUMNS
 from tvdata.samples.values import Columns
 
 _CHUNK = 1024
-_FILES = (str, os.PathLike, File, *ENCODED)
+_FILES = (str, os.PathLike, EncodedFile, *ENCODED)
 
 
-def _checksum(file: File) -> int:
+def _checksum(file: EncodedFile) -> int:
     return zlib.crc32(
         file.source if isinstance(file.source, bytes) else file.source.encode("utf-8", "surrogatepass")
     )
 
 
-def _is_gone(file: File) -> bool:
+def _is_gone(file: EncodedFile) -> bool:
     return isinstance(file.source, str) and not storage.exists(file.source)
 
 
 @lru_cache
 def _is_users(kind: type) -> bool:
-    return issubclass(kind, File) and not kind.__module__.startswith("tvdata.")
+    return issubclass(kind, EncodedFile) and not kind.__module__.startswith("tvdata.")
 
 
 class _Digester:
@@ -55,19 +55,19 @@ class _Digester:
         self._classes: dict[type, bytes] = {}
         self._values: dict[object, tuple[Any, bytes]] = {}  # Holds each value, so that its id stays its own.
 
-    def digest(self, file: File, field: Field) -> bytes:
+    def digest(self, file: EncodedFile, field: Field) -> bytes:
         kind: type = type(file)
         own = [self._of_class(file), *self._settings(file)] if _is_users(kind) else None
         digest = fingerprints.of_file(file, field, own)
         return digest if self._key is None else fingerprints.digest(digest, self._key)
 
-    def slot(self, file: File, field: Field) -> int:
+    def slot(self, file: EncodedFile, field: Field) -> int:
         """Return what stays of a file's digest when its contents, its class's code or the key change."""
         which = storage.normal(file.source) if isinstance(file.source, str) else xxh3_128_digest(file.source)
         how = type(file).__qualname__, field.kind, field.layout, field.max_value, self._settings(file)
         return xxh3_64_intdigest(fingerprints.digest(which, *how))
 
-    def _of_class(self, file: File) -> bytes:
+    def _of_class(self, file: EncodedFile) -> bytes:
         if (kind := type(file)) not in self._classes:
             before = Snapshot(kind)
             with suppress(Exception):  # It fails again when it is used, where `on_error` decides.
@@ -76,7 +76,7 @@ class _Digester:
             self._classes[kind] = fingerprints.digest(now.lasting(before), now.code)
         return self._classes[kind]
 
-    def _settings(self, file: File) -> list[object]:
+    def _settings(self, file: EncodedFile) -> list[object]:
         return [self._of_setting(value) for value in fingerprints.settings_of(file)]
 
     def _of_setting(self, value: object) -> object:
@@ -106,7 +106,7 @@ class CachedSource(Cached):
 
     def _remote_stores(self) -> list[RemoteStore]:
         values = (value for sample in self._probes.values() for value in sample.values())
-        return list(storage.by_store(value.source for value in values if isinstance(value, File)))
+        return list(storage.by_store(value.source for value in values if isinstance(value, EncodedFile)))
 
     def _read(self, index: int) -> dict[str, Any]:
         sample = dict(self._dataset.record(index))
@@ -138,7 +138,7 @@ class CachedSource(Cached):
         if self._gives_columns():
             return [source for each in self._dataset._list_files(indices).values() for source in each.sources]
         values = (value for sample in self._files(indices) for value in sample.values())
-        return [value.source for value in values if isinstance(value, File)]
+        return [value.source for value in values if isinstance(value, EncodedFile)]
 
     def _digests(self, store: Store) -> np.ndarray:
         for remote in self._remote_stores():
@@ -148,7 +148,7 @@ class CachedSource(Cached):
         samples, kinds = self._files(np.arange(len(self))), list(enumerate(self._kinds.items()))
         for index, sample in enumerate(tqdm(samples, "Checking the cache", len(self), leave=False, delay=2)):
             for column, (key, field) in kinds:
-                if isinstance(file := sample.get(key), File):
+                if isinstance(file := sample.get(key), EncodedFile):
                     digests[index, column] = of_file(file, field)
                     self._named[index, column] = _checksum(file)
         return digests
@@ -160,7 +160,7 @@ class CachedSource(Cached):
         slots, digester = np.zeros(self.digests.shape, np.uint64), _Digester(self._cache.key)
         for index, sample in enumerate(self._files(np.arange(len(self)))):
             for column, (key, field) in enumerate(self._kinds.items()):
-                if isinstance(file := sample.get(key), File):
+                if isinstance(file := sample.get(key), EncodedFile):
                     slots[index, column] = digester.slot(file, field)
         return slots
 
@@ -188,7 +188,9 @@ class CachedSource(Cached):
         for index, sample in zip(chosen.tolist(), self._files(chosen), strict=True):
             for column, (key, field) in enumerate(self._kinds.items()):
                 file = sample.get(key)
-                if not isinstance(file, File) or (self._is_listed(file, index, column) and _is_gone(file)):
+                if not isinstance(file, EncodedFile) or (
+                    self._is_listed(file, index, column) and _is_gone(file)
+                ):
                     continue
                 if of_file(file, field).rstrip(b"\0") != self.digests[index, column]:
                     return False
@@ -196,7 +198,7 @@ class CachedSource(Cached):
 
     def _is_listed(self, value: Any, index: int, column: int) -> bool:
         """Tell whether a record names the same file as when the cache was opened. A user's source may not."""
-        return isinstance(value, File) and _checksum(value) == self._named[index, column]
+        return isinstance(value, EncodedFile) and _checksum(value) == self._named[index, column]
 
     def _fill(self, writer: Writer, digests: np.ndarray, missing: np.ndarray, workers: int) -> Iterator[None]:
         keys, lacking = list(self._kinds), np.flatnonzero(missing.any(1)).tolist()

@@ -23,6 +23,11 @@ class Clips(Images):
         return self.items[row]
 
     @property
+    def sources(self) -> list[Any]:
+        """The paths or bytes of those that are files."""
+        return [each.source for each in self.items if isinstance(each, VideoFile)]
+
+    @property
     def shape(self) -> np.ndarray:
         """(B, 4) numbers of frames, heights, widths and numbers of channels."""
         if self._shape is None:

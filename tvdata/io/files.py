@@ -146,18 +146,12 @@ def _parse(data: bytes) -> _Shape:
     return _Shape(image.height, image.width, pil.orientation(image, data))
 
 
-class File(LazyPixels):
-    """A file on disk or in memory. One on disk is opened when its size or its pixels are first asked for.
+class EncodedFile(LazyPixels):
+    """An image or a video, on disk, at a URL or in memory.
 
     Attributes:
         source: Its path, or its bytes.
     """
-
-    bands: tuple[int, ...] | None = None
-    _area: Area | None = None  # What `load()` is limited to, in the copy that `_load_area` makes.
-    _layout: str | None = None
-    _shape: _Shape | None = None
-    _held: bytes | None = None
 
     def __init__(self, path_or_bytes: FileSource) -> None:
         if isinstance(path_or_bytes, ENCODED):
@@ -180,6 +174,20 @@ class File(LazyPixels):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({(self.path and repr(self.path)) or self})"
+
+    def _settings(self) -> dict[str, Any]:
+        """Return what else decides its pixels, by name. Cache digests hold the values in order of name."""
+        return {}
+
+
+class File(EncodedFile):
+    """A file of one picture. It is opened when its size or its pixels are first asked for."""
+
+    bands: tuple[int, ...] | None = None
+    _area: Area | None = None  # What `load()` is limited to, in the copy that `_load_area` makes.
+    _layout: str | None = None
+    _shape: _Shape | None = None
+    _held: bytes | None = None
 
     @property
     def size(self) -> tuple[int, int]:
@@ -239,7 +247,6 @@ class File(LazyPixels):
         return part if isinstance(part, np.ndarray) else open_tiff(io.BytesIO(part.data))
 
     def _settings(self) -> dict[str, Any]:
-        """Return what else decides its pixels, by name. Cache digests hold the values in order of name."""
         settings = {name: value for name, value in vars(self).items() if name not in _OWN}
         local = self.path and not storage.is_remote(self.path)  # Version 0.1 read no others.
         if (source := self.source)[:4] in TIFF or (local and not str(self).lower().endswith(_NEVER_TIFF)):

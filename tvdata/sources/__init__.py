@@ -8,6 +8,7 @@ from tvdata.sources._folder import ImageFolder
 from tvdata.sources._idx import Idx
 from tvdata.sources._masks import MaskFolder
 from tvdata.sources._table import Table
+from tvdata.sources._videos import VideoFolder
 from tvdata.sources._voc import Voc
 from tvdata.sources._warnings import DataWarning
 from tvdata.sources._yolo import Yolo
@@ -23,6 +24,7 @@ __all__ = [
     "MaskFolder",
     "Source",
     "Table",
+    "VideoFolder",
     "Voc",
     "Yolo",
 ]

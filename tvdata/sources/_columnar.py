@@ -1,10 +1,12 @@
 """What the built-in sources share: they answer a whole array of indices at once."""
 
 from abc import abstractmethod
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from tvdata.io.clips import Clips
 from tvdata.io.file_list import FileList
 from tvdata.io.images import ImageList, Images
 from tvdata.samples.values import Columns
@@ -16,8 +18,8 @@ _PER_SAMPLE = ("record", "_record", "__getitem__")
 class ColumnSource(Source):
     """A source that describes batches. Its records are the rows of batches of one."""
 
-    def _list_files(self, indices: np.ndarray) -> dict[str, FileList]:
-        """Return the samples' image and mask files, by key."""
+    def _list_files(self, indices: np.ndarray) -> Mapping[str, FileList | Clips]:
+        """Return the samples' image, mask and video files, by key."""
         return {}
 
     def _image_paths(self, indices: np.ndarray) -> tuple[str, list[str]] | None:

@@ -1,9 +1,9 @@
-"""A folder of images, with a subfolder for each class."""
+"""A folder of files, with a subfolder for each class."""
 
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -21,7 +21,71 @@ from tvdata.sources._warnings import WarningLog
 _SPLIT_NAMES = frozenset({"train", "training", "val", "valid", "validation", "test", "testing"})
 
 
-class ImageFolder(ColumnSource):
+class ClassFolders(ColumnSource):
+    """Files in `root/<class>/`, at any depth, or without labels directly in `root`."""
+
+    _key: ClassVar[str]  # Also the kind of the field that holds the file.
+    _noun: ClassVar[str]
+
+    def __init__(
+        self,
+        root: str | os.PathLike[str],
+        suffixes: tuple[str, ...],
+        classes: Iterable[str] | None,
+        only: Iterable[str] | None,
+        other_remedy: str = "",
+    ) -> None:
+        self.root = existing_folder("root", root)
+        self._prefix = os.path.join(self.root, "")
+        self.fields = {self._key: self._key, "path": "keep"}
+        folders, loose = listing(self.root, suffixes)
+        only = only_names(only)
+        if only and (not loose or any(any(walk(self.root, suffixes, folder)) for folder in folders)):
+            require_known(self, only, folders, classes)
+            folders, loose, classes = [folder for folder in folders if folder in only], [], only
+        counts: Counter[str] = Counter()
+
+        def class_files() -> Iterator[str]:
+            for folder in folders:
+                for path in walk(self.root, suffixes, folder):
+                    counts[folder] += 1
+                    yield path
+
+        self._paths = Strings(class_files()) or Strings(loose)
+        if not self._paths:
+            where = (
+                f"the subfolders {some(only)} of '{self.root}'"
+                if only
+                else f"'{self.root}' or its subfolders"
+            )
+            raise FileNotFoundError(
+                f"No {self._noun}s in {where}. Set root= to a folder with files that end in "
+                f"{', '.join(suffixes)}{other_remedy}."
+            )
+        if counts:
+            self.fields = {self._key: self._key, "label": "label", "path": "keep"}
+            self.classes = list(counts)
+            self.labels = np.repeat(np.arange(len(counts), dtype=np.int64), list(counts.values()))
+        if classes is not None:
+            self._adopt(classes)
+        if counts:
+            _review(self._noun, self.classes or [], folders, loose).warn(self)
+
+    def __len__(self) -> int:
+        return len(self._paths)
+
+    def _image_paths(self, indices: np.ndarray) -> tuple[str, list[str]]:
+        return "", self._paths.take(indices, self._prefix)
+
+    def _describe(self, indices: np.ndarray, files: dict[str, Images]) -> dict[str, Any]:
+        label = {} if self.labels is None else {"label": np.asarray(self.labels)[indices]}
+        return {**files, **label, "path": self._paths.take(indices, self._prefix)}
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.root!r})"
+
+
+class ImageFolder(ClassFolders):
     """Images in `root/<class>/`, at any depth. Samples have `image`, `label` and `path`.
 
     Where the images lie directly in `root`, samples have no `label`. Hidden files and folders are left
@@ -40,6 +104,8 @@ class ImageFolder(ColumnSource):
         FileNotFoundError: If `root` does not exist or holds no image.
     """
 
+    _key, _noun = "image", "image"
+
     @storage.takes_urls
     def __init__(
         self,
@@ -51,69 +117,22 @@ class ImageFolder(ColumnSource):
         storage_options: storage.StorageOptions = None,
     ) -> None:
         self.mode: str | None = one_of("mode", mode, MODES)
-        self.root = existing_folder("root", root)
-        self._prefix = os.path.join(self.root, "")
-        self.fields = {"image": "image", "path": "keep"}
-        suffixes = image_suffixes(mode)
-        folders, loose = listing(self.root, suffixes)
-        only = only_names(only)
-        if only and (not loose or any(any(walk(self.root, suffixes, folder)) for folder in folders)):
-            require_known(self, only, folders, classes)
-            folders, loose, classes = [folder for folder in folders if folder in only], [], only
-        counts: Counter[str] = Counter()
-
-        def class_files() -> Iterator[str]:
-            for folder in folders:
-                for path in walk(self.root, suffixes, folder):
-                    counts[folder] += 1
-                    yield path
-
-        self._paths = Strings(class_files()) or Strings(loose)
-        if not self._paths:
-            arrays = "" if mode is None else ", or pass mode=None for .npy files"
-            where = (
-                f"the subfolders {some(only)} of '{self.root}'"
-                if only
-                else f"'{self.root}' or its subfolders"
-            )
-            raise FileNotFoundError(
-                f"No images in {where}. Set root= to a folder with files that end in "
-                f"{', '.join(suffixes)}{arrays}."
-            )
-        if counts:
-            self.fields = {"image": "image", "label": "label", "path": "keep"}
-            self.classes = list(counts)
-            self.labels = np.repeat(np.arange(len(counts), dtype=np.int64), list(counts.values()))
-        if classes is not None:
-            self._adopt(classes)
-        if counts:
-            _review(self.classes or [], folders, loose).warn(self)
-
-    def __len__(self) -> int:
-        return len(self._paths)
+        arrays = "" if mode is None else ", or pass mode=None for .npy files"
+        super().__init__(root, image_suffixes(mode), classes, only, arrays)
 
     def _list_files(self, indices: np.ndarray) -> dict[str, FileList]:
         return {"image": FileList.of_images(self._paths.take(indices, self._prefix), self.mode)}
 
-    def _describe(self, indices: np.ndarray, files: dict[str, Images]) -> dict[str, Any]:
-        label = {} if self.labels is None else {"label": np.asarray(self.labels)[indices]}
-        return {**files, **label, "path": self._paths.take(indices, self._prefix)}
 
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.root!r})"
-
-
-def _review(classes: list[str], folders: list[str], loose: list[str]) -> WarningLog:
+def _review(noun: str, classes: list[str], folders: list[str], loose: list[str]) -> WarningLog:
     """Return what in a labelled folder's layout is probably not what the user meant."""
-    log = WarningLog()
+    log, one = WarningLog(), "an image" if noun == "image" else f"a {noun}"
     if loose:
         log.fault(
-            f"images outside the class folders are left out: {some(loose)}. Move them into a class folder."
+            f"{noun}s outside the class folders are left out: {some(loose)}. Move them into a class folder."
         )
     if empty := sorted(set(folders) - set(classes)):
-        log.note(
-            f"folders without an image are not classes: {some(empty)}. List them in classes= to keep them."
-        )
+        log.note(f"folders without {one} are not classes: {some(empty)}. List them in classes= to keep them.")
     splits = [name for name in classes if name.lower() in _SPLIT_NAMES]
     if len(splits) >= min(2, len(classes)):  # Among many classes, one may be the vehicle.
         log.fault(f"the classes {some(splits)} look like splits. Set root= to one of those folders.")

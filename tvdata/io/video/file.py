@@ -4,17 +4,16 @@ import io
 import os
 from collections import OrderedDict
 from collections.abc import Hashable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 from xxhash import xxh3_128_digest
 
 from tvdata.errors import SampleError
 from tvdata.io import storage
-from tvdata.io.files import ENCODED, FileSource
-from tvdata.io.lazy import LazyPixels
+from tvdata.io.files import EncodedFile
 
 if TYPE_CHECKING:
     from tvdata.io.video.index import Index
@@ -51,22 +50,10 @@ def require_decoder() -> None:
         )
 
 
-class VideoFile(LazyPixels):
-    """A video on disk, at a URL or in memory.
+class VideoFile(EncodedFile):
+    """A video on disk, at a URL or in memory."""
 
-    Attributes:
-        source: Its path, or its bytes.
-    """
-
-    def __init__(self, source: FileSource) -> None:
-        self.source: str | bytes = bytes(source) if isinstance(source, ENCODED) else os.fsdecode(source)
-        self._index: Index | None = None
-
-    def __str__(self) -> str:
-        return self.source if isinstance(self.source, str) else f"<{len(self.source)} bytes>"
-
-    def __repr__(self) -> str:
-        return f"VideoFile({str(self)!r})"
+    _index: "Index | None" = None
 
     @property
     def size(self) -> tuple[int, int]:
@@ -89,7 +76,7 @@ class VideoFile(LazyPixels):
         index = self._indexed()
         from tvdata.io.video.decoding import decode
 
-        with self._reading():
+        with self.reading():
             yield from decode(self._opened, index, numbers)
 
     def _indexed(self) -> "Index":
@@ -97,7 +84,7 @@ class VideoFile(LazyPixels):
             require_decoder()
             from tvdata.io.video.index import read_index
 
-            with self._reading():
+            with self.reading():
                 if (index := indexes.known.get(key := self._version())) is None:
                     indexes.add(key, index := read_index(self._opened))
             self._index = index
@@ -108,25 +95,31 @@ class VideoFile(LazyPixels):
         if isinstance(self.source, bytes):
             return xxh3_128_digest(self.source)
         if storage.is_remote(self.source):
-            with storage.open_file(self.source) as file:
-                return self.source, file.seek(0, os.SEEK_END)
+            return self.source, storage.stamp(self.source)
         status = os.stat(self.source)
         return self.source, status.st_ino, status.st_size, status.st_mtime_ns
+
+    def open(self) -> IO[bytes]:
+        """Open the encoded file for reading and seeking."""
+        return io.BytesIO(self.source) if isinstance(self.source, bytes) else storage.open_file(self.source)
+
+    @property
+    def _local_path(self) -> str | None:
+        return None if self.path is None or storage.is_remote(self.path) else self.path
 
     @contextmanager
     def _opened(self) -> Iterator[Any]:
         from tvdata.io.video.stream import opened
 
-        if isinstance(self.source, str) and not storage.is_remote(self.source):
-            with opened(self.source) as stream:
-                yield stream
-            return
-        file = io.BytesIO(self.source) if isinstance(self.source, bytes) else storage.open_file(self.source)
-        with file, opened(file) as stream:
+        with (
+            nullcontext(self._local_path) if self._local_path else self.open() as file,
+            opened(file) as stream,
+        ):
             yield stream
 
     @contextmanager
-    def _reading(self) -> Iterator[None]:
+    def reading(self) -> Iterator[None]:
+        """Turn any failure into a `SampleError` that names the file."""
         try:
             yield
         except Exception as error:  # FFmpeg's errors have many types.

@@ -1,0 +1,52 @@
+"""A folder of videos, with a subfolder for each class."""
+
+import os
+from collections.abc import Iterable
+
+import numpy as np
+
+from tvdata.io import storage
+from tvdata.io.clips import Clips
+from tvdata.io.video.file import VideoFile, require_decoder
+from tvdata.sources._folder import ClassFolders
+
+_SUFFIXES = (
+    *(".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi"),
+    *(".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".wmv", ".flv", ".ogv"),
+)
+
+
+class VideoFolder(ClassFolders):
+    """Videos in `root/<class>/`, at any depth. Samples have `clip`, `label` and `path`.
+
+    `RandomClip` and `CenterClip` choose the frames that are decoded, as upright 8-bit RGB. Where the videos
+    lie directly in `root`, samples have no `label`. Hidden files and folders are left out, and links are
+    followed. It needs the extra `video`.
+
+    Args:
+        root: The folder, as a path or a URL.
+        classes: The names that labels index, which must include every class folder. By default, the
+            sorted names of the subfolders that hold a video.
+        only: The classes to keep, which labels then index. The other subfolders are not read.
+        storage_options: What fsspec needs for paths that are URLs, such as `{"anon": True}` for `s3://`.
+
+    Raises:
+        FileNotFoundError: If `root` does not exist or holds no video.
+    """
+
+    _key, _noun = "clip", "video"
+
+    @storage.takes_urls
+    def __init__(
+        self,
+        root: str | os.PathLike[str],
+        *,
+        classes: Iterable[str] | None = None,
+        only: Iterable[str] | None = None,
+        storage_options: storage.StorageOptions = None,
+    ) -> None:
+        require_decoder()
+        super().__init__(root, _SUFFIXES, classes, only)
+
+    def _list_files(self, indices: np.ndarray) -> dict[str, Clips]:
+        return {"clip": Clips(list(map(VideoFile, self._paths.take(indices, self._prefix))))}
