@@ -40,7 +40,7 @@ def scenes(*keys):
 
 
 def test_every_preset_is_tested_here():
-    assert options("augment") == sorted([*CLASSIFY, *VIEWS, *TARGETS])
+    assert options("augment") == sorted([*CLASSIFY, *VIEWS, *TARGETS, "video"])  # See tests/clips.
 
 
 @pytest.mark.parametrize("augment", [*CLASSIFY, *TARGETS])

@@ -15,6 +15,7 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from omegaconf import DictConfig, OmegaConf
 
 from tvdata.arguments import flag, positive
+from tvdata.callbacks import has_clips
 from tvdata.cli import builders
 from tvdata.cli.verdict import Setup, verdict
 from tvdata.datamodule import DataModule, prepared
@@ -135,7 +136,7 @@ def _measure(
     packed = [each.to(device) for each in packed]
     engine, dtype, batch = factory.engine(*packed[0].origin), torch.float32, data.finish(packed[0])
 
-    if with_model and data.num_classes and {"image", "label"} <= batch.keys():
+    if with_model and data.num_classes and {"image", "label"} <= batch.keys() and not has_clips(data):
         watch = Stopwatch(seconds, _KEPT, device)
         trainer.callbacks.append(watch)  # type: ignore[attr-defined]
         trainer.fit(builders.model(cfg.model, data), cycle([batch]))
@@ -152,6 +153,7 @@ def _measure(
         cpus=auto_workers(1),
         files=all(isinstance(leaf, Source) for leaf in leaves(whole)),
         stream=isinstance(whole, Stream),
+        clips=has_clips(data),
         cached=cache is not None,
         shrunk=bool(cache and cache.max_side),
         resident=bool(cache and cache.on_device),

@@ -13,6 +13,7 @@ from lightning.pytorch.callbacks import Checkpoint, ModelCheckpoint
 
 from tvdata import transforms
 from tvdata.arguments import height_width, integer, number, positive
+from tvdata.callbacks import has_clips
 from tvdata.cli.classifier import Classifier
 from tvdata.cli.labels import is_multi_label, target_scales
 from tvdata.errors import choices, one_of
@@ -38,6 +39,8 @@ def data_arguments(config: Any) -> dict[str, Any]:
 
 def model(config: Any, data: Any) -> Any:
     """Return the configured model, with a head and a loss for the data module's classes or targets."""
+    if has_clips(data):
+        raise ValueError("The shipped models take images, not clips. Start from examples/video.py instead.")
     if scales := target_scales(data):
         widths = {key: len(each["mean"]) for key, each in scales.items()}
         names = [key if n == 1 else f"{key}_{place}" for key, n in widths.items() for place in range(n)]

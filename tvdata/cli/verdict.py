@@ -15,6 +15,7 @@ class Setup:
         cpus: The workers that `num_workers=auto` would give.
         files: Whether the data comes from tvdata's sources, whose files the device can decode.
         stream: Whether it is an iterable dataset, which cannot be cached.
+        clips: Whether it has clips, which a cache does not decode and a device cannot.
         backend: The one that rendered, after `auto` has chosen.
     """
 
@@ -23,6 +24,7 @@ class Setup:
     cpus: int
     files: bool = True
     stream: bool = False
+    clips: bool = False
     cached: bool = False
     shrunk: bool = False
     resident: bool = False
@@ -35,7 +37,7 @@ def verdict(rates: Mapping[str, float], setup: Setup) -> tuple[str, list[str]]:
     """Return the slowest of the stages in `rates`, and the changes worth trying, likeliest first."""
     slowest = min(rates, key=rates.__getitem__)
     cuda, compiled = setup.device == "cuda", COMPILED.get(setup.device)
-    cacheable = not setup.stream
+    cacheable = not setup.stream and not setup.clips
     shrink = (
         cacheable and not setup.shrunk,
         "'data.cache={folder:decoded,max_side:512}' keeps smaller images, so there are fewer bytes to move",
@@ -53,9 +55,10 @@ def verdict(rates: Mapping[str, float], setup: Setup) -> tuple[str, list[str]]:
             (setup.workers > 2 * setup.cpus, f"data.num_workers={setup.cpus} matches the number of CPUs"),
             (cacheable and not setup.cached, "data.cache=decoded decodes each image once, not every epoch"),
             (
-                cuda and setup.files and not setup.cached and setup.decode == "host",
+                cuda and setup.files and not (setup.cached or setup.clips) and setup.decode == "host",
                 "data.decode=device decodes JPEG files on the GPU",
             ),
+            (setup.clips, "videos that are encoded smaller, and with more key frames, decode faster"),
             (setup.cached and shrink[0], shrink[1]),
             (setup.cached and resident[0], resident[1]),
         ],

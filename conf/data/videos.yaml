@@ -1,0 +1,21 @@
+defaults:
+  - shared/module@_here_
+  - _self_
+
+train:
+  _target_: tvdata.sources.VideoFolder
+  root: ???
+  classes: null
+  only: null
+  storage_options: null
+val: &held_out
+  _target_: tvdata.cli.optional.source
+  name: VideoFolder
+  needs: root
+  root: null
+  classes: ${oc.select:..train.only,null}  # so that this split may lack one of them
+  only: ${oc.select:..train.only,null}
+  storage_options: ${oc.select:..train.storage_options,null}
+test: *held_out
+val_fraction: 0.1  # unless val.root is set
+batch_size: 8
