@@ -33,7 +33,7 @@ plugins:
           options:
             docstring_section_style: list
             docstring_options: {warn_missing_types: false}
-            filters: ["!^_"]
+            filters: ["!^_", "^__call__$", "!^on_", "!^(prepare_data|setup|trainer|transfer_batch_to_device)$"]
             merge_init_into_class: true
             separate_signature: true
             show_bases: false

@@ -23,7 +23,9 @@ _PARTS = "[T.RandomRotation(30), T.RandomInvert(p=1)]"
 # Transforms that are not listed are shown with their defaults, and with `p=1` if they take it.
 ARGUMENTS = {
     "Batched": "lambda images: images.round()",
+    "CenterClip": "5",
     "CenterCrop": "80",
+    "CLAHE": "clip_limit=(4, 40), p=1",
     "CoarseDropout": "num_holes_range=(3, 6), p=1",
     "ColorJitter": "0.5, 0.5, 0.5, 0.1",
     "Compose": _PARTS,
@@ -40,6 +42,7 @@ ARGUMENTS = {
     "RandomAffine": "20, translate=(0.1, 0.1), scale=(0.7, 1.3), shear=10",
     "RandomApply": _PARTS,
     "RandomChoice": _PARTS,
+    "RandomClip": "5, step=2",
     "RandomCrop": "80",
     "RandomGamma": "(0.4, 2.5), p=1",
     "RandomOrder": _PARTS,
@@ -96,10 +99,16 @@ class Landscapes:
         }
 
 
+def panned() -> list[dict[str, Any]]:
+    """Return one sample, whose clip moves across a landscape."""
+    image = Landscapes()[0]["image"]
+    return [{"clip": np.stack([image[:, left : left + 80] for left in range(0, 81, 4)])}]
+
+
 def calls() -> dict[str, str]:
     """Return the code that builds each public transform."""
     found = {}
-    for name in T.__all__:
+    for name in sorted(T.__all__, key=str.lower):
         kind = getattr(T, name)
         if inspect.isclass(kind) and issubclass(kind, T.Transform) and not inspect.isabstract(kind):
             p = inspect.signature(kind).parameters.get("p")
@@ -109,15 +118,17 @@ def calls() -> dict[str, str]:
 
 def picture(call: str) -> bytes:
     transform = eval(call)
+    clips = isinstance(transform, T.RandomClip | T.CenterClip)
     data = tvdata.DataModule(
-        train=Landscapes(),
+        train=panned() if clips else Landscapes(),
+        fields={"clip": "clip"} if clips else None,
         train_transforms=[transform],
         batch_size=len(SKIES) if isinstance(transform, T.Mixing) else 1,  # Alone, draws may differ in size.
         num_workers=0,
         seed=0,
         backend="torch",  # It needs no compiling.
     )
-    data.preview(samples=[0], size=160).save(file := BytesIO(), "PNG")
+    data.preview(samples=[0], draws=2 if clips else None, size=160).save(file := BytesIO(), "PNG")
     return file.getvalue()
 
 
