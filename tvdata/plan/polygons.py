@@ -63,8 +63,31 @@ def _cut(outlines: np.ndarray, axis: int, limit: np.ndarray, side: int) -> np.nd
     return replace(outlines, rows, cut)
 
 
+def _are_upright(outlines: np.ndarray) -> bool:
+    """Tell whether all are rectangles whose first edge is level."""
+    if outlines.shape[1] != 4:
+        return False
+    flat = outlines.reshape(-1, 8)
+    return bool((flat[:, [0, 1, 2, 5]] == flat[:, [6, 3, 4, 7]]).all())
+
+
+def _clamp(rectangles: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """Clip upright rectangles. This leaves the corners that four cuts would, and is much faster."""
+    low, high = boxes[:, None, :2], boxes[:, None, 2:]
+    below, above = rectangles - low < -_SLACK, high - rectangles < -_SLACK
+    if not (below.any() or above.any()):
+        return rectangles
+    clamped = np.where(below, low, np.where(above, high, rectangles))
+    first, third = rectangles[:, :1], rectangles[:, 2:3]
+    misses = (np.maximum(first, third) < low) | (np.minimum(first, third) > high)
+    clamped[(misses & (below | above)).any((1, 2))] = 0
+    return clamped
+
+
 def clip(outlines: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     """Keep what lies within each outline's xyxy box."""
+    if _are_upright(outlines):
+        return _clamp(outlines, boxes)
     for edge in range(4):
         outlines = _cut(outlines, edge % 2, boxes[:, edge], 1 if edge < 2 else -1)
     return outlines
