@@ -128,4 +128,4 @@ def mosaic(work: Workload, size: int = 640) -> Iterator[Case]:
         "OpenCV, tuned (no antialiasing)": partial(_OpenCV, work, tuned=True),
     }
     title = f"Mosaic as in the detect preset, {size} px"
-    yield Case(title, contenders, len(work.photos), section=_SECTION, goals=[Goal(1, "OpenCV")])
+    yield Case(title, contenders, len(work.photos), section=_SECTION, goals=[Goal(1.2, "OpenCV")])

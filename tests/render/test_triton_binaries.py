@@ -30,6 +30,7 @@ VARIANTS = {
     "warp, mask": (torch.uint8, torch.int64, {"channels": 1, "warps": True}),
     "everything": (torch.float32, torch.float32, {"warps": True, "taps": 3, "slots": 1, "statistics": True}),
     "warp, far apart": (torch.uint8, torch.float32, {"warps": True, "slots": 1, "stride": 2**31}),
+    "pieces": (torch.float32, torch.float32, {"warps": True, "slots": 1, "pieces": 4}),
     "everything, grey": (torch.float32, torch.float64, {"channels": 1, "warps": True, "taps": 3, "slots": 1}),
 }
 
@@ -107,7 +108,7 @@ def report(capability, names):
                 source,
                 target,
                 *case,
-                **{key: n if key in ("slots", "taps") else v for key, v in fields.items()},
+                **{key: n if key in ("slots", "taps", "pieces") else v for key, v in fields.items()},
             )
             for n, *case in [(16, 1, 1, 1), (1, 16, 512, 3), (7, 70000, 33, 4)]
         ]

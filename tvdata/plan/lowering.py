@@ -13,6 +13,7 @@ from tvdata.plan.steps import (
     EFFECTS,
     NEEDS_RGB,
     NEEDS_STATISTICS,
+    Border,
     Fill,
     Filter,
     Kernel,
@@ -201,6 +202,22 @@ def _write_warp(launch: Launch, geometry: Geometry, form: FieldFormat) -> None:
             launch.ints[sample, t.GRID] = start
             form.grids.append(grid.astype(np.float32).ravel())
             start += grid.size
+    _write_upright(launch, geometry)
+
+
+def _write_upright(launch: Launch, geometry: Geometry) -> None:
+    """Describe by their axes too the warps that keep lines level and columns plumb."""
+    floats, inverse = launch.floats, geometry.inverse
+    turns = inverse[:, (0, 1, 2, 2), (1, 0, 0, 1)].any(1) | (inverse[:, 2, 2] <= 0)
+    rows = geometry.warped & ~turns & (floats[:, t.GRID_HEIGHT] == 0) & (geometry.border < Border.REFLECT)
+    if not rows.any():
+        return
+    floats[rows, t.UPRIGHT], inverse = 1, inverse[rows] / inverse[rows, 2:, 2:]
+    for at, xy in ((t.AXIS_Y, 1), (t.AXIS_X, 0)):
+        floats[rows, at + t.SCALE], floats[rows, at + t.SHIFT] = inverse[:, xy, xy], inverse[:, xy, 2]
+        stretch = np.abs(floats[rows, at + t.SCALE])
+        floats[rows, at + t.SPREAD] = np.where(stretch * floats[rows, t.WIDEN] > t.WIDEN_ABOVE, stretch, 1)
+        floats[rows, at + t.SHOWN_HIGH] = geometry.size[rows, 1 - xy]
 
 
 def _write_filter(launch: Launch, step: Filter) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tvdata.plan import pieces
 from tvdata.plan import table as t
 from tvdata.plan.geometry import Geometry
 from tvdata.plan.lowering import FieldFormat, lower
@@ -185,13 +186,20 @@ class _Rows:
     def write(self, stage: Stage, geometries: list[Geometry], source: Storage, backdrop: Storage) -> Storage:
         """Give `stage` its launches, and return the storage of what the last one writes."""
         storage = source[self.segment.instances.origin] if self.instances else source
+        skips = pieces.skips_canvas(self.segment, self.form)
         for number, (step, geometry) in enumerate(zip(self.segment.passes, geometries, strict=True)):
+            if skips and not number:
+                continue
             erased = any(self.form.key in op.targets for op in step.ops)
             if number and not (step.moves or step.layers or erased or self.form.fill is None):
                 continue
             launch = lower(step, geometry, self.form)
             launch.floats, launch.ints = launch.floats[self.owner], launch.ints[self.owner]
-            self._write_source(launch, geometry, storage)
+            if skips and number == 1:
+                blank = pieces.blank(geometries[0], self.form)
+                pieces.Pieces.of(self.segment, self.instances).write(launch, geometry, blank, backdrop)
+            else:
+                self._write_source(launch, geometry, storage)
             for layer in self._layers(step.layers):
                 self._write_layer(launch, layer, backdrop)
             size = geometry.size[self.owner]

@@ -30,7 +30,7 @@ def for_clips(program: Program, offsets: np.ndarray, planar: bool) -> Program:
             ints = launch.ints[sample]
             ints[:, t.SOURCE] += shift
             if number:
-                ints[:, t.PASTED :] += shifts[stage.backdrop][:, None]
+                ints[:, t.PASTED : launch.pieces_at] += shifts[stage.backdrop][:, None]
             shift = frame * launch.elements
             ints[:, t.TARGET] += shift
             floats, elements = launch.floats[sample], launch.elements * length

@@ -5,7 +5,7 @@ A pass computes each output pixel in three stages.
 1. It reads, by the row's `MODE`. Input pixel (y, x, c) lies at element
    `SOURCE + OFFSET + y * STRIDE_Y + x * STRIDE_X + c * STRIDE_C` and is multiplied by `UNIT`. Strides
    may be negative, swapped or 0, and only indices in [`LOW`, `HIGH`) of each axis may be touched;
-   that range can be empty.
+   that range can be empty. A pass with pieces reads those in place of one image.
 2. It runs the row's ops in slot order; `steps.Opcode` lists their parameters.
 3. It writes `value * gain + bias` for the first `Launch.kept` channels, at element
    `TARGET + y * TARGET_Y + x * TARGET_X + c * TARGET_C`.
@@ -28,6 +28,13 @@ TARGET, TARGET_Y, TARGET_X, TARGET_C = range(5, 9)
 GRID = 9  # Where the displacement grid starts among the program's grids.
 PASTED = 10  # For each slot, where the image that it pastes starts in the backdrop.
 
+# From the start of a piece, in the int64 table. The input of a pass with pieces is a blank colour on which
+# float32 images lie without overlap. A piece covers [TOP, BOTTOM) x [LEFT, RIGHT), which is within LOW and
+# HIGH, or all 0. Its input pixel (y, x, c) lies at element SOURCE + ORIGIN + y * PIECE_Y + x * PIECE_X + c.
+# The row's own OFFSET is 0, and its strides are those that [LOW, HIGH) would have as an HWC image.
+PIECE_TOP, PIECE_BOTTOM, PIECE_LEFT, PIECE_RIGHT, PIECE_ORIGIN, PIECE_Y, PIECE_X = range(7)
+PIECE_COLUMNS = 7
+
 # The float32 table.
 MODE, KERNEL, BORDER, UNIT = range(4)
 CLAMP = 4  # Whether what was read is clamped to 0..1.
@@ -39,7 +46,10 @@ MATRIX = 29  # Nine entries, from output to input coordinates.
 WIDEN = 38
 GRID_HEIGHT, GRID_WIDTH, GRID_SPACING = range(39, 42)  # Height 0 means no displacement.
 RADIUS_Y, RADIUS_X, CENTRE, KEEP_BORDER = range(42, 46)
-FILL = 46  # One value a channel; then as many gains, as many biases, and the sections of `Launch`.
+# Whether a warp only scales, mirrors and shifts. Its axes then say so too, and it can be read as a resize
+# whose centres are clamped to the pixels in [LOW, HIGH) and whose taps stop there. Its clips still follow.
+UPRIGHT = 46
+FILL = 47  # One value a channel; then as many gains, as many biases, and the sections of `Launch`.
 
 # From AXIS_Y or AXIS_X. Output pixel o in [SHOWN_LOW, SHOWN_HIGH) is centred on input position
 # (START + DIRECTION * (o + 0.5)) * SCALE + SHIFT, and any other is fill. The filter is SPREAD times its
@@ -93,6 +103,8 @@ class Launch:
         elements: The size of all output images together, as float32 HWC.
         uploaded: `floats` and `ints` on the device that renders, for a backend that reads them there.
         effects: In the order in which they run. Their columns come last.
+        pieces: How many each row has, or 0 if it reads one image. Only a stage's first launch has any, and
+            then no effects, taps or statistics.
     """
 
     floats: np.ndarray
@@ -109,6 +121,7 @@ class Launch:
     elements: int
     uploaded: Any = None
     effects: tuple[Effect, ...] = ()
+    pieces: int = 0
 
     @property
     def gain_at(self) -> int:
@@ -140,5 +153,15 @@ class Launch:
         return self.ops_at + self.slots * self.op_columns
 
     @property
+    def blank_at(self) -> int:
+        """The colour between pieces."""
+        return self.taps_at + 2 * self.taps
+
+    @property
+    def pieces_at(self) -> int:
+        """In the int64 table."""
+        return PASTED + self.slots
+
+    @property
     def columns(self) -> int:
-        return self.effects[-1].end if self.effects else self.taps_at + 2 * self.taps
+        return self.effects[-1].end if self.effects else self.blank_at + bool(self.pieces) * self.channels

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from tvdata.compiled.jit import kernel, part
+from tvdata.compiled.jit import inline, kernel, part
 from tvdata.compiled.simd import address_of, ahead, call, fence, floats_at, longs_at
 from tvdata.plan import random, steps
 from tvdata.plan import table as t
-from tvdata.render.numba import convolve, direct, ops, resize, statistics, warp
+from tvdata.render.numba import convolve, direct, ops, pieces, resize, statistics, warp
 from tvdata.render.numba import layout as at
 from tvdata.render.numba.layout import Area, Pointer
 from tvdata.render.numba.lines import emit, fill, set_patterns
@@ -14,6 +14,11 @@ from tvdata.render.numba.statistics import CONTRAST, EQUALIZE
 
 # Short lines go together, to share the cost of the calls. Long ones go alone, to stay in the nearest cache.
 _BLOCK_VALUES = 1024
+
+
+@inline
+def _is_direct(row: Pointer, job: Pointer) -> bool:
+    return bool(direct.applies(row) & (row[t.MODE] <= t.RESIZE) & (job[at.PIECE_COUNT] == 0))
 
 
 @part
@@ -28,7 +33,7 @@ def _read_block(
     channels: int,
     job: Pointer,
 ) -> None:
-    """Read `count` lines of a `COPY` or `RESIZE` row from `y` on: input within `area`, and fill around it."""
+    """Read `count` lines from `y` on, of a row that does not turn: input within `area`, else fill."""
     top, bottom, left, right = area
     lines, pitch, width = floats_at(job[at.LINES]), job[at.PITCH], int(row[t.WIDTH])
     above, end = max(top - y, 0), min(bottom - y, count)
@@ -40,7 +45,7 @@ def _read_block(
     first, shown = ahead(lines, above * pitch), end - above
     fill(first, shown, left * channels, job)
     out = ahead(first, left * channels)
-    if direct.applies(row):
+    if _is_direct(row, job):
         direct.read_lines(out, y + above, shown, area, address, kind, row, ints, channels, job)
     else:
         resize.read_lines(out, y + above, shown, area, address, kind, row, ints, channels, job, False)
@@ -80,6 +85,7 @@ def _entry(everything: bool) -> Callable[[int, int, int], None]:
                     kind = job[at.SOURCE_TYPE]
                     source = job[at.SOURCE] + ints[t.SOURCE] * kind
                 origin, origin_pitch, idle = source + ints[t.OFFSET] * kind, ints[t.STRIDE_Y], mode == t.COPY
+                separable = (mode <= t.RESIZE) | (row[t.UPRIGHT] != 0)
                 if everything:
                     _run_effects(source, row, launch, job)
                     for slot in range(launch[at.SLOTS]):
@@ -87,7 +93,12 @@ def _entry(everything: bool) -> Callable[[int, int, int], None]:
                         idle &= code == 0
                         if CONTRAST <= code <= EQUALIZE:
                             statistics.measure(code, floats_at(source), height, width, channels, job)
-                    if mode == t.WARP and number == 0:
+                    job[at.PIECE_COUNT] = 0
+                    if launch[at.PIECES]:
+                        pieces.select(source, row, ints, launch, job)
+                        if not (separable and pieces.run_forwards(ints, launch)):
+                            origin = pieces.assemble(row, ints, channels, job)
+                    elif mode == t.WARP and number == 0 and not separable:
                         origin, origin_pitch = warp.stage(origin, kind, row, ints, channels, job)
                 if idle and number and not last:
                     continue
@@ -96,9 +107,9 @@ def _entry(everything: bool) -> Callable[[int, int, int], None]:
                 set_patterns(row, ints, launch, job)
                 streams, fused, area = last & (job[at.STREAMS] != 0), False, (0, 0, 0, 0)
                 block = max(min(_BLOCK_VALUES // (width * channels), at.BLOCK), 1)
-                if mode <= t.RESIZE and direct.applies(row):
+                if _is_direct(row, job):
                     area = direct.shown(ahead(row, t.AXIS_Y)) + direct.shown(ahead(row, t.AXIS_X))
-                elif mode <= t.RESIZE:
+                elif separable:
                     area, block = resize.prepare(row, ints, channels, job), at.BLOCK
                     fused = streams & resize.can_stream(target, area, row, ints, launch, job)
 
@@ -109,13 +120,15 @@ def _entry(everything: bool) -> Callable[[int, int, int], None]:
                         out = floats_at(place)
                         resize.read_lines(out, top, count, area, origin, kind, row, ints, 3, job, True)
                         continue
-                    if mode <= t.RESIZE:
+                    if separable:
                         _read_block(top, count, area, origin, kind, row, ints, channels, job)
                     for y in range(top, top + count):
                         line = ahead(lines, (y - top) * pitch)
                         if everything:
                             if mode == t.WARP:
-                                warp.read_line(line, y, origin, origin_pitch, row, ints, launch, job)
+                                if not separable:
+                                    warp.read_line(line, y, origin, origin_pitch, row, ints, launch, job)
+                                warp.show_clips(line, y, row, launch, job)
                             elif mode == t.FILTER:
                                 convolve.read_line(line, y, floats_at(source), row, launch, job)
                         if row[t.CLAMP]:

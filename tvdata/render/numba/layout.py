@@ -22,10 +22,14 @@ COPIED = (
     "ops_at",
     "op_columns",
     "taps_at",
+    "pieces",
+    "pieces_at",
+    "blank_at",
 )
 CHANNELS, KEPT, CLIPS, SLOTS, TAPS, CLIPS_AT, CLIP_COLUMNS, OPS_AT, OP_COLUMNS, TAPS_AT = range(4, 14)
-EFFECTS, EFFECT_COUNT = 14, 15  # The address of its effects' records, and their number.
-RECORD = 16
+PIECES, PIECES_AT, BLANK_AT = range(14, 17)
+EFFECTS, EFFECT_COUNT = 17, 18  # The address of its effects' records, and their number.
+RECORD = 19
 
 # An effect's record: the address of its entry point, its first column, and the address of its table.
 ENTRY, COLUMN, TABLE, EFFECT_RECORD = range(4)
@@ -37,20 +41,22 @@ AXIS_PITCH = 9  # Floats from a warp's line of x positions to its y positions, i
 STREAMS = 10  # Whether the target is too large to be worth caching.
 TAPS_Y, TAPS_X = 11, 12  # How many taps the image that is being resized has on each axis.
 BLENDS = 13  # Whether any of its pixels is part input and part fill.
+ROW_PIECES, PIECE_COUNT = 14, 15  # Where its pieces' records are, and how many are read in place.
+PIECE_SOURCE = 16  # The address that their origins count from.
 # Then the addresses of the scratch parts.
-LINES = 14  # BLOCK output lines, interleaved.
-COLUMNS = 15  # BLOCK input lines, filtered vertically.
-PLANES = 16  # Those lines transposed; or BLOCK output lines, each a channel after another.
-GAINS = 17  # A line of gains and a line of biases.
-FILL = 18  # A line of fill.
-DOWN, ACROSS = 19, 20  # For each shown pixel of an axis: its first tap, its share of fill, its weights.
-PLACES = 21  # Where the first tap of each pixel of a line is in PLANES. Unless it is RGB, of each value.
-SPREAD = 22  # The weights of ACROSS for each value, unless the image is RGB.
-OFFSETS, WEIGHTS = 23, 24  # The taps of one line.
-STATISTICS = 25
-IMAGES = 26  # Three addresses: two images between passes, and a warp's input.
-EFFECT_SPACE = 29  # The driver writes its size, in floats.
-JOB = 30
+LINES = 17  # BLOCK output lines, interleaved.
+COLUMNS = 18  # BLOCK input lines, filtered vertically.
+PLANES = 19  # Those lines transposed; or BLOCK output lines, each a channel after another.
+GAINS = 20  # A line of gains and a line of biases.
+FILL, BLANK = 21, 22  # A line of fill, and a line of what lies between pieces.
+DOWN, ACROSS = 23, 24  # For each shown pixel of an axis: its first tap, its share of fill, its weights.
+PLACES = 25  # Where the first tap of each pixel of a line is in PLANES. Unless it is RGB, of each value.
+SPREAD = 26  # The weights of ACROSS for each value, unless the image is RGB.
+OFFSETS, WEIGHTS = 27, 28  # The taps of one line.
+STATISTICS = 29
+IMAGES = 30  # Three addresses: two images between passes, and a window of the input.
+EFFECT_SPACE = 33  # The driver writes its size, in floats.
+JOB = 34
 
 # Values of SOURCE_TYPE and TARGET_TYPE: an element's size in bytes. Two bytes are uint16 in a source and
 # bfloat16 in a target.

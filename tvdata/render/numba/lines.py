@@ -113,7 +113,7 @@ def prefetch_lines(address: int, kind: int, strides: Strides, lines: int, width:
 
 
 @part
-def _repeat(out: Pointer, values: Pointer, channels: int, width: int) -> None:
+def repeat(out: Pointer, values: Pointer, channels: int, width: int) -> None:
     """Write a line of `width` pixels that all have these values."""
     for x in range(8):
         for c in range(channels):
@@ -128,15 +128,15 @@ def _repeat(out: Pointer, values: Pointer, channels: int, width: int) -> None:
 def set_patterns(row: Pointer, ints: Pointer, launch: Pointer, job: Pointer) -> None:
     """Write the line of fill, and each element's gain and bias in the order in which `emit` writes a line."""
     channels, kept, width = launch[at.CHANNELS], launch[at.KEPT], int(row[t.WIDTH])
-    _repeat(floats_at(job[at.FILL]), ahead(row, t.FILL), channels, width)
+    repeat(floats_at(job[at.FILL]), ahead(row, t.FILL), channels, width)
     for number in range(2):
         out = floats_at(job[at.GAINS] + 4 * number * job[at.PITCH])
         values = ahead(row, t.FILL + (1 + number) * channels)
         if ints[t.TARGET_X] == channels:
-            _repeat(out, values, channels, width)
+            repeat(out, values, channels, width)
         else:
             for c in range(kept):
-                _repeat(ahead(out, c * width), ahead(values, c), 1, width)
+                repeat(ahead(out, c * width), ahead(values, c), 1, width)
 
 
 @part

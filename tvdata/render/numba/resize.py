@@ -20,6 +20,7 @@ from tvdata.compiled.simd import (
 )
 from tvdata.plan import table as t
 from tvdata.render.numba import layout as at
+from tvdata.render.numba import pieces
 from tvdata.render.numba.layout import Area, Pointer
 from tvdata.render.numba.lines import combine, prefetch_lines
 from tvdata.render.numba.taps import set_taps, tables
@@ -89,15 +90,18 @@ def _down(
         planes, step, count = 1, 1, count * channels
     columns = floats_at(job[at.COLUMNS])
     for o in range(y, y + lines):
-        used = 0
+        used, later = 0, first[min(o + at.BLOCK, bottom - 1)] - first[o]
+        if job[at.PIECE_COUNT]:
+            out, line = ahead(columns, (o - y) * pitch), first[o] + int(row[t.AXIS_Y + t.LOW])
+            pieces.combine_lines(out, line, ahead(table, o), table_pitch, later, row, channels, job)
+            continue
         for tap in range(job[at.TAPS_Y]):
             w = table[tap * table_pitch + o]
             offsets[used], weights[used] = (first[o] + tap) * along_y, w * row[t.UNIT]
             used += w != 0
-        later = (first[min(o + at.BLOCK, bottom - 1)] - first[o]) * along_y
         for c in range(planes):
             out = ahead(columns, (o - y) * pitch + c * count)
-            combine(out, address + c * along_c * kind, kind, step, count, job, max(used, 1), later)
+            combine(out, address + c * along_c * kind, kind, step, count, job, max(used, 1), later * along_y)
     for c in range(planes):
         out = floats_at(job[at.PLANES] + 32 * c)
         for i in range(c * count, (c + 1) * count, 8):
@@ -145,6 +149,7 @@ def can_stream(target: int, area: Area, row: Pointer, ints: Pointer, launch: Poi
     width = int(row[t.WIDTH])
     rgb = (launch[at.CHANNELS] == 3) & (ints[t.TARGET_X] == 3) & (job[at.TARGET_TYPE] == at.FLOAT32)
     final = (area[3] - area[2] == width) & (job[at.BLENDS] == 0) & (launch[at.SLOTS] == 0)
+    final &= row[t.MODE] != t.WARP
     return bool(rgb & final & ((width | ints[t.TARGET_Y]) % _SPAN == 0) & (target % 64 == 0))
 
 
@@ -191,7 +196,10 @@ def read_lines(
     width, weights, pixels = right - left, ahead(weights, left), floats_at(job[at.LINES])
     for x in range(0, width, _SPAN):
         if line < end:
-            prefetch_lines(address + line * strides[0] * kind, kind, strides, 1, window, channels)
+            if job[at.PIECE_COUNT]:
+                pieces.prefetch_line(line + int(row[t.AXIS_Y + t.LOW]), channels, job)
+            else:
+                prefetch_lines(address + line * strides[0] * kind, kind, strides, 1, window, channels)
             line += 1
         span = min(_SPAN, width - x)
         if streams:

@@ -9,6 +9,7 @@ from tvdata.compiled.simd import (
     counting,
     floats_at,
     floor,
+    fma,
     if_equal,
     if_less,
     ints_at,
@@ -66,6 +67,9 @@ def set_taps(row: Pointer, axis: Pointer, address: int) -> tuple[int, int, int, 
     first, shares, weights, pitch = tables(axis, address)
     begin, end = int(axis[t.SHOWN_LOW]), int(axis[t.SHOWN_HIGH])
     kernel, low, high, length = int(row[t.KERNEL]), axis[t.LOW], axis[t.HIGH], axis[t.LENGTH]
+    # A warp repeats the edge of its window, and has no taps beyond it.
+    warps = row[t.MODE] == t.WARP
+    edge, length = (low, high) if warps else (low - low, length)
     radius, slope = axis[t.SPREAD] * (1 if kernel == LINEAR else 2), 1 / axis[t.SPREAD]
     reach = 1 if kernel == NEAREST else math.ceil(2 * radius)
     taps = min(reach, int(high - low))
@@ -73,6 +77,8 @@ def set_taps(row: Pointer, axis: Pointer, address: int) -> tuple[int, int, int, 
         return 0, 0, 0, False
     for o in range(begin, end, 8):
         centre = (axis[t.START] + axis[t.DIRECTION] * (counting(o) + 0.5)) * axis[t.SCALE] + axis[t.SHIFT]
+        if warps:
+            centre = clamp(fma(counting(o) + 0.5, axis[t.SCALE], axis[t.SHIFT]), low + 0.5, high - 0.5)
         if kernel == NEAREST:
             _nearest(row, axis, centre, o, first, shares)
             store(weights, o, 1 - load(shares, o))
@@ -83,7 +89,7 @@ def set_taps(row: Pointer, axis: Pointer, address: int) -> tuple[int, int, int, 
             index = start + tap
             w = weight((index + 0.5 - centre) * slope, kernel)
             before, after = before + if_less(index, 0, w, 0), after + if_less(index, length, 0, w)
-            w = if_equal(index, clamp(index, 0, length - 1), w, 0)
+            w = if_equal(index, clamp(index, edge, length - 1), w, 0)
             total, padding = total + w, padding + if_equal(index, clamp(index, low, high - 1), 0, w)
         if kernel == SHARP_CUBIC:
             total += before + after

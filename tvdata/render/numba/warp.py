@@ -234,10 +234,15 @@ def _over_fill(value: Vector, covered: Vector, rim: float, fill: float) -> Vecto
 
 
 @part
-def _show_fill(out: Pointer, x: int, clip: Pointer, channels: int, job: Pointer) -> bool:
+def _show_fill(
+    out: Pointer, x: int, y: int, clip: Pointer, row: Pointer, channels: int, job: Pointer
+) -> bool:
     """Show a clip's fill in eight pixels from `x` on, and tell whether any of them has some."""
-    xs, lanes = floats_at(job[at.COLUMNS]), floats_at(job[at.DOWN])
-    covered, rim = _coverage(clip, load(xs, x), load(xs, job[at.AXIS_PITCH] + x)), clip[t.CLIP_RIM]
+    xs, lanes = floats_at(job[at.COLUMNS]), floats_at(job[at.WEIGHTS])
+    across, down = counting(x) + 0.5, counting(0) * 0 + (y + 0.5)
+    if row[t.GRID_HEIGHT]:
+        across, down = load(xs, x), load(xs, job[at.AXIS_PITCH] + x)
+    covered, rim = _coverage(clip, across, down), clip[t.CLIP_RIM]
     if not any_less(covered, 1):
         return False
     if channels == 3:
@@ -261,19 +266,23 @@ def read_line(
     out: Pointer, y: int, address: int, pitch: int, row: Pointer, ints: Pointer, launch: Pointer, job: Pointer
 ) -> None:
     """Warp output line `y` from the float32 image whose pixel (0, 0) would lie at `address`."""
-    channels, width = launch[at.CHANNELS], int(row[t.WIDTH])
-    xs = floats_at(job[at.COLUMNS])
+    channels, xs = launch[at.CHANNELS], floats_at(job[at.COLUMNS])
     _set_positions(xs, ahead(xs, job[at.AXIS_PITCH]), y, row, ints, job)
     if row[t.WIDEN] or row[t.KERNEL] > LINEAR:
         _read_wide(out, floats_at(address), pitch, row, launch, job)
     else:
         _read_plain(out, y, floats_at(address), pitch, row, channels, job)
 
+
+@part
+def show_clips(out: Pointer, y: int, row: Pointer, launch: Pointer, job: Pointer) -> None:
+    """Show fill where line `y`, which has just been read, lies beyond a canvas that the warp passed."""
+    channels, width = launch[at.CHANNELS], int(row[t.WIDTH])
     for number in range(launch[at.CLIPS]):
         clip = ahead(row, launch[at.CLIPS_AT] + number * launch[at.CLIP_COLUMNS])
         # A canvas is convex, so a line that is not displaced shows fill at its ends only.
         left, right = 0, (width - 1) // 8 * 8 if clip[t.CLIP_WIDTH] else -1
-        while left <= right and (_show_fill(out, left, clip, channels, job) or row[t.GRID_HEIGHT]):
+        while left <= right and (_show_fill(out, left, y, clip, row, channels, job) or row[t.GRID_HEIGHT]):
             left += 8
-        while left < right and _show_fill(out, right, clip, channels, job):
+        while left < right and _show_fill(out, right, y, clip, row, channels, job):
             right -= 8

@@ -12,7 +12,7 @@ from tvdata.compiled.simd import ahead, floats_at, longs_at
 from tvdata.plan import table as t
 from tvdata.plan.random import noise_quantiles
 from tvdata.plan.table import Launch
-from tvdata.render.numba import effects, kernels
+from tvdata.render.numba import effects, kernels, pieces
 from tvdata.render.numba import layout as at
 
 _SLACK = 64  # Floats by which whole vectors may overrun a part of the scratch memory.
@@ -29,6 +29,8 @@ def _lay_out(address: int, first_row: int, end_row: int) -> int:
         launch = ahead(job, at.JOB + number * at.RECORD)
         for index in range(first_row, end_row):
             row = floats_at(launch[at.FLOATS] + 4 * index * launch[at.FLOAT_COLUMNS])
+            ints = longs_at(launch[at.INTS] + 8 * index * launch[at.INT_COLUMNS])
+            turns = (row[t.MODE] == t.WARP) & (row[t.UPRIGHT] == 0)
             width, window, area = max(width, int(row[t.WIDTH])), 0, 1
             for column in range(t.AXIS_Y, t.MATRIX, t.AXIS_COLUMNS):
                 axis = ahead(row, column)
@@ -36,11 +38,11 @@ def _lay_out(address: int, first_row: int, end_row: int) -> int:
                 own = min(math.ceil(4 * axis[t.SPREAD]), window)
                 taps, area = max(taps, max(own, launch[at.TAPS])), area * window
                 size = (2 + own) * (int(axis[t.SHOWN_HIGH] - axis[t.SHOWN_LOW]) + 8)
-                table = max(table, 8 * window + int(row[t.WIDTH]) if row[t.MODE] == t.WARP else size)
+                table = max(table, 8 * window + int(row[t.WIDTH]) if turns else size)
             line = max(line, max(width, window) + launch[at.TAPS])
             if number + 1 < job[at.LAUNCHES]:
                 image = max(image, int(row[t.HEIGHT]) * int(row[t.WIDTH]))
-            if (number == 0) & (row[t.MODE] == t.WARP):
+            if number == 0 and (turns or not pieces.run_forwards(ints, launch)):
                 staged = max(staged, area)
     channels = job[at.JOB + at.CHANNELS]
     # An odd multiple of a cache line, so that lines do not compete for the same sets.
@@ -48,7 +50,7 @@ def _lay_out(address: int, first_row: int, end_row: int) -> int:
     job[at.AXIS_PITCH] = width // 8 * 8 + 16
     # A resize writes a whole block, even where it starts below some lines of fill.
     job[at.LINES], job[at.COLUMNS], job[at.PLANES] = 2 * at.BLOCK * pitch, at.BLOCK * pitch, at.BLOCK * pitch
-    job[at.GAINS], job[at.FILL], job[at.PLACES] = 2 * pitch, pitch, pitch
+    job[at.GAINS], job[at.FILL], job[at.BLANK], job[at.PLACES] = 2 * pitch, pitch, pitch, pitch
     job[at.DOWN], job[at.ACROSS], job[at.SPREAD] = table, table, 0 if channels == 3 else table * channels
     job[at.OFFSETS], job[at.WEIGHTS], job[at.STATISTICS] = 2 * taps, taps, 256 * channels
     job[at.IMAGES], job[at.IMAGES + 1], job[at.IMAGES + 2] = (
@@ -77,7 +79,7 @@ class Workspace:
     """Renders a range of rows, for one thread at a time. Addresses and strides may change between calls."""
 
     def __init__(self, launches: Sequence[Launch], rows: tuple[int, int]) -> None:
-        plain = not any(launch.warps or launch.taps or launch.slots or launch.effects for launch in launches)
+        plain = not any(e.warps or e.taps or e.slots or e.effects or e.pieces for e in launches)
         self._kernel = kernels.render_resizes if plain else kernels.render_everything
         job = [0] * at.JOB
         job[at.LAUNCHES], job[at.QUANTILES] = len(launches), 0 if plain else noise_quantiles().ctypes.data

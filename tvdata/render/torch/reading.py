@@ -27,6 +27,8 @@ def _range(row: Row, axis: int) -> tuple[int, int]:
 
 def _window(row: Row, source: Tensor) -> Tensor:
     """Return the input pixels in [LOW, HIGH) of both axes."""
+    if row.launch.pieces:
+        return _assembled(row, source)
     y, x = (row.count(high - low) + low for low, high in (_range(row, t.AXIS_Y), _range(row, t.AXIS_X)))
     along_y, along_x, along_c = row.ints[t.STRIDE_Y : t.STRIDE_C + 1]
     places = y[:, None, None] * along_y + x[:, None] * along_x + row.count(row.launch.channels) * along_c
@@ -34,6 +36,21 @@ def _window(row: Row, source: Tensor) -> Tensor:
     if source.dtype == torch.uint16:  # Few operations take this dtype.
         return (source.view(torch.int16)[places].int() & 0xFFFF) * row.floats[t.UNIT]
     return source[places].float() * row.floats[t.UNIT]
+
+
+def _assembled(row: Row, source: Tensor) -> Tensor:
+    """Return the window of an input that lies in pieces."""
+    launch, (y, end_y), (x, end_x) = row.launch, _range(row, t.AXIS_Y), _range(row, t.AXIS_X)
+    window = row.tensor(launch.blank_at, launch.channels).repeat(end_y - y, end_x - x, 1)
+    for at in range(launch.pieces_at, len(row.ints), t.PIECE_COLUMNS):
+        top, bottom, left, right, origin, along_y, along_x = row.ints[at : at + t.PIECE_COLUMNS]
+        if top < bottom:
+            lines, columns = row.count(bottom - top) + top, row.count(right - left) + left
+            places = lines[:, None, None] * along_y + columns[:, None] * along_x + row.count(launch.channels)
+            window[top - y : bottom - y, left - x : right - x] = source[
+                places + (row.ints[t.SOURCE] + origin)
+            ]
+    return window
 
 
 def _weight(distance: Tensor, kernel: Kernel) -> Tensor:

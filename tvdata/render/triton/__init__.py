@@ -54,8 +54,17 @@ def run(
             *tables,
             *ops,
             *(launch.clips_at, launch.clips, launch.clip_columns, launch.taps_at, launch.taps),
+            *(launch.pieces_at, launch.pieces, launch.blank_at),
             *(launch.gain_at, launch.bias_at, launch.kept, rows, across),
-            *(rgb, launch.warps, launch.taps > 0, launch.slots > 0, _reaches_far(launch), *TILE),
+            *(
+                rgb,
+                launch.warps,
+                launch.taps > 0,
+                launch.slots > 0,
+                launch.pieces > 0,
+                _reaches_far(launch),
+                *TILE,
+            ),
             num_warps=4,
             num_stages=1,
         )
@@ -68,7 +77,8 @@ def run(
 def _reaches_far(launch: Launch) -> bool:
     """Tell whether the offset of a readable pixel from pixel (0, 0) may not fit in 32 bits."""
     ends = launch.floats[:, t.AXIS_Y + t.HIGH : t.MATRIX : t.AXIS_COLUMNS]
-    down, across = np.abs(ends * launch.ints[:, t.STRIDE_Y : t.STRIDE_X + 1]).T
+    starts = range(launch.pieces_at + t.PIECE_Y, launch.ints.shape[1], t.PIECE_COLUMNS)
+    down, across = np.abs([ends * launch.ints[:, at : at + 2] for at in (t.STRIDE_Y, *starts)]).T
     return bool((down + across).max() >= 2**31)
 
 

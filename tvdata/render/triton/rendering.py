@@ -11,6 +11,7 @@ from tvdata.render.triton.painting import add_noise, erase, paste
 from tvdata.render.triton.resizing import copy, resize
 from tvdata.render.triton.statistics import LEVELS
 from tvdata.render.triton.tile import (
+    Pieces,
     Row,
     Section,
     Source,
@@ -28,6 +29,7 @@ from tvdata.render.triton.warping import warp
 @device_function
 def _read(
     source: Source,
+    pieces: Pieces | None,
     grids: tl.tensor,
     row: Row,
     clips: Section,
@@ -41,11 +43,11 @@ def _read(
     if FILTERS and mode == t.FILTER:
         image = convolve(source, row, taps, tile, PLANES)
     elif WARPS and mode == t.WARP:
-        image = warp(source, grids, row, clips, tile, PLANES)
-    elif mode == t.COPY:
+        image = warp(source, pieces, grids, row, clips, tile, PLANES)
+    elif pieces is None and mode == t.COPY:
         image = copy(source, row, tile, PLANES)
     else:
-        image = resize(source, row, tile, PLANES)
+        image = resize(source, pieces, row, tile, PLANES)
     if tl.load(row.floats + t.CLAMP) != 0:
         image = [saturate(plane) for plane in image]
     return image
@@ -105,6 +107,9 @@ def render(
     clip_columns: tl.tensor,
     taps_at: tl.tensor,
     taps: tl.tensor,
+    pieces_at: tl.tensor,
+    pieces: tl.tensor,
+    blank_at: tl.tensor,
     gain_at: tl.tensor,
     bias_at: tl.tensor,
     kept: tl.tensor,
@@ -114,6 +119,7 @@ def render(
     WARPS: tl.constexpr,
     FILTERS: tl.constexpr,
     OPS: tl.constexpr,
+    PIECES: tl.constexpr,
     FAR: tl.constexpr,
     TILE_HEIGHT: tl.constexpr,
     TILE_WIDTH: tl.constexpr,
@@ -137,7 +143,10 @@ def render(
         Section(row.floats + clips_at, clips, clip_columns),
         Section(row.floats + taps_at, 2, taps),
     )
-    image = _read(source, grids, row, canvases, filters, tile, (0, 1, 2) if RGB else (0,), WARPS, FILTERS)
+    parts = Pieces(row.ints + pieces_at, pieces, row.floats + blank_at) if PIECES else None
+    image = _read(
+        source, parts, grids, row, canvases, filters, tile, (0, 1, 2) if RGB else (0,), WARPS, FILTERS
+    )
     if OPS:
         ops, records = Section(row.floats + ops_at, slots, op_columns), records + number * channels * LEVELS
         image = _run_ops(image, backdrop, quantiles, records, row, ops, tile, (0, 1, 2) if RGB else (0,))

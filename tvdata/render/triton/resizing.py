@@ -6,7 +6,7 @@ from tvdata.plan import steps
 from tvdata.plan import table as t
 from tvdata.render.triton.language import device_function
 from tvdata.render.triton.sampling import Taps, fold, natural_radius, sample
-from tvdata.render.triton.tile import Row, Source, Tile, addresses, clamp, per_channel, whole
+from tvdata.render.triton.tile import Pieces, Row, Source, Tile, addresses, clamp, per_channel, whole
 
 
 @device_function
@@ -47,9 +47,10 @@ def copy(source: Source, row: Row, tile: Tile, PLANES: tl.tuple) -> tl.tuple:
 
 
 @device_function
-def resize(source: Source, row: Row, tile: Tile, PLANES: tl.tuple) -> tl.tuple:
+def resize(source: Source, pieces: Pieces | None, row: Row, tile: Tile, PLANES: tl.tuple) -> tl.tuple:
     axis_y, axis_x = row.floats + t.AXIS_Y, row.floats + t.AXIS_X
-    image, missing = sample(source, row, tile, _taps(row, axis_y, tile.y), _taps(row, axis_x, tile.x), PLANES)
+    down, across = _taps(row, axis_y, tile.y), _taps(row, axis_x, tile.x)
+    image, missing = sample(source, pieces, row, tile, down, across, PLANES)
     covered = _shown(axis_y, tile.y) & _shown(axis_x, tile.x) & (missing != 1)
     fill = per_channel(row.floats + t.FILL, tile, PLANES)
     return [tl.where(covered, image[p] + missing * fill[p], fill[p]) for p in PLANES]

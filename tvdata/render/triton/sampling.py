@@ -7,7 +7,7 @@ import triton.language as tl
 from tvdata.plan import steps
 from tvdata.plan import table as t
 from tvdata.render.triton.language import device_function, loop
-from tvdata.render.triton.tile import Row, Source, Tile, addresses, clamp, whole, zeros
+from tvdata.render.triton.tile import Pieces, Row, Source, Tile, addresses, clamp, per_channel, whole, zeros
 
 
 class Taps(NamedTuple):
@@ -107,8 +107,9 @@ def _weighted_sum(
 
 
 @device_function
-def sample(source: Source, row: Row, tile: Tile, down: Taps, across: Taps, PLANES: tl.tuple) -> tl.tuple:
-    """Return the planes that the taps add up to, and the share of their weight that met no pixel."""
+def _sample_image(
+    source: Source, row: Row, tile: Tile, down: Taps, across: Taps, PLANES: tl.tuple
+) -> tl.tuple:
     along_c = tl.load(row.ints + t.STRIDE_C)
     # Deciding here keeps the loops free of branches, and gives interleaved channels constant offsets.
     if whole(row.floats + t.KERNEL) >= steps.Kernel.CUBIC:
@@ -117,4 +118,65 @@ def sample(source: Source, row: Row, tile: Tile, down: Taps, across: Taps, PLANE
         image, missing = _weighted_sum(source, row, tile, down, across, 1, PLANES, False)
     else:
         image, missing = _weighted_sum(source, row, tile, down, across, along_c, PLANES, False)
+    return image, missing
+
+
+@device_function
+def _share(taps: Taps, kernel: tl.tensor) -> tl.tensor:
+    """Return the share of an axis's weight that meets a pixel."""
+    real, total = tl.full(taps.first.shape, 0.0, tl.float32), tl.full(taps.first.shape, 0.0, tl.float32)
+    for k in loop(taps.count):
+        if kernel >= steps.Kernel.CUBIC:
+            _index, weight, share = _tap(taps, k, kernel, True)
+        else:
+            _index, weight, share = _tap(taps, k, kernel, False)
+        real, total = real + weight, total + share
+    return tl.where(real == 0, 0.0, tl.where(real == total, 1.0, real / tl.where(total == 0, 1.0, total)))
+
+
+@device_function
+def _narrowed(taps: Taps, edges: tl.tensor) -> Taps:
+    return Taps(taps.first, taps.distance, taps.step, taps.count, whole(edges), whole(edges + 1), taps.length)
+
+
+@device_function
+def _meets(taps: Taps) -> tl.tensor:
+    return (taps.first < taps.high) & (taps.first + taps.count > taps.low) & (taps.low < taps.high)
+
+
+@device_function
+def _sample_pieces(
+    source: Source, pieces: Pieces, row: Row, tile: Tile, down: Taps, across: Taps, PLANES: tl.tuple
+) -> tl.tuple:
+    """Add up what the taps meet of each piece. Most tiles lie on one, and read no other."""
+    kernel = whole(row.floats + t.KERNEL)
+    real = _share(down, kernel) * _share(across, kernel)
+    image, between = [zeros(tile) for _ in PLANES], real
+    for number in loop(pieces.count):
+        piece = pieces.start + number * t.PIECE_COLUMNS
+        own_down, own_across = _narrowed(down, piece + t.PIECE_TOP), _narrowed(across, piece + t.PIECE_LEFT)
+        if tl.max((_meets(own_down) & _meets(own_across)).to(tl.int32)) != 0:
+            own = Source(
+                source.origin + tl.load(piece + t.PIECE_ORIGIN),
+                tl.load(piece + t.PIECE_Y).to(source.along_y.dtype),
+                tl.load(piece + t.PIECE_X).to(source.along_x.dtype),
+            )
+            part, missing = _sample_image(own, row, tile, own_down, own_across, PLANES)
+            image = [tl.where(missing == 1, image[p], image[p] + part[p]) for p in PLANES]
+            between -= 1 - missing
+    blank = per_channel(pieces.blank, tile, PLANES)
+    return [
+        tl.where(tl.abs(between) > 1e-6, image[p] + between * blank[p], image[p]) for p in PLANES
+    ], 1 - real
+
+
+@device_function
+def sample(
+    source: Source, pieces: Pieces | None, row: Row, tile: Tile, down: Taps, across: Taps, PLANES: tl.tuple
+) -> tl.tuple:
+    """Return the planes that the taps add up to, and the share of their weight that met no pixel."""
+    if pieces is None:
+        image, missing = _sample_image(source, row, tile, down, across, PLANES)
+    else:
+        image, missing = _sample_pieces(source, pieces, row, tile, down, across, PLANES)
     return image, missing

@@ -27,6 +27,14 @@ class Source(NamedTuple):
     along_x: tl.tensor
 
 
+class Pieces(NamedTuple):
+    """Pointers to a row's `count` records of pieces, and to the colour between them."""
+
+    start: tl.tensor
+    count: tl.tensor
+    blank: tl.tensor
+
+
 class Section(NamedTuple):
     """A pointer to `count` records of `columns` floats each: a row's clips, ops or axes of taps."""
 

@@ -6,7 +6,18 @@ from tvdata.plan import steps
 from tvdata.plan import table as t
 from tvdata.render.triton.language import device_function, loop
 from tvdata.render.triton.sampling import Taps, natural_radius, sample
-from tvdata.render.triton.tile import Row, Section, Source, Tile, addresses, clamp, per_channel, whole, zeros
+from tvdata.render.triton.tile import (
+    Pieces,
+    Row,
+    Section,
+    Source,
+    Tile,
+    addresses,
+    clamp,
+    per_channel,
+    whole,
+    zeros,
+)
 
 
 @device_function
@@ -109,7 +120,13 @@ def _spreads(row: Row, clips: Section, x: tl.tensor, y: tl.tensor) -> tl.tuple:
 
 @device_function
 def warp(
-    source: Source, grids: tl.tensor, row: Row, clips: Section, tile: Tile, PLANES: tl.tuple
+    source: Source,
+    pieces: Pieces | None,
+    grids: tl.tensor,
+    row: Row,
+    clips: Section,
+    tile: Tile,
+    PLANES: tl.tuple,
 ) -> tl.tuple:
     x, y = zeros(tile) + (tile.x + 0.5), zeros(tile) + (tile.y + 0.5)
     if tl.load(row.floats + t.GRID_HEIGHT) != 0:
@@ -123,7 +140,7 @@ def warp(
     centre_x, centre_y, _depth = _project(row.floats + t.MATRIX, x, y)
     down = _taps(row, row.floats + t.AXIS_Y, centre_y, spread_y, widest_y)
     across = _taps(row, row.floats + t.AXIS_X, centre_x, spread_x, widest_x)
-    image, _missing = sample(source, row, tile, down, across, PLANES)
+    image, _missing = sample(source, pieces, row, tile, down, across, PLANES)
 
     for number in loop(clips.count):
         clip = clips.start + number * clips.columns
