@@ -160,11 +160,15 @@ def _write_resize(launch: Launch, geometry: Geometry, form: FieldFormat) -> None
     )
     axes[..., t.LOW : t.HIGH + 1] = geometry.reach()
     floats[:, t.AXIS_Y : t.MATRIX] = axes.reshape(len(floats), -1)
-    if form.fill is not None:
-        floats[:, t.FILL : launch.gain_at] = form.per_channel("fill", form.fill)
-    else:
-        for rows, fill in geometry.fills:
-            floats[rows, t.FILL : launch.gain_at] = form.per_channel("fill", fill)
+    floats[:, t.FILL : launch.gain_at] = fill_colours(geometry, form)
+
+
+def fill_colours(geometry: Geometry, form: FieldFormat) -> np.ndarray:
+    """Return the (B, channels) colours that a pass shows beyond its input."""
+    colours = np.zeros((len(geometry.size), form.channels), np.float32)
+    for rows, fill in geometry.fills if form.fill is None else [(slice(None), form.fill)]:
+        colours[rows] = form.per_channel("fill", fill)
+    return colours
 
 
 def _may_shrink(inverse: np.ndarray) -> np.ndarray:

@@ -93,11 +93,3 @@ class Pieces:
         launch.ints = np.hstack([launch.ints, records.reshape(rows, count * t.PIECE_COLUMNS)])
         launch.ints[:, t.SOURCE : t.STRIDE_C + 1] = 0, 0, 0, launch.channels, 1
         launch.ints[:, t.STRIDE_Y] = np.diff(reach[self.owner, 1])[:, 0] * launch.channels
-
-
-def blank(canvas: Geometry, form: FieldFormat) -> np.ndarray:
-    """Return the (B, channels) colour of the canvases that a mix begins with."""
-    colours = np.zeros((len(canvas.size), form.channels))
-    for rows, fill in canvas.fills:
-        colours[rows] = form.per_channel("fill", fill if form.fill is None else form.fill)
-    return colours

@@ -9,7 +9,7 @@ import numpy as np
 from tvdata.plan import pieces
 from tvdata.plan import table as t
 from tvdata.plan.geometry import Geometry
-from tvdata.plan.lowering import FieldFormat, lower
+from tvdata.plan.lowering import FieldFormat, fill_colours, lower
 from tvdata.plan.state import PlanState, Segment
 from tvdata.plan.steps import Call, Layer, Opcode, Paste
 from tvdata.plan.table import Launch
@@ -196,7 +196,7 @@ class _Rows:
             launch = lower(step, geometry, self.form)
             launch.floats, launch.ints = launch.floats[self.owner], launch.ints[self.owner]
             if skips and number == 1:
-                blank = pieces.blank(geometries[0], self.form)
+                blank = fill_colours(geometries[0], self.form)
                 pieces.Pieces.of(self.segment, self.instances).write(launch, geometry, blank, backdrop)
             else:
                 self._write_source(launch, geometry, storage)
