@@ -267,6 +267,26 @@ def test_damage_fails_the_frames_that_depend_on_it_and_no_others(tmp_path, codec
     np.testing.assert_array_equal(read(path, [3, 38]), expected[[3, 38]])
 
 
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
+def test_frames_come_from_the_main_stream_among_several(tmp_path, name, monkeypatch):
+    with av.open(str(path := tmp_path / name), "w") as file:
+        sound = file.add_stream("aac", 8000, layout="mono")
+        streams = [file.add_stream("libx264", 25, width=64, height=48) for _ in range(2)]
+        for seed, stream in enumerate(streams):
+            for pixels in pictures(2 + 18 * seed, seed=seed):
+                file.mux(stream.encode(av.VideoFrame.from_ndarray(pixels)))
+            file.mux(stream.encode(None))
+        silence = av.AudioFrame.from_ndarray(np.zeros((1, 4096), np.float32), "fltp", "mono")
+        silence.sample_rate = 8000
+        file.mux(sound.encode(silence) + sound.encode(None))
+    with av.open(str(path)) as file:
+        expected = np.stack(
+            [each.to_ndarray(format="rgb24") for each in file.decode(file.streams.best("video"))]
+        )
+    monkeypatch.delattr(decoding, "_from_start")
+    np.testing.assert_array_equal(VideoFile(path).load(), expected)
+
+
 def test_a_replaced_file_is_indexed_again(tmp_path):
     assert VideoFile(write(tmp_path / "a.mp4", 9)).shape[0] == 9
     assert VideoFile(write(tmp_path / "a.mp4", 14)).shape[0] == 14

@@ -20,7 +20,7 @@ def decode(opener: Opener, index: Index, frames: np.ndarray) -> Iterator[np.ndar
     """Yield the pixels of `frames`, which ascend and do not repeat."""
     convert, done = Converter(index.size, index.turn), 0
     # A packet may be marked as a key although it is none. The stream's start is the judge of such faults.
-    with suppress(_Missed, av.FFmpegError), opener() as stream:
+    with suppress(_Missed, av.FFmpegError), opener(index.probe if index.timed else None) as stream:
         for frame in _from_keys(stream, index, frames):
             yield convert(frame)
             done += 1

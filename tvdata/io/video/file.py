@@ -17,6 +17,7 @@ from tvdata.io.files import EncodedFile
 
 if TYPE_CHECKING:
     from tvdata.io.video.index import Index
+    from tvdata.io.video.stream import Probe
 
 _REMEMBERED_BYTES = 1 << 28
 
@@ -108,12 +109,12 @@ class VideoFile(EncodedFile):
         return None if self.path is None or storage.is_remote(self.path) else self.path
 
     @contextmanager
-    def _opened(self) -> Iterator[Any]:
+    def _opened(self, probe: "Probe | None" = None) -> Iterator[Any]:
         from tvdata.io.video.stream import opened
 
         with (
             nullcontext(self._local_path) if self._local_path else self.open() as file,
-            opened(file) as stream,
+            opened(file, probe) as stream,
         ):
             yield stream
 

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from tvdata.io.video.stream import Turn, packets, turn_of
+from tvdata.io.video.stream import Probe, Turn, packets, turn_of
 
-Opener = Callable[[], AbstractContextManager[Any]]
+Opener = Callable[..., AbstractContextManager[Any]]
 # These containers store when each packet is shown, and there these codecs show one frame per packet.
 _TIMED_FORMATS = ("mov", "matroska")
 _PLAIN_CODECS = ("h264", "hevc", "vp9", "av1", "mpeg4")
@@ -39,6 +39,7 @@ class Index:
     packets: np.ndarray
     keys: np.ndarray
     timed: bool
+    probe: Probe
 
     @property
     def nbytes(self) -> int:
@@ -95,6 +96,7 @@ def read_index(opener: Opener) -> Index:
             raise ValueError("it has no frame that can be decoded")
         for _ in listed:
             pass
+        probe = Probe(stream.index, stream.codec_context.reorder_depth)
         form = stream.container.format.name
         if form.startswith("mov") and len(rows) < (stored := len(stream.index_entries)):
             raise ValueError(f"it is cut short, after {len(rows)} of {stored} packets")
@@ -110,7 +112,7 @@ def read_index(opener: Opener) -> Index:
     table = np.column_stack([keys, np.maximum.accumulate(firsts), seek_times[keys], places[keys]])
     if not form.startswith(_SEEKABLE_FORMATS) or len(np.unique(places)) < len(places):
         table[:, 3] = -1
-    return Index(size[::-1] if turn[0] else size, turn, order.astype(np.int32), table, timed)
+    return Index(size[::-1] if turn[0] else size, turn, order.astype(np.int32), table, timed, probe)
 
 
 def _by_decoding(opener: Opener, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

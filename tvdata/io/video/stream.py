@@ -3,33 +3,39 @@
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
-Turn = tuple[
-    bool, bool, bool
-]  # Whether the axes are swapped, and then whether rows and columns run backwards.
+# Whether the axes are swapped, and then whether rows and columns run backwards.
+Turn = tuple[bool, bool, bool]
+
+
+class Probe(NamedTuple):
+    """What opening a file finds out by decoding some of it: its main stream, and that one's reorder depth."""
+
+    stream: int
+    depth: int
 
 
 @contextmanager
-def opened(source: str | IO[bytes]) -> Iterator[Any]:
-    """Open the main video stream of a local path or a file object."""
-    # A playlist under a video's name must not make FFmpeg fetch anything. Opening need not decode a frame.
-    with av.open(
-        f"file:{source}" if isinstance(source, str) else source,
-        "r",
-        container_options={"protocol_whitelist": "file"},
-        metadata_errors="ignore",
-    ) as container:
-        stream: Any = container.streams.best("video")
+def opened(source: str | IO[bytes], probe: Probe | None = None) -> Iterator[Any]:
+    """Open the main video stream of a local path or a file object. With a `probe`, nothing is decoded."""
+    options = {"protocol_whitelist": "file"}  # A playlist under a video's name must not fetch anything.
+    if probe:
+        options |= {"codec_whitelist": "none", "probesize": "32"}
+    name = f"file:{source}" if isinstance(source, str) else source
+    with av.open(name, "r", container_options=options, metadata_errors="ignore") as container:
+        stream: Any = container.streams[probe.stream] if probe else container.streams.best("video")
         if stream is None or stream.disposition & av.stream.Disposition.attached_pic:
             raise ValueError("it has no video stream")
         if (decoder := stream.codec_context) is None:
             raise ValueError("PyAV has no decoder for its video stream")
         decoder.thread_count = 1  # The loader's threads take a video each.
+        if probe:
+            decoder.reorder_depth = probe.depth
         if decoder.name == "hevc":  # Other decoders mark a damaged frame, and this one would hide it.
             decoder.options = {"err_detect": "explode"}
         yield stream
