@@ -201,7 +201,7 @@ def test_arguments_may_come_from_a_config():
         ({"normalize": {"mean": 0.5}}, ValueError, "normalize must be None, 'imagenet' or"),
         ({"normalize": {"mean": 0, "std": 0}}, ValueError, "std must be above 0"),
         ({"normalize": {"mean": [0] * 3, "std": [1] * 2}}, ValueError, "3 means but 2 stds"),
-        ({"memory_format": "nhwc"}, ValueError, "channels_last, contiguous"),
+        ({"memory_format": "nhwc"}, ValueError, "channels_last, channels_last_3d, contiguous"),
         ({"dtype": torch.uint8}, ValueError, "dtype='uint8' is not valid"),
         ({"seed": 0.5}, TypeError, "seed must be an integer"),
         ({"backend": "nunba"}, ValueError, "Did you mean 'numba'"),
