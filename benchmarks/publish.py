@@ -41,10 +41,11 @@ def _sections(record: Record) -> Iterator[str]:
         yield " ".join(dict.fromkeys(note for result in results for note in report.notes(result)))
 
 
-def figures(record: Record) -> str:
-    """Return a run as Markdown: its setup, its targets, and a table for each section."""
+def figures(record: Record, *, targets: bool = True) -> str:
+    """Return a run as Markdown: its setup, the project's own targets if wanted, and a table per section."""
     heading = f"## Measured on {'the CPU' if record.setup['Device'] == 'cpu' else record.setup['Device']}"
-    parts = [heading, report.listing(record.setup), report.targets(record.results), _KEY, *_sections(record)]
+    verdicts = report.targets(record.results) if targets else ""
+    parts = [heading, report.listing(record.setup), verdicts, _KEY, *_sections(record)]
     return "\n\n".join(filter(None, parts))
 
 
@@ -59,5 +60,6 @@ def publish(records: Sequence[Record], page: Path = PAGE) -> None:
     if not end:
         raise SystemExit(f"'{page}' needs the lines {_START} and {_END}, in this order, around its figures.")
     draw([result for record in records for result in record.results], page.parent / _CHART)
-    parts = [start, f"![Time per image, for tvdata and its peers]({_CHART})", *map(figures, records), end]
+    tables = [figures(record, targets=False) for record in records]
+    parts = [start, f"![Time per image, for tvdata and its peers]({_CHART})", *tables, end]
     page.write_text(before + "\n\n".join(parts) + after, encoding="utf-8")

@@ -128,7 +128,8 @@ def test_publishing_replaces_only_the_figures_and_shows_losses(tmp_path):
     text = page.read_text()
     assert text.startswith("Before\n<!-- figures -->\n") and text.endswith("<!-- /figures -->\nAfter\n")
     assert "stale" not in text
-    assert "| Work | slow | at least 5.00x | 4.00x | **missed** |" in text
+    assert "Target" not in text
+    assert "| Work | slow | at least 5.00x | 4.00x | **missed** |" in figures(Record.load(file))
     assert "| Work | 2,000 ±0% | 8,000 ±0% (4.00x) | 1,000 ±0% (**0.50x**) |" in text
     assert Image.open(tmp_path / "images" / "performance.png").format == "PNG"
     with pytest.raises(SystemExit, match="--quick run is too short"):
@@ -153,7 +154,7 @@ def test_a_count_of_zero_and_a_case_without_contenders_are_published(tmp_path):
     page.write_text("<!-- figures --><!-- /figures -->")
     publish([Record({"Device": "cpu"}, suites={"calls": results})], page)
     text = page.read_text(encoding="utf-8")
-    assert "| None |  | under 2.0 calls | 0.0 calls | met |" in text
+    assert "| None |  | under 2.0 calls | 0.0 calls | met |" in report.targets(results)
     assert "| None | 0.0 |" in text and "Left out: ours, as it is absent." in text
 
 
