@@ -114,6 +114,11 @@ def given_names():
 def test_the_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_the_files_that_the_manual_names()
+    if page.stem == "video":
+        from tests.clips import videos  # It skips the test without PyAV.
+
+        videos.write(Path("videos/jump/1.mp4"))
+        videos.write(Path("videos/run/2.webm"), 9, "libvpx")
     given, names = given_names(), {}
     for block in blocks(page):
         names = given | names | {"dm": given["dm"]}
