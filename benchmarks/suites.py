@@ -17,6 +17,7 @@ from benchmarks.harness import Case, Section, cuda_events
 from benchmarks.mosaic import mosaic
 from benchmarks.operations import operations
 from benchmarks.recipes import RECIPES, Recipe
+from benchmarks.scenes import scenes
 from benchmarks.small import small
 from benchmarks.startup import startup
 from benchmarks.training import training
@@ -101,6 +102,7 @@ SUITES: dict[str, dict[str, Suite]] = {
         "calls": calls,
         "threads": loading.threads,
         "first-batch": loading.first_batch,
+        "scenes": scenes,
         "frames": frames,
         "layouts": layouts,
         "startup": startup,

@@ -30,6 +30,13 @@ def read_ranges(file: IO[bytes], starts: np.ndarray, lengths: np.ndarray | int) 
     target, done = memoryview(result), 0
     for first, stop in zip(firsts, [*firsts[1:], len(lows)], strict=False):
         origin = file.seek(lows[first])
+        if isinstance(file, _LOCAL) and (stop == first + 1 or not gaps[first : stop - 1].any()):
+            if (
+                file.readinto(target[done : (done := done + highs[stop - 1] - origin)])
+                < highs[stop - 1] - origin
+            ):
+                raise ValueError("the file is truncated")
+            continue
         span = memoryview(file.read(highs[stop - 1] - origin))
         for low, high in zip(lows[first:stop], highs[first:stop], strict=True):
             target[done : (done := done + high - low)] = span[low - origin : high - origin]

@@ -219,6 +219,8 @@ class Tiff:
             planes = np.full(page.shaped, page.nodata, self._dtype)
         elif page.compression == COMPRESSION.LERC and self._dtype.kind == "f":
             planes = self._assembled(_lerc_with_gaps)
+        elif (decoded := self._by_libtiff()) is not None:
+            planes = decoded
         elif _HAS_IMAGECODECS or page.compression in _BUILT_IN:
             planes = page.asarray(squeeze=False, maxworkers=1)
         else:
@@ -228,6 +230,26 @@ class Tiff:
         if page.photometric == PHOTOMETRIC.MINISWHITE and self._bits <= 8 and self.bands == 1:
             values = (2**self._bits - 1) - values.view(np.uint8)
         return jpeg.upright(values, self._orientation)
+
+    def _by_libtiff(self) -> np.ndarray | None:
+        """Return what `asarray` does, for the plain files that imagecodecs' libtiff decodes much faster.
+
+        Deflate is not among them, since libtiff overlooks much of the damage that its checksum shows.
+        """
+        page = self._page
+        plain = page.photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB) and all(page.databytecounts)
+        whole_bytes = page.bitspersample == 8 * self._dtype.itemsize
+        if (
+            _HAS_IMAGECODECS
+            and page.compression in (COMPRESSION.LZW, COMPRESSION.ZSTD)
+            and plain
+            and whole_bytes
+        ):
+            self._stream.seek(0)
+            with suppress(Exception):  # tifffile judges what it refuses.
+                values = import_module("imagecodecs").tiff_decode(self._stream.read())
+                return np.asarray(values.reshape(page.shaped).astype(self._dtype, casting="no", copy=False))
+        return None
 
     def _assembled(self, decompress: Callable[[list[bytes], int], Iterable[bytes]]) -> np.ndarray:
         """Return what `asarray` does, given a codec for strips or tiles that each hold so many bytes."""
