@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from tvdata.pipeline import Pipeline
     from tvdata.postprocess.detectors import to_pixel_mask, to_targets
     from tvdata.postprocess.original import to_original
+    from tvdata.postprocess.stitching import Stitcher
 
 __all__ = [
     "Cache",
@@ -24,6 +25,7 @@ __all__ = [
     "LogPreview",
     "Pipeline",
     "SampleError",
+    "Stitcher",
     "frames",
     "sources",
     "to_original",
@@ -42,6 +44,7 @@ _HOMES = {
     "LogPreview": "callbacks",
     "Pipeline": "pipeline",
     "SampleError": "errors",
+    "Stitcher": "postprocess.stitching",
     "to_original": "postprocess.original",
     "to_pixel_mask": "postprocess.detectors",
     "to_targets": "postprocess.detectors",

@@ -122,7 +122,10 @@ def colour(value: Any, name: str = "fill") -> tuple[float, ...]:
         )
     values = numbers(name, 0 if value is None else value)
     if not all(0 <= item <= 1 for item in values):
-        raise ValueError(f"{name} is in 0..1, but got {value!r}. Divide 8-bit values by 255.")
+        raise ValueError(
+            f"{name} is in 0..1, but got {value!r}. Divide 8-bit values by 255. For a fill in an image's "
+            "stored units, give its field the option 'fill'."
+        )
     return values
 
 

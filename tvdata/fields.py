@@ -127,6 +127,7 @@ _OPTIONS: dict[str, dict[str, Callable[[Any], Any]]] = {
         "max_value": partial(arguments.number, "max_value"),
         "fill": partial(arguments.numbers, "fill"),
         "stride": _stride,
+        "interpolation": arguments.interpolation,
         "layout": _layout,
         "normalize": parse_normalize,
         "independent": partial(arguments.flag, "independent"),
@@ -198,8 +199,8 @@ def _check_window(low: float | None, high: float | None) -> None:
         raise ValueError(f"min_value is {low:g}, so it needs a max_value above that, not {high}.")
 
 
-def parse_fields(fields: Any, declared: Any = None) -> dict[str, Field]:
-    """Read a user's `fields`, laid over those that a dataset declares."""
+def merge_fields(fields: Any, declared: Any = None) -> dict[str, Any]:
+    """Return a user's `fields` laid over those that a dataset declares, with options for each key."""
     merged: dict[str, dict[str, Any]] = {}
     for mapping in (declared, fields):
         if mapping is not None and not isinstance(mapping, Mapping):
@@ -213,8 +214,13 @@ def parse_fields(fields: Any, declared: Any = None) -> dict[str, Field]:
                     f"{list(own)[:10]}. Leave the option out."
                 )
             merged[key] = under | options if same_kind else options
+    return merged
+
+
+def parse_fields(fields: Any, declared: Any = None) -> dict[str, Field]:
+    """Read a user's `fields`, laid over those that a dataset declares."""
     parsed = {}
-    for key, options in merged.items():
+    for key, options in merge_fields(fields, declared).items():
         try:
             parsed[key] = _parse_field(key, options)
         except (TypeError, ValueError) as error:

@@ -62,9 +62,12 @@ def record(
     Args:
         engine: That of an evaluation split.
         classes: The names that labels index.
-        datasets: The innermost training datasets. If they read their files in one `mode`, it is recorded.
+        datasets: The innermost training datasets. If they read their files in one `mode`, it is recorded,
+            and so are their `bands`.
         max_side: That of the cache, if there is one.
     """
+    datasets = list(datasets)
+    bands = [getattr(each, "bands", None) for each in datasets]
     modes = [getattr(each, "mode", "") if isinstance(each, Source) else "" for each in datasets]
     shared = modes and modes[0] in MODES and modes.count(modes[0]) == len(modes)
     return {
@@ -75,6 +78,9 @@ def record(
         "dtype": None if engine.dtype is None else str(engine.dtype).removeprefix("torch."),
         "classes": None if classes is None else [_scalar(name) for name in classes],
         **({"mode": modes[0]} if shared else {}),
+        **(
+            {"bands": _plain(bands[0])} if shared and bands[0] and bands.count(bands[0]) == len(bands) else {}
+        ),
     }
 
 

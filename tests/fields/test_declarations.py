@@ -111,7 +111,7 @@ def test_a_tuples_target_may_lack_declared_instance_fields(fields, key):
     [
         ({"mask": IDS[:10]}, {}, r"key 'mask': it is 10x30, but 'image' is 20x30"),
         ({"masks": IDS.T[None]}, {}, r"key 'masks': it is 30x20"),
-        ({"big": noise(40, 60)}, {"big": "image"}, "different sizes are not supported"),
+        ({"big": noise(40, 50)}, {"big": "image"}, "different sizes are not supported"),
         ({"boxes": tv_boxes(BOX, size=(40, 60))}, {}, r"key 'boxes': its canvas_size is 40x60, but"),
         ({"image": IMAGE.transpose(2, 0, 1)}, {}, r"'layout': 'chw'"),
         ({"image": torch.from_numpy(IMAGE)}, {}, r"'layout': 'hwc'"),

@@ -4,7 +4,7 @@ import hashlib
 import math
 import os
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,7 +15,7 @@ from tvdata.fields import IMAGE_KINDS, Field
 from tvdata.io.lazy import LazyPixels
 from tvdata.plan import oriented, polygons
 from tvdata.plan.random import Rng, sample_keys
-from tvdata.samples import columns
+from tvdata.samples import columns, tiles
 from tvdata.samples.batch import Samples
 from tvdata.samples.kinds.clip import ClipColumn
 from tvdata.samples.kinds.image import ImageColumn
@@ -26,6 +26,7 @@ from tvdata.samples.values import as_array
 from tvdata.transforms._per_sample import Prelude
 
 _MEASURED_FRAMES = 16
+_PIXELS_AT_ONCE, _BLOCK_ROWS = 1 << 23, 512  # The height of a TIFF's tiles usually divides that.
 _SLACK = 1.0  # Annotation tools disagree by a pixel on where an image ends.
 
 
@@ -117,19 +118,46 @@ def _pixels(found: Findings, samples: Samples) -> None:
         if isinstance(each, ClipColumn):
             _clip(found, each, digest.update)
             continue
-        key, array = each.key, each.images.load(0)
         if each.field.kind == "image":
-            unit = each.unit(array.dtype)
-            digest.update(f"{array.shape}{array.dtype}".encode() + array.tobytes())
-            if array.dtype.kind == "f" and not np.isfinite(array).all():
-                found.faults.append(("pixels", f"{key!r} holds NaN or infinity. Replace those values."))
-            else:
-                found.moments[key] = Moments.of(readable(array), unit)
-        elif each.field.kind == "mask":
-            ids, counts = np.unique(each.prepare(array, np.zeros(2, np.int64), np.eye(3)), return_counts=True)
-            found.counts[key] = Counter(dict(zip(ids.astype(int).tolist(), counts.tolist(), strict=True)))
-            del found.counts[key][each.field.ignore_index]
-    found.digest = digest.digest() if samples.of(ImageColumn) else None
+            _image(found, each, digest.update)
+            continue
+        for part in _parts(each):
+            if each.field.kind == "mask":
+                ids, counts = np.unique(_prepared(each, part), return_counts=True)
+                own = found.counts.setdefault(each.key, Counter())
+                own.update(dict(zip(ids.astype(int).tolist(), counts.tolist(), strict=True)))
+                del own[each.field.ignore_index]
+    is_tile = any(each.key == tiles.KEY for each in samples.columns)
+    blank = is_tile and all(each.std.max() < 1e-9 for each in found.moments.values())  # Scenes have many.
+    found.digest = digest.digest() if samples.of(ImageColumn) and not blank else None
+
+
+def _parts(column: PixelColumn) -> Iterator[np.ndarray]:
+    """Yield a sample's pixels: whole, or of a large scene so many rows at a time as memory can hold."""
+    pixels, (height, width) = column.images[0], column.images.size[0].tolist()
+    rows = math.ceil(_PIXELS_AT_ONCE / width / _BLOCK_ROWS) * _BLOCK_ROWS
+    if rows >= height or not (isinstance(pixels, LazyPixels) and pixels._has_windows):
+        yield column.images.load(0)
+        return
+    for top in range(0, height, rows):
+        yield column.images.window(0, 1, np.array([top, 0]), np.array([min(top + rows, height), width]))
+
+
+def _prepared(column: PixelColumn, pixels: np.ndarray) -> np.ndarray:
+    return column.prepare(pixels, np.zeros(2, np.int64), np.eye(3))
+
+
+def _image(found: Findings, column: PixelColumn, add_to_digest: Callable[[bytes], object]) -> None:
+    moments: list[Moments] = []
+    for part in _parts(column):
+        unit, values = column.unit(part.dtype), _prepared(column, part)
+        heading = "" if moments else f"{column.images.size[0]}{part.shape[2]}{part.dtype}"
+        add_to_digest(heading.encode() + part.tobytes())
+        if values.dtype.kind == "f" and not np.isfinite(values).all():
+            found.faults.append(("pixels", f"{column.key!r} holds NaN or infinity. Replace those values."))
+            return
+        moments.append(Moments.of(values, unit))
+    found.moments[column.key] = sum(moments[1:], moments[0])
 
 
 def _clip(found: Findings, column: ClipColumn, add_to_digest: Callable[[bytes], object]) -> None:

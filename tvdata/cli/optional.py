@@ -17,6 +17,12 @@ def source(name: str, needs: str, **arguments: Any) -> Any:
     return None if arguments[needs] is None else build(**arguments)
 
 
+def tiles(size: Any, overlap: Any = 0, fields: Any = None, **scenes: Any) -> sources.Tiles | None:
+    """Return the `Tiles` of what `source` makes of the other arguments, or `None` if that is no split."""
+    whole = source(**scenes)
+    return None if whole is None else sources.Tiles(whole, size, overlap=overlap, fields=fields)
+
+
 def arrays(
     images: str | None,
     labels: str | None = None,

@@ -37,8 +37,8 @@ Found = dict[int, tuple[Any, torch.Tensor]]  # Each index's path and scores.
 class _Images(Source):
     """Every image in a folder and below it. Subfolders do not stand for classes."""
 
-    def __init__(self, root: str, mode: str | None) -> None:
-        self.root, self.mode = existing_folder("predict.root", root), mode
+    def __init__(self, root: str, mode: str | None, bands: Any) -> None:
+        self.root, self.mode, self.bands = existing_folder("predict.root", root), mode, bands
         self.fields = {"image": "image", "path": "keep"}
         self.paths = list(walk(self.root, image_suffixes(mode)))
         if not self.paths:
@@ -49,7 +49,7 @@ class _Images(Source):
 
     def record(self, index: SupportsIndex) -> dict[str, Any]:
         path = f"{self.root}/{self.paths[index]}"
-        return {"image": ImageFile(path, self.mode), "path": path}
+        return {"image": ImageFile(path, self.mode, self.bands), "path": path}
 
 
 @quiet()
@@ -107,7 +107,7 @@ def _folder(cfg: DictConfig, trained: Trained) -> DataModule:
         options["num_workers"] = "auto"  # The default group has none, which suits only its generated shapes.
     settings = dict(trained.settings)
     settings["fields"] = {key: each for key, each in (settings["fields"] or {}).items() if key == "image"}
-    images = _Images(str(cfg.predict.root), trained.mode)
+    images = _Images(str(cfg.predict.root), trained.mode, trained.bands)
     return DataModule(predict=images, eval_transforms=settings.pop("transforms"), **settings, **options)
 
 

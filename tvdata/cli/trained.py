@@ -29,7 +29,7 @@ class Trained:
         classes: The names of the model's outputs.
         state: That of the data module, or `None` if there is none.
         settings: The `transforms`, `fields`, `normalize` and `memory_format` of evaluation.
-        mode: In which image files are to be read.
+        mode, bands: How image files are to be read.
     """
 
     def __init__(self, cfg: DictConfig) -> None:
@@ -49,6 +49,7 @@ class Trained:
                 preprocessing.shrinking(cache.max_side if cache else None) | transforms
             )
             self.mode = OmegaConf.select(cfg, "data.train.mode", default=self.mode)
+            self.bands = OmegaConf.select(cfg, "data.train.bands", default=None)
             return
         remedy = (
             "Add preprocessing=config, and repeat the overrides of the training run, which its "
@@ -57,7 +58,7 @@ class Trained:
         recorded = preprocessing.data_state(checkpoint, name, remedy)["preprocessing"]
         self.settings = preprocessing.restore(recorded, remedy)
         del self.settings["dtype"]  # It has to be the model's, which trainer.precision decides anew.
-        self.mode = recorded.get("mode", self.mode)
+        self.mode, self.bands = recorded.get("mode", self.mode), recorded.get("bands")
         overrides = HydraConfig.get().overrides.task
         if idle := [word for word in overrides if word.lstrip("+~").startswith(_SAVED_KEYS)]:
             warnings.warn(

@@ -51,8 +51,8 @@ class FileList(Images):
         self._contents: list[bytes] = []  # Of files that are, or were brought, in memory.
 
     @classmethod
-    def of_images(cls, sources: list[Any], mode: str | None) -> Self:
-        return cls(sources, ImageFile, mode, mode=mode)
+    def of_images(cls, sources: list[Any], mode: str | None, bands: tuple[int, ...] | None = None) -> Self:
+        return cls(sources, ImageFile, mode, bands, mode=mode)
 
     @classmethod
     def joined(cls, parts: list[Self], order: np.ndarray) -> Self | None:

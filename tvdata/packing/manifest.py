@@ -56,6 +56,8 @@ class ManifestBuilder:
     def _jobs(self, column: PixelColumn, plans: list[MergedPlan]) -> list[RenderJob]:
         if isinstance(column, InstanceMasksColumn):
             return mask_jobs(column, plans, self._placement, self._output)
+        if column.field.stride > 1:
+            plans = [MergedPlan(column.follow(plan.state)) for plan in plans]
         return render_jobs(column, plans, self._placement, self._output)
 
     def _merged(self, state: PlanState, purpose: str) -> list[MergedPlan]:
@@ -87,7 +89,10 @@ class ManifestBuilder:
 
     def _geometry(self, state: PlanState, original_size: np.ndarray) -> dict[str, Any]:
         add = self._output.add
-        return {
+        strided = any(each.field.stride > 1 and not each.planes for each in self._samples.of(PixelColumn))
+        # Only its shape counts, which can be read without waiting for the device.
+        canvas = {"canvas": add(np.zeros((state.count, 0, *state.size.max(0)), bool))} if strided else {}
+        return canvas | {
             "size": add(state.content_size),
             "original_size": add(original_size),
             "to_original": add(matrices.inverse(state.forward).astype(np.float32)),

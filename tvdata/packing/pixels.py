@@ -54,6 +54,7 @@ def render_jobs(
     jobs, planar = [], output.planar or column.planar
     for view, (plan, first) in enumerate(zip(plans, fetch.firsts, strict=True)):
         form = column.format(channels, bounded, output.normalize)
+        form = column.with_fill(form, unit) if isinstance(column, ImageColumn) else form
         program = plan.program(form, storage, first, planar=planar, instances=column.planes)
         if isinstance(fetch, _ClipFetch):
             program = for_clips(program, fetch.offsets[view], planar)
@@ -75,9 +76,10 @@ class _Fetch:
         column.check_plans(self.states)
         self._factors, self._encoded = np.ones(len(self._images), np.int64), {}
         if isinstance(column, ImageColumn):
-            self._factors = self._images.reductions(
-                lambda: np.minimum.reduce([plan.first.reduction_limit() for plan in plans])
-            )
+            if column.field.stride == 1:  # Any other must be made of just the pixels that the image has.
+                self._factors = self._images.reductions(
+                    lambda: np.minimum.reduce([plan.first.reduction_limit() for plan in plans])
+                )
             if files := self._direct_files():
                 self._encoded = placement.left_encoded(files)
                 self._factors[list(self._encoded)] = 1

@@ -16,6 +16,7 @@ from tvdata.io.images import ImageViews
 from tvdata.io.lazy import Region
 from tvdata.packing.pixels import windows
 from tvdata.plan.program import MergedPlan
+from tvdata.samples import tiles
 from tvdata.samples.batch import Planned
 from tvdata.samples.columns import as_dict
 from tvdata.samples.kinds.masks import InstanceMasksColumn
@@ -49,6 +50,8 @@ def take_some(samples: Iterator[T], limit: int = UNTRIMMED_BYTES) -> tuple[list[
 
 def trimmed(given: list[Any], declared: Mapping[str, Field], planned: Planned) -> list[Any]:
     """Return the `given` samples, which are `planned`, with regions in place of whole images."""
+    if any(tiles.KEY in as_dict(each, declared) for each in given):  # What is planned is not their pixels.
+        return given
     states = {column.key: planned.of(column.key) for column in planned.samples.of(PixelColumn)}
     if not all(each.reads_alone for state in states.values() for each in state.rendered()):
         return given
@@ -58,7 +61,7 @@ def trimmed(given: list[Any], declared: Mapping[str, Field], planned: Planned) -
         key, images = column.key, column.images
         # Whether any other key holds a mask or instance masks is decided by the whole batch.
         certain = key in declared or key in DEFAULT_KINDS or column.field.kind == "image"
-        if not certain or column.field.kind == "clip":
+        if not certain or column.field.kind == "clip" or column.field.stride > 1:
             continue
         if isinstance(images, ImageViews) and isinstance(images.memory, torch.Tensor):
             continue

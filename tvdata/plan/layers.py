@@ -49,9 +49,10 @@ def placed(layers: Sequence[Layer], state: PlanState, size: np.ndarray) -> list[
             raise ValueError(
                 f"{path} must give a Layer a partner from 0 to {count - 1} and a weight in 0..1."
             )
+        shift = state.snapped(shift)
         start, end = np.maximum(shift, 0), shift + state.size[partner]
         if layer.area is not None:
-            area = rows("area", layer.area, np.int64, 4)
+            area = state.snapped(rows("area", layer.area, np.int64, 4))
             start, end = np.maximum(start, area[:, :2]), np.minimum(end, area[:, 2:])
         start = np.minimum(start, size)
         area = np.concatenate([start, np.clip(end, start, size)], axis=1)

@@ -51,7 +51,8 @@ class Plan:
     A numeric argument is one value for all samples or a `(B,)` array, except that a `fill` is one colour
     for all: a value in 0..1, one per channel, or `"mean"`, which is 0 after normalisation. Geometric steps
     move all spatial fields together. Coordinates are continuous: pixel (0, 0) covers [0, 1) x [0, 1). Steps
-    on values change the image fields alone, or those of them that `keys` names.
+    on values change the image fields alone, or those of them that `keys` names. Beside a field that comes in
+    at a `stride`, offsets and sizes are rounded to whole pixels of that field.
 
     Attributes:
         epoch: The epoch being planned, 0 in evaluation.
@@ -235,6 +236,9 @@ class Plan:
         offset, size = self._pairs(top, left, 0), self._size(height, width)
         if fill is None and ((offset < 0) | (offset + size > state.size)).any():
             raise ValueError(f"{state.path} crops beyond the image. Give crop() a fill for what lies there.")
+        if state.grid > 1:
+            offset, size = state.snapped(offset), state.granted(size)
+            offset = np.minimum(offset, state.size - size) if fill is None else offset
         colour = None if fill is None else arguments.fill(fill)
         state.move(Reframe(state.mask, matrices.axis_aligned(len(self), shift=-offset), size, offset, colour))
 
@@ -268,7 +272,7 @@ class Plan:
         self, height: ArrayLike, width: ArrayLike, interpolation: str = "bilinear", antialias: bool = True
     ) -> None:
         """Resample to a new size."""
-        state, size = self._state, self._size(height, width)
+        state, size = self._state, self._state.granted(self._size(height, width))
         matrix = matrices.axis_aligned(len(self), size / state.size)
         state.move(Resize(state.mask, matrix, size, kernel_for(interpolation), antialias))
 
@@ -326,7 +330,7 @@ class Plan:
             raise ValueError(f"{state.path} gave warp() a matrix that cannot be inverted.")
         depth = (forward[:, 2, :2] * state.size[:, ::-1] / 2).sum(1) + forward[:, 2, 2]
         forward /= np.where(depth == 0, 1, depth)[:, None, None]
-        size = self._size(self.height if height is None else height, self.width if width is None else width)
+        size = self._canvas(height, width)
         kernel, colour, border = kernel_for(interpolation), arguments.fill(fill), _border(padding_mode)
         if border != Border.CONSTANT:
             state.start_pass()
@@ -545,7 +549,7 @@ class Plan:
         """
         state = self._state
         self._require_mixing()
-        size = self._size(self.height if height is None else height, self.width if width is None else width)
+        size = self._canvas(height, width)
         state.mix(size, arguments.fill(fill), placed(layers, state, size))
 
     def paste(self, partner: ArrayLike, chosen: ArrayLike) -> None:
@@ -593,7 +597,13 @@ class Plan:
         """Return the (top, left, bottom, right) of a rectangle on each image, empty on inactive ones."""
         corner = self._pairs(top, left, 0)
         end = corner + np.maximum(self._pairs(height, width, 0), 0)
-        return np.concatenate([np.clip(edge, 0, self._state.size) for edge in (corner, end)], axis=1)
+        edges = [np.clip(edge, 0, self._state.size) for edge in (corner, end)]
+        return self._state.snapped(np.concatenate(edges, axis=1))
+
+    def _canvas(self, height: ArrayLike | None, width: ArrayLike | None) -> np.ndarray:
+        """Return the size after a step that keeps any side which it does not name."""
+        size = self._size(self.height if height is None else height, self.width if width is None else width)
+        return size if (size == self._state.size).all() else self._state.granted(size)
 
     def _check_shape(self, name: str, value: ArrayLike, each: tuple[int, ...] = ()) -> None:
         if np.shape(value) not in (each, (len(self), *each), (1, *each)):

@@ -60,6 +60,8 @@ class PlanState:
     Attributes:
         size: (B, 2) of each image as it stands.
         content_size: The same before padding to the batch's largest.
+        grid: Sizes and offsets are kept to multiples of this, so that coarser fields have whole pixels.
+        rounded_off: (B, 2) by how much that has changed the size that a step last asked for.
         forward: (B, 3, 3) from source to current coordinates.
         mask: The samples that steps now apply to.
         conditional: Whether `mask` can leave a sample out.
@@ -83,6 +85,7 @@ class PlanState:
         self.has_targets = has_targets
         # With the samples along the fastest axis, numpy's loops run over them and not over a pair of sides.
         self.size = self.content_size = size = np.asfortranarray(size)
+        self.grid, self.rounded_off = 1, np.zeros_like(size)
         self.forward = matrices.identity(self.count)
         self.mask = np.ones(self.count, bool)
         self.conditional = False
@@ -143,6 +146,23 @@ class PlanState:
     def plain(self) -> bool:
         """Whether rendering takes nothing but resizes."""
         return all(step.plain for state in self.rendered() for s in state.segments for step in s.passes)
+
+    def snapped(self, places: np.ndarray) -> np.ndarray:
+        """Return the nearest places on the `grid`."""
+        return places if self.grid == 1 else (places + self.grid // 2) // self.grid * self.grid
+
+    def granted(self, size: np.ndarray) -> np.ndarray:
+        """Return the size on the `grid` that a step gets which asks for `size`."""
+        if self.grid == 1:
+            return size
+        fitted = np.maximum(size - size % self.grid, self.grid)
+        self.rounded_off = np.where(self.mask[:, None], size - fitted, self.rounded_off)
+        return np.asarray(fitted)
+
+    def keep_to(self, grid: int) -> None:
+        """Set the `grid`, and cut off the last rows and columns that do not fill a cell of it."""
+        self.grid, size = grid, self.size - self.size % grid
+        self.move(Reframe(self.mask, matrices.identity(self.count), size, 0 * size, None))
 
     def require_one_size(self, purpose: str) -> None:
         """Raise unless all images have the same size."""

@@ -20,6 +20,8 @@ def object_areas(objects: Mapping[str, Any]) -> Tensor | None:
 
 def canvas_size(batch: Mapping[str, Any]) -> tuple[int, ...]:
     """Return the batch's height and width, if it has pixels. Their fields come before all other tensors."""
-    independent = batch.get("tvdata", {}).get("independent", ())
+    if "canvas" in (record := batch.get("tvdata", {})):
+        return tuple(record["canvas"].shape[-2:])
+    independent = record.get("independent", ())
     values = (batch.get(key) for key in ("image", *batch) if key not in independent)
     return next((tuple(v.shape[-2:]) for v in values if isinstance(v, Tensor) and v.ndim > 2), ())

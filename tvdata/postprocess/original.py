@@ -55,7 +55,9 @@ def to_original(
         if not any(key in each for each in results):
             continue
         own = record.get("independent", {}).get(key)
-        geometry, canvas = (own, batch[key].shape[-2:]) if own else (record, canvas_size(batch))
+        geometry, canvas = (
+            (own, own.get("canvas", batch[key]).shape[-2:]) if own else (record, canvas_size(batch))
+        )
         sizes = geometry["original_size"].tolist()
         for result, matrix, size in zip(results, geometry["to_original"].cpu().double(), sizes, strict=True):
             if key in result and field.kind in _SPATIAL_KINDS:

@@ -1,5 +1,6 @@
 """Choosing samples and augmenting them, on copies of all that training relies on."""
 
+import math
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import replace
@@ -34,6 +35,7 @@ from tvdata.samples import columns
 
 T = TypeVar("T")
 _DRAWS = 5
+_WHOLE_PIXELS, _MIDDLE = 1 << 26, 2048
 _PARTNERS = 4  # Mixing needs a batch, however few samples are shown.
 
 
@@ -43,6 +45,21 @@ class _ShownFrames(Transform):
     def plan(self, plan: Plan, rng: Rng) -> None:
         if plan._state.timeline is not None:
             plan.select_frames(np.column_stack(list(shown_frames(plan.length).values())))
+
+
+class _ShownPart(Transform):
+    """Keeps the middle of a scene that is too large to show, and pads to a `multiple` of all strides."""
+
+    def __init__(self, multiple: int) -> None:
+        self.multiple = multiple
+
+    def plan(self, plan: Plan, rng: Rng) -> None:
+        size = np.where(
+            plan.size.prod(1, keepdims=True) > _WHOLE_PIXELS, plan.size.clip(max=_MIDDLE), plan.size
+        )
+        top, left = ((plan.size - size) // 2).T
+        plan.crop(top, left, *size.T)
+        plan.pad_to(*(size + -size % self.multiple).T)
 
 
 def check_options(samples: int | Sequence[int], draws: int | None, size: int) -> None:
@@ -85,9 +102,12 @@ def contact_sheet(
     }
     transforms = factory.transforms(key)
     engine = _copy(factory.new_engine(transforms, num_classes=factory.build().num_classes, **options))
-    plain = factory.new_engine([_ShownFrames()], **options)
+    multiple = math.lcm(*(field.stride for field in engine.fields.values()))
+    plain = factory.new_engine([_ShownFrames(), _ShownPart(multiple)], **options)
     plain.normalize = Normalization()
-    plain.fields = {name: replace(field, normalize=None) for name, field in plain.fields.items()}
+    plain.fields = {
+        name: replace(field, normalize=None, interpolation="nearest") for name, field in plain.fields.items()
+    }
 
     listed = None if isinstance(samples, int | np.integer) else [int(index) for index in samples]
     count = int(samples) if listed is None else len(listed)  # type: ignore[arg-type]
@@ -103,8 +123,9 @@ def contact_sheet(
             size,
         )
         painter = Painter(fields, engine.normalize, factory.build().classes, size)
+        painters = [painter.for_sample(original) for original in originals]
         rows = [
-            [as_stored.tiles(original, 0, "original", f"#{index}")]
+            [as_stored.for_sample(original).tiles(original, 0, "original", _name(index, original))]
             for index, original in zip(indices[:count], originals, strict=False)
         ]
         step = 1 if run.batch_size(key) == 1 else len(read)  # Alone, images may differ in size.
@@ -119,7 +140,9 @@ def contact_sheet(
                 )
                 batch = engine.finish(packed.to(run.device or "cpu"))
                 for place, row in enumerate(rows[start : start + step]):
-                    row += _cells(painter, batch, place, f"draw {draw + 1}" if training else key)
+                    row += _cells(
+                        painters[start + place], batch, place, f"draw {draw + 1}" if training else key
+                    )
             if draws is None and len(rows[0]) > _DRAWS:
                 break
     picture = sheet.arrange([list(line) for row in rows for line in zip(*row, strict=True)])
@@ -127,6 +150,11 @@ def contact_sheet(
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         picture.save(path)
     return picture
+
+
+def _name(index: int, original: dict[str, Any]) -> str:
+    is_part = original["tvdata"]["to_original"][0, :2, 2].any()
+    return f"#{index}, middle" if is_part else f"#{index}"
 
 
 def _cells(painter: Painter, batch: dict[str, Any], row: int, title: str) -> list[list[Tile]]:

@@ -1,6 +1,6 @@
 """One sample of a finished batch as pictures, with its targets painted on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,15 @@ def to_rgb(values: np.ndarray, stretch: bool) -> np.ndarray:
     return np.asarray(np.nan_to_num(planes).clip(0, 1).transpose(1, 2, 0) * 255 + 0.5, np.uint8)
 
 
+def _narrow_range(values: np.ndarray) -> tuple[float, float] | None:
+    """Return the range of nearly all values, if they have over 8 bits and would look flat within 0..1."""
+    some = values[:3, :: -(-values.shape[1] // 256), :: -(-values.shape[2] // 256)].astype(np.float64)
+    if not (some := some[np.isfinite(some)]).size or np.allclose(some * 255, np.rint(some * 255), atol=1e-3):
+        return None
+    low, high = np.percentile(some, [1, 99]).tolist()
+    return (low, high) if 0 < high - low < 0.5 else None
+
+
 def shown_frames(length: Any) -> dict[str, Any]:
     """Return the frames that stand for a clip of that length, by their captions."""
     return {"first frame": 0 * length, "middle frame": length // 2, "last frame": length - 1}
@@ -49,12 +58,23 @@ def _target(key: str, values: np.ndarray) -> str:
 
 @dataclass(frozen=True)
 class Painter:
-    """Makes tiles whose longer side is `size`, of batches that were normalised by `normalize`."""
+    """Makes tiles whose longer side is `size`, of batches that were normalised by `normalize`.
+
+    Attributes:
+        levels: The values that show as black and white, for the image fields that are stretched.
+    """
 
     fields: dict[str, Field]
     normalize: Normalization
     classes: list[Any] | None
     size: int
+    levels: tuple[tuple[str, tuple[float, float]], ...] = ()
+
+    def for_sample(self, original: dict[str, Any]) -> "Painter":
+        """Return the painter of a sample's draws, which stretches all alike, given its plain batch."""
+        images = (key for key, field in self.fields.items() if field.kind == "image" and key in original)
+        ranges = ((key, _narrow_range(as_array(original[key][0]))) for key in images)
+        return replace(self, levels=tuple((key, own) for key, own in ranges if own))
 
     def tiles(
         self, batch: dict[str, Any], row: int, title: str, prefix: str = "", longest: int | None = None
@@ -69,7 +89,7 @@ class Painter:
         independent = batch["tvdata"].get("independent", {})
         sizes = {key: independent.get(key, batch["tvdata"])["size"][row].tolist() for key in ("", *sample)}
         for key in self._keys(sample, *IMAGE_KINDS, "dense", "mask", "instance_masks"):
-            height, width = sizes[key]
+            height, width = (-(-side // self.fields[key].stride) for side in sizes[key])
             sample[key] = sample[key][..., :height, :width]  # without the padding to the batch's largest
         labels = [line for key in self._keys(sample, "label") for line in self._label(key, sample[key])]
         labels += [_target(key, sample[key]) for key in self._keys(sample, "target")]
@@ -79,12 +99,14 @@ class Painter:
             height, width = sizes[key]
             scale = self.size / max(longest or 0, height, width)
             shape = max(1, round(width * scale)), max(1, round(height * scale))
-            resample = Image.Resampling.NEAREST if scale >= 2 else Image.Resampling.BICUBIC
+            zoom = scale * (self.fields[key].stride if key else 1)
+            resample = Image.Resampling.NEAREST if zoom >= 2 else Image.Resampling.BICUBIC
             pixels = self._pixels(key, values) if key else np.zeros((height, width, 3), np.uint8)
             picture = Image.fromarray(pixels).resize(shape, resample)
             if not key or (self.fields[key].kind in IMAGE_KINDS and key not in independent):
                 self._paint(picture, sample, valid, np.array(shape) / (width, height))
             caption = [key] * (len(shown) > 1) + ([] if tiles else labels) + [frame] * bool(frame)
+            caption += ["stretched"] * (bool(prefix) and key in dict(self.levels))
             if prefix and not tiles:
                 caption = [f"{prefix}  {width}x{height}  {''.join(caption[:1])}", *caption[1:]]
             tiles.append(Tile(picture, title, caption))
@@ -109,6 +131,8 @@ class Painter:
             return to_rgb(np.where(values == field.invalid, np.nan, values), stretch=True)
         normalize = field.normalize or self.normalize
         values = values * np.reshape(normalize.std, (-1, 1, 1)) + np.reshape(normalize.mean, (-1, 1, 1))
+        if levels := dict(self.levels).get(key):
+            return to_rgb((values - levels[0]) / (levels[1] - levels[0]), stretch=False)
         # Erasing with noise leaves 0..1 a little. Floats in other units leave it by far.
         return to_rgb(values, stretch=bool(np.mean((values < -0.25) | (values > 1.25)) > 0.2))
 
@@ -139,7 +163,8 @@ class Painter:
             overlays.region(picture, inside, colour)
             if name and inside.any():
                 places = np.argwhere(inside)
-                y, x = places[np.abs(places - places.mean(0)).sum(1).argmin()] * scale[::-1]
+                y, x = places[np.abs(places - places.mean(0)).sum(1).argmin()]
+                y, x = y * picture.height / inside.shape[0], x * picture.width / inside.shape[1]
                 tags.append((name, x - 2.5 * len(name), y + 6, colour))
 
         for key in self._keys(sample, "mask"):

@@ -1,5 +1,6 @@
 """A batch's columns, read and checked against each other."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -12,6 +13,7 @@ from tvdata.plan.instances import Instances
 from tvdata.plan.state import PlanState
 from tvdata.plan.steps import Move
 from tvdata.plan.timeline import Timeline
+from tvdata.samples import resolutions, tiles
 from tvdata.samples.columns import classify, first_value
 from tvdata.samples.kinds import COLUMNS
 from tvdata.samples.kinds.base import Column
@@ -32,6 +34,7 @@ class Samples:
 
     Attributes:
         size, original_size: (B, 2) heights and widths, and the same before a cache shrank them.
+        grid: The least side, in the image's pixels, that holds whole pixels of every field.
         counts: (B,) numbers of instances, if there is an instance field.
         lengths: (B,) numbers of frames, if there is a clip field.
         independent: The image fields that have a plan of their own, by key. The sizes are not theirs.
@@ -60,10 +63,16 @@ class Samples:
         self.counts = self._count()
         self.lengths = self._lengths()
         self.independent = self._independent()
-        lead = self._lead().images
-        self.size, self.original_size = lead.size, lead.original_size
+        lead = self._lead()
+        self.size, self.original_size = lead.images.size, lead.images.original_size
+        self.grid = math.lcm(*(each.given_at for each in self.of(PixelColumn)))
+        if self.grid > 1:
+            self.size = self.original_size = self.size * lead.given_at
+            lead.refuse((self.size < self.grid).any(1), lambda _: f"a side is below the stride, {self.grid}.")
         for column in self.of(InstanceColumn):
             column.check_canvas(self.original_size)
+        if tiles.has_tiles(values):
+            self._cut(next(each for each in self.columns if each.key == tiles.KEY))
 
     def of(self, kind: type[C]) -> list[C]:
         """Return the columns of a class."""
@@ -129,22 +138,47 @@ class Samples:
         if not self.of(PixelColumn):
             raise ValueError("The samples have no pixels: all their masks and dense fields are None.")
         together = [each for each in self.of(PixelColumn) if each.key not in self.independent]
-        lead, *others = sorted(together, key=lambda each: PIXEL_KINDS.index(each.field.kind))
+        lead, *others = sorted(
+            together, key=lambda c: (c.planes, c.field.stride, PIXEL_KINDS.index(c.field.kind))
+        )
+        resolutions.take_lead(lead, self.declared)
         for other in others:
-            differs = (lead.images.size != other.images.size).any(1)
+            if resolutions.is_coarse(other, lead):
+                other.given_at = other.field.stride
+                continue
+            differs = (lead.images.size * lead.given_at != other.images.size).any(1)
             if other.planes:
                 differs &= self.counts != 0
             for row in np.flatnonzero(differs)[:1].tolist():
                 own, expected = ("x".join(map(str, each.images.size[row])) for each in (other, lead))
                 problem = (
                     f"it is {own}{other.file(row)}, but {lead.key!r} is {expected}{lead.file(row)}, as "
-                    "height x width. Spatial fields of different sizes are not supported: resize one, check "
-                    "for EXIF rotation, or declare the key as 'keep'."
+                    f"height x width. {resolutions.remedy(other, lead, row)}"
                 )
                 if other.field.kind == "image":
                     problem += " For an unrelated image, declare {'kind': 'image', 'independent': True}."
                 raise other.located(row, ValueError(problem))
         return lead
+
+    def _cut(self, column: Column) -> None:
+        """Make each sample its tile, without the objects whose boxes lie outside that."""
+        cuts = tiles.Cuts(column.values, self.size - self.size % self.grid)
+        column.refuse(*cuts.misfits(self.size, self.original_size, self.grid))
+        for clip in self.of(ClipColumn):
+            raise ValueError(f"Tiles cannot cut the clips of {clip.key!r}. Crop them with a transform.")
+        column.values = [each.described() for each in cuts.tiles]
+        self.size = self.original_size = cuts.size
+        counts = np.zeros(len(self.size), np.int64) if self.counts is None else self.counts
+        for each in self.of(InstanceColumn):
+            each.move_into(cuts.areas[:, [1, 0, 3, 2]].repeat(counts, axis=0))
+        left = self.start_plan().instances
+        first = np.cumsum(counts) - counts
+        kept = Ragged(left.source - first[left.owner], np.bincount(left.owner, minlength=len(counts)))
+        self.counts = None if self.counts is None else kept.counts
+        for each in self.of(InstanceColumn):
+            each.keep(left.source, kept.counts)
+        for pixels in (each for each in self.of(PixelColumn) if each.key not in self.independent):
+            pixels.cut(cuts, kept)
 
     def start_plan(self) -> PlanState:
         """Return an empty plan for all fields but the `independent` ones."""
@@ -154,6 +188,8 @@ class Samples:
         instances = Instances.read(counts, self.original_size, boxes, points)
         has_targets = any(column.field.kind in TARGET_KINDS for column in self.columns)
         state = self._started(self.size, self.original_size, instances, has_targets)
+        if self.grid > 1:
+            state.keep_to(self.grid)
         state.image_keys = tuple(key for key in self._images() if key not in self.independent)
         kinds = {column.key: column.field.kind for column in self.columns}
         state.mask_kinds = {key: kind for key, kind in kinds.items() if kind in ("mask", "instance_masks")}

@@ -12,6 +12,7 @@ from tvdata.fields import DEFAULT_KINDS, Field
 from tvdata.io.images import Images
 from tvdata.io.lazy import LazyPixels
 from tvdata.plan import oriented
+from tvdata.samples import tiles
 from tvdata.samples.batch import Samples
 from tvdata.samples.kinds.base import Column
 from tvdata.samples.kinds.instances import BoxesColumn, InstanceColumn, KeypointsColumn
@@ -54,7 +55,10 @@ class DecodedSamples:
                 form = "cxcywhr" if column.field.kind == "oriented_boxes" else form
                 self.fields[column.key] = replace(column.field, layout=None, format=form)
             if not isinstance(column, PixelColumn | InstanceColumn):
-                self._others[column.key] = plain(values[column.key])
+                # A tile has been cut by now, and only its column knows.
+                self._others[column.key] = plain(
+                    column.values if column.key == tiles.KEY else values[column.key]
+                )
 
     def __getitem__(self, row: int) -> dict[str, Any]:
         """Return a sample that shares no memory with the dataset."""

@@ -7,7 +7,9 @@ from tvdata.sources._coco import Coco
 from tvdata.sources._folder import ImageFolder
 from tvdata.sources._idx import Idx
 from tvdata.sources._masks import MaskFolder
+from tvdata.sources._pairs import ImagePairs
 from tvdata.sources._table import Table
+from tvdata.sources._tiles import Tiles
 from tvdata.sources._videos import VideoFolder
 from tvdata.sources._voc import Voc
 from tvdata.sources._warnings import DataWarning
@@ -20,10 +22,12 @@ __all__ = [
     "Idx",
     "ImageFile",
     "ImageFolder",
+    "ImagePairs",
     "MaskFile",
     "MaskFolder",
     "Source",
     "Table",
+    "Tiles",
     "VideoFolder",
     "Voc",
     "Yolo",

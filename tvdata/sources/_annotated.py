@@ -1,6 +1,6 @@
 """What sources of boxes share: all objects in flat arrays, found by each image's offsets."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import compress
 from typing import Any
@@ -11,7 +11,7 @@ from PIL import ExifTags, Image
 from tvdata.errors import SampleError, one_of
 from tvdata.io import storage
 from tvdata.io.file_list import FileList
-from tvdata.io.files import MODES, ImageFile
+from tvdata.io.files import MODES, ImageFile, parse_bands
 from tvdata.io.images import Images, map_rows
 from tvdata.plan import oriented
 from tvdata.samples.values import Ragged, ranges
@@ -45,8 +45,8 @@ def _compact(boxes: np.ndarray, scaled: bool) -> tuple[np.ndarray, float]:
 class _CheckedImage(ImageFile):
     """An image file that must have the size at which it was annotated."""
 
-    def __init__(self, path: str, mode: str | None, annotated: tuple[int, int]) -> None:
-        super().__init__(path, mode)
+    def __init__(self, path: str, mode: str | None, annotated: tuple[int, int], bands: Any = None) -> None:
+        super().__init__(path, mode, bands)
         self._annotated = annotated
 
     @property
@@ -89,18 +89,24 @@ def _mismatch(path: str, size: tuple[int, int], annotated: tuple[int, int]) -> S
     )
 
 
-def _image_file(path: str, mode: str | None, annotated: tuple[int, int]) -> ImageFile:
-    return _CheckedImage(path, mode, annotated) if annotated[0] else ImageFile(path, mode)
+def _image_file(path: str, mode: str | None, bands: Any, annotated: tuple[int, int]) -> ImageFile:
+    return _CheckedImage(path, mode, annotated, bands) if annotated[0] else ImageFile(path, mode, bands)
 
 
 class Annotated(ColumnSource):
     """Samples with `image`, `boxes` and `labels`. A subclass fills an `Objects` and calls `_keep`."""
 
     def __init__(
-        self, root: str, mode: str | None, only: Iterable[str] | None, on_size_mismatch: str = "raise"
+        self,
+        root: str,
+        mode: str | None,
+        bands: Sequence[int] | None,
+        only: Iterable[str] | None,
+        on_size_mismatch: str = "raise",
     ) -> None:
         self.root, self._only = root, only_names(only)
         self.mode: str | None = one_of("mode", mode, MODES)
+        self.bands = parse_bands(bands, mode)
         self._size_rule = one_of("on_size_mismatch", on_size_mismatch, _SIZE_RULES)
         self.fields = {"image": "image", "boxes": "boxes", "labels": "per_instance"}
         self._columns: dict[str, np.ndarray] = {}
@@ -163,7 +169,7 @@ class Annotated(ColumnSource):
         images = self._objects(indices)[0]
         paths = all_located(self.root, self._paths.take(images))
         sizes = self._sizes[images].astype(np.int64) * (self._size_rule == "raise")
-        return {"image": FileList(paths, _image_file, self.mode, mode=self.mode, annotated=sizes)}
+        return {"image": FileList(paths, _image_file, self.mode, self.bands, mode=self.mode, annotated=sizes)}
 
     def _describe(self, indices: np.ndarray, files: dict[str, Images]) -> dict[str, Any]:
         images, first, counts = self._objects(indices)

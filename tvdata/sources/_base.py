@@ -76,9 +76,12 @@ class Source(Dataset[dict[str, Any]], ABC):
 
     def __getitem__(self, index: SupportsIndex) -> dict[str, Any]:
         """Return a sample with its pixels as contiguous, writable arrays."""
+        return self._decoded(self._position(index))
+
+    def _decoded(self, index: int) -> dict[str, Any]:
         return {
             key: np.require(value.load(), requirements=["C", "W"]) if isinstance(value, LazyPixels) else value
-            for key, value in self.record(self._position(index)).items()
+            for key, value in self.record(index).items()
         }
 
     def with_classes(self, classes: Iterable[str]) -> Self:

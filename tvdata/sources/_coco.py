@@ -41,7 +41,7 @@ class Coco(Annotated):
         crowd: Keep crowd regions, and add `iscrowd`.
         per_instance: Yield one sample for each object, with its `annotation_id` and its `area` in the source.
         min_keypoints: Leave out the objects with fewer labelled joints.
-        mode: As for `ImageFolder`.
+        mode, bands: As for `ImageFolder`.
         classes: The names that labels index. By default the file's categories, in order of id.
         only: The classes to keep, which labels then index. Other objects are left out, and all images stay.
         keypoint_offset: Added to the x and y of labelled keypoints. By default 0.5 if all are whole
@@ -74,6 +74,7 @@ class Coco(Annotated):
         per_instance: bool = False,
         min_keypoints: int = 0,
         mode: str | None = "RGB",
+        bands: Sequence[int] | None = None,
         classes: Iterable[str] | None = None,
         only: Iterable[str] | None = None,
         keypoint_offset: float | None = None,
@@ -83,7 +84,7 @@ class Coco(Annotated):
         max_mask_pixels: int = MAX_MASK_PIXELS,
         storage_options: storage.StorageOptions = None,
     ) -> None:
-        super().__init__(existing_folder("images", images), mode, only, on_size_mismatch)
+        super().__init__(existing_folder("images", images), mode, bands, only, on_size_mismatch)
         self.annotations = file = existing_file("annotations", annotations)
         self._per_instance = flag("per_instance", per_instance)
         offset = None if keypoint_offset is None else number("keypoint_offset", keypoint_offset)

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from tvdata.errors import one_of
 from tvdata.io import storage
 from tvdata.io.file_list import FileList
-from tvdata.io.files import MODES
+from tvdata.io.files import MODES, parse_bands
 from tvdata.io.images import Images
 from tvdata.sources._base import only_names, require_known, some
 from tvdata.sources._columnar import ColumnSource
@@ -95,6 +95,7 @@ class ImageFolder(ClassFolders):
         root: The folder, as a path or a URL.
         mode: `"RGB"`, `"L"` or `"RGBA"` for 8 bits, or `None` for each file's own channels and depth,
             which also takes in `.npy` files.
+        bands: With `mode=None`, the channels to keep and their order, counted from 0.
         classes: The names that labels index, which must include every class folder. By default, the
             sorted names of the subfolders that hold an image.
         only: The classes to keep, which labels then index. The other subfolders are not read.
@@ -112,16 +113,18 @@ class ImageFolder(ClassFolders):
         root: str | os.PathLike[str],
         *,
         mode: str | None = "RGB",
+        bands: Sequence[int] | None = None,
         classes: Iterable[str] | None = None,
         only: Iterable[str] | None = None,
         storage_options: storage.StorageOptions = None,
     ) -> None:
         self.mode: str | None = one_of("mode", mode, MODES)
+        self.bands = parse_bands(bands, mode)
         arrays = "" if mode is None else ", or pass mode=None for .npy files"
         super().__init__(root, image_suffixes(mode), classes, only, arrays)
 
     def _list_files(self, indices: np.ndarray) -> dict[str, FileList]:
-        return {"image": FileList.of_images(self._paths.take(indices, self._prefix), self.mode)}
+        return {"image": FileList.of_images(self._paths.take(indices, self._prefix), self.mode, self.bands)}
 
 
 def _review(noun: str, classes: list[str], folders: list[str], loose: list[str]) -> WarningLog:

@@ -1,7 +1,7 @@
 """A folder of images and a folder of their segmentation masks."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -11,7 +11,7 @@ from tvdata.arguments import integer
 from tvdata.errors import SampleError, one_of
 from tvdata.io import losses, storage
 from tvdata.io.file_list import FileList
-from tvdata.io.files import MODES, MaskFile
+from tvdata.io.files import MODES, MaskFile, parse_bands
 from tvdata.io.images import Images
 from tvdata.samples import class_ids
 from tvdata.samples.review import evenly
@@ -40,6 +40,7 @@ class MaskFolder(ColumnSource):
         remap_default: The id of all that `remap` does not list. By default other ids stay as they are, and
             another colour is an error.
         mode: `"RGB"`, `"L"` or `"RGBA"` for 8 bits, or `None` for each image's own channels and depth.
+        bands: With `mode=None`, the channels to keep and their order, counted from 0.
         classes: The names of ids 0, 1, 2 and so on.
         storage_options: As for `ImageFolder`.
 
@@ -61,10 +62,12 @@ class MaskFolder(ColumnSource):
         remap: Mapping[Any, int] | None = None,
         remap_default: int | None = None,
         mode: str | None = "RGB",
+        bands: Sequence[int] | None = None,
         classes: Iterable[str] | None = None,
         storage_options: storage.StorageOptions = None,
     ) -> None:
         self.mode: str | None = one_of("mode", mode, MODES)
+        self.bands = parse_bands(bands, mode)
         one_of("unpaired", unpaired, ("raise", "skip"))
         self.images, self.masks = existing_folder("images", images), existing_folder("masks", masks)
         self.classes = None if classes is None else class_names(classes)
@@ -110,7 +113,7 @@ class MaskFolder(ColumnSource):
             if len(edges) == _PROBED:
                 break
             with suppress(SampleError):  # It is reported when it is read.
-                ids, colours = (file := MaskFile(path)).load(), file._palette()
+                ids, colours = (file := MaskFile(path))._glimpse(), file._palette()
                 if conflict := palettes.conflict(ids, colours):
                     log.fault(f"the masks' {class_ids.PALETTES_DIFFER}", f"'{path}', where {conflict}")
                 if ids.min() == ids.max() and ids.flat[0] in (0, class_ids.WHITE):
@@ -148,8 +151,9 @@ class MaskFolder(ColumnSource):
 
     def _list_files(self, indices: np.ndarray) -> dict[str, FileList]:
         masks = self._masks.take(indices, os.path.join(self.masks, ""))
+        images = self._images.take(indices, os.path.join(self.images, ""))
         return {
-            "image": FileList.of_images(self._images.take(indices, os.path.join(self.images, "")), self.mode),
+            "image": FileList.of_images(images, self.mode, self.bands),
             "mask": self._remap.files(masks, reviewed=True),
         }
 

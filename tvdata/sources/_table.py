@@ -15,7 +15,7 @@ from tvdata.arguments import is_sequence
 from tvdata.errors import one_of
 from tvdata.io import storage
 from tvdata.io.file_list import FileList
-from tvdata.io.files import MODES
+from tvdata.io.files import MODES, parse_bands
 from tvdata.io.images import Images
 from tvdata.sources._base import class_names, only_names, require_known, some
 from tvdata.sources._cells import Numbers, Paths, Stack, Targets, Texts, typed
@@ -62,6 +62,8 @@ class Table(ColumnSource):
         remap_default: As for `MaskFolder`.
         suffix: Added to the paths in `image` that lack it, such as `".jpg"`.
         mode: `"RGB"`, `"L"` or `"RGBA"` for 8 bits, or `None` for each image's own channels and depth.
+        bands: With `mode=None`, the channels to keep and their order, counted from 0. A list applies to
+            every column of images, and a mapping to the keys that it names.
         classes: The names that labels index. By default those in the file, sorted, numbers by value.
         only: The classes to keep, which labels then index. Rows of another class are left out. Where labels
             are vectors, and with `boxes`, all images stay.
@@ -94,6 +96,7 @@ class Table(ColumnSource):
         remap_default: int | None = None,
         suffix: str = "",
         mode: str | None = "RGB",
+        bands: Sequence[int] | Mapping[str, Sequence[int]] | None = None,
         classes: Sequence[str] | None = None,
         only: Iterable[str] | None = None,
         header: Sequence[str] | None = None,
@@ -111,6 +114,12 @@ class Table(ColumnSource):
         form = None if boxes is None else BoxFormat(boxes, box_format, normalized)
         if form is None and (box_format is not None or normalized):
             raise ValueError("box_format= and normalized= are for boxes. Name their columns in boxes=.")
+        images = ["image", *(key for key, kind in self._kinds.items() if kind == "image")]
+        chosen = bands if isinstance(bands, Mapping) else dict.fromkeys(images, bands)
+        self._bands = {
+            one_of("A key of bands", key, images): parse_bands(chosen[key], mode) for key in chosen
+        }
+        self.bands = self._bands.get("image")
         flags = is_sequence(label)
         names = [] if label is None else class_names(label if flags else [str(label)], "label")
         if label_separator is not None and (flags or not label_separator):
@@ -324,12 +333,12 @@ class Table(ColumnSource):
         return labels.vectors(indices, self._renumber, len(self.classes or ()))
 
     def _list_files(self, indices: np.ndarray) -> dict[str, FileList]:
-        files = {"image": FileList.of_images(self._paths.take(indices), self.mode)}
+        files = {"image": FileList.of_images(self._paths.take(indices), self.mode, self.bands)}
         for key, column in self._columns.items():
             if isinstance(column, Paths):
                 paths, kind = column.take(indices), self._kinds[key]
-                mode = self.mode if kind == "image" else None
-                files[key] = self._remap.files(paths) if kind == "mask" else FileList.of_images(paths, mode)
+                how = (self.mode, self._bands.get(key)) if kind == "image" else (None, None)
+                files[key] = self._remap.files(paths) if kind == "mask" else FileList.of_images(paths, *how)
         return files
 
     def _describe(self, indices: np.ndarray, files: dict[str, Images]) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 from xml.etree.ElementTree import Element
 
@@ -35,7 +35,7 @@ class Voc(Annotated):
         difficult: `"keep"` or `"drop"` difficult objects, or `"flag"` them in a `difficult` field.
         one_based: Whether corners count pixels from 1, both included. By default, true for each file
             whose corners are all whole numbers above 0.
-        mode: As for `ImageFolder`.
+        mode, bands: As for `ImageFolder`.
         classes: The names that labels index. By default, the sorted names that occur.
         only: As for `Coco`.
         on_size_mismatch: As for `Coco`.
@@ -59,6 +59,7 @@ class Voc(Annotated):
         difficult: str = "keep",
         one_based: bool | None = None,
         mode: str | None = "RGB",
+        bands: Sequence[int] | None = None,
         classes: Iterable[str] | None = None,
         only: Iterable[str] | None = None,
         on_size_mismatch: str = "raise",
@@ -66,7 +67,7 @@ class Voc(Annotated):
         max_depth: int = MAX_DEPTH,
         storage_options: storage.StorageOptions = None,
     ) -> None:
-        super().__init__(existing_folder("root", root), mode, only, on_size_mismatch)
+        super().__init__(existing_folder("root", root), mode, bands, only, on_size_mismatch)
         self.split = split
         one_of("difficult", difficult, ("keep", "drop", "flag"))
         one_based = None if one_based is None else flag("one_based", one_based)

@@ -1,7 +1,7 @@
 """Images with one YOLO label file each."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -29,7 +29,7 @@ class Yolo(Annotated):
         keypoints: Add `keypoints`, (n, K, 3), as the YAML's `kpt_shape` and `flip_idx` describe them.
         oriented: Add `oriented_boxes`, (n, 5), from rows of four corners.
         normalized: Whether the labels are fractions of the image's size, or else pixels.
-        mode: As for `ImageFolder`.
+        mode, bands: As for `ImageFolder`.
         classes: The names that labels index. Where the dataset has no names, they name its ids in order.
         only: As for `Coco`.
         max_instances: The most objects in one image.
@@ -53,6 +53,7 @@ class Yolo(Annotated):
         oriented: bool = False,
         normalized: bool = True,
         mode: str | None = "RGB",
+        bands: Sequence[int] | None = None,
         classes: Iterable[str] | None = None,
         only: Iterable[str] | None = None,
         max_instances: int = MAX_INSTANCES,
@@ -64,7 +65,10 @@ class Yolo(Annotated):
         if storage.as_listed(str(root_or_yaml)).lower().endswith((".yaml", ".yml")):
             file = existing_file("root_or_yaml", root_or_yaml)
         super().__init__(
-            existing_folder("root_or_yaml", os.path.dirname(file) if file else root_or_yaml), mode, only
+            existing_folder("root_or_yaml", os.path.dirname(file) if file else root_or_yaml),
+            mode,
+            bands,
+            only,
         )
         self.split = None if split is None else str(split)
         self._normalized = flag("normalized", normalized)

@@ -8,9 +8,8 @@ import torch
 from tvdata.fields import Field, Normalization
 from tvdata.plan import matrices
 from tvdata.plan.lowering import FieldFormat, per_channel
-from tvdata.plan.plan import kernel_for
 from tvdata.plan.state import PlanState
-from tvdata.plan.steps import Border, Kernel, Warp
+from tvdata.plan.steps import Border, Warp
 from tvdata.samples.kinds.base import WayBack
 from tvdata.samples.kinds.pixels import PixelColumn, laid_out
 
@@ -56,10 +55,6 @@ class DenseColumn(PixelColumn):
     """Values that are resampled like an image's, and that no colour step changes."""
 
     dtype = torch.float32
-
-    @property
-    def kernel(self) -> Kernel | None:
-        return kernel_for(self.field.interpolation) if self.field.interpolation else None
 
     @property
     def follows_each_view(self) -> bool:

@@ -1,5 +1,6 @@
 """The kind `image`: pixels that are scaled to 0..1, take colour steps and are normalised."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from tvdata.io.files import File, ImageFile
 from tvdata.io.images import Pixels
 from tvdata.plan.lowering import FieldFormat
 from tvdata.plan.state import PlanState
-from tvdata.plan.steps import Opcode
+from tvdata.plan.steps import Fill, Opcode
 from tvdata.samples.findings import Check
 from tvdata.samples.kinds.base import Context
 from tvdata.samples.kinds.pixels import PixelColumn
@@ -53,8 +54,17 @@ def check_range(region: np.ndarray, white: float) -> None:
         raise ValueError(
             f"colour steps clamp to 0..1, but its values run from {low / white:g} to {high / white:g}. "
             "Declare its range in fields, as {'kind': 'image', 'max_value': 255}, and leave "
-            "normalising to normalize=."
+            "normalising to normalize=. With a 'min_value' too, it is clipped to that range."
         )
+
+
+def _windowed(values: np.ndarray, field: Field) -> np.ndarray:
+    """Return float32 values in which the field's `min_value` is 0 and its `max_value` 1, clipped to that."""
+    assert field.min_value is not None
+    assert field.max_value is not None
+    shares = np.subtract(values, field.min_value, dtype=np.result_type(values.dtype, np.float32))
+    shares /= field.max_value - field.min_value
+    return np.asarray(shares.clip(0, 1, out=shares), np.float32)
 
 
 def _as_16_bit(pixels: np.ndarray) -> np.ndarray:
@@ -65,6 +75,16 @@ def _as_16_bit(pixels: np.ndarray) -> np.ndarray:
             "'max_value': 65535}, or give 1 to keep the scale."
         )
     return pixels.astype(np.uint16)
+
+
+@dataclass
+class _OwnFill(FieldFormat):
+    """The format of an image whose `colour` replaces the fill of every step."""
+
+    colour: Fill = (0.0,)
+
+    def per_channel(self, name: str, values: Fill) -> np.ndarray:
+        return super().per_channel(name, self.colour if name == "fill" else values)
 
 
 class ImageColumn(PixelColumn):
@@ -107,6 +127,11 @@ class ImageColumn(PixelColumn):
             return False
         low, high = float(finite.min()), float(finite.max())
         span = f", whose values run from {low:.4g} to {high:.4g}"
+        if self.field.min_value is not None:
+            problem = f"{key} lies wholly outside its min_value and max_value, and is clipped to one value."
+            outside = high <= self.field.min_value or low >= (self.field.max_value or 0)
+            self._count(context, Check(f"{problem} Give both in its stored units.", 0.9), outside, row, span)
+            return True
         if (white := self.field.max_value) is not None:
             problem = (
                 f"{key} has floats within 0..1, and is divided by max_value={white:g}. Leave that option out."
@@ -120,7 +145,7 @@ class ImageColumn(PixelColumn):
         problem = (
             f"{key} has floats or signed integers far outside 0..1, and those are not scaled. Declare the "
             "value that is white in fields, as {'kind': 'image', 'max_value': 255}, or give 1 to keep the "
-            "scale."
+            "scale. If black is not 0, add a 'min_value'."
         )
         self._count(context, Check(problem, 0.25), large, row, span)
         problem = (
@@ -131,8 +156,18 @@ class ImageColumn(PixelColumn):
         self._count(context, Check(problem, 0.25), twice, row, span)
         return True
 
+    @property
+    def needs_host(self) -> bool:
+        return self.field.min_value is not None
+
+    def prepare(self, region: np.ndarray, corner: np.ndarray, forward: np.ndarray) -> np.ndarray:
+        """Clip before anything is resampled, so that a no-data value does not spread to its neighbours."""
+        if self.field.min_value is None:
+            return super().prepare(region, corner, forward)
+        return _windowed(region, self.field)
+
     def value_range(self, states: list[PlanState], dtype: np.dtype[Any]) -> float | None:
-        if dtype.kind != "f" and self.field.max_value is None:
+        if (dtype.kind != "f" and self.field.max_value is None) or self.field.min_value is not None:
             return None
         ops = (op for state in states for s in state.segments for step in s.passes for op in step.ops)
         clamping = (
@@ -156,13 +191,26 @@ class ImageColumn(PixelColumn):
         return 3, grey
 
     def unit(self, dtype: np.dtype[Any]) -> float:
+        if self.field.min_value is not None:
+            return 1.0
         return unit_of(dtype) if self.field.max_value is None else 1 / self.field.max_value
 
+    def with_fill(self, form: FieldFormat, unit: np.ndarray) -> FieldFormat:
+        """Return `form` with the field's own fill, which is given in stored values, each worth `unit`."""
+        if self.field.fill is None:
+            return form
+        self.refuse(
+            unit != unit[0], lambda _: "its dtype is not the other samples', so its fill needs a max_value."
+        )
+        fill = np.array(self.field.fill)
+        colour = fill * unit[0] if self.field.min_value is None else _windowed(fill, self.field)
+        return _OwnFill(**vars(form), colour=tuple(colour.tolist()))
+
     def format(self, channels: int, bounded: np.ndarray, normalize: Normalization) -> FieldFormat:
-        normalize = self.field.normalize or normalize
+        normalize, bounded = self.field.normalize or normalize, bounded | (self.field.min_value is not None)
         if max(normalize.mean) > 1 and bounded.any():
             raise ValueError(
                 f"normalize's mean is {normalize.mean}, but {self.key!r} is scaled to 0..1 first. Divide the "
                 "mean and std by its largest value, such as 255, or declare the field with max_value 1."
             )
-        return FieldFormat(self.key, channels, bounded, normalize=normalize)
+        return FieldFormat(self.key, channels, bounded, self.kernel, normalize=normalize)

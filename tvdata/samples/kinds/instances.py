@@ -83,6 +83,12 @@ class InstanceColumn(Column):
         if isinstance(self.values, list):
             self.map(tv.check_canvas, self.values, sizes.tolist())
 
+    def move_into(self, areas: np.ndarray) -> None:
+        """Have coordinates count from the corner of each row's xyxy area."""
+
+    def keep(self, rows: np.ndarray, counts: np.ndarray) -> None:
+        self.flat, self.counts = self.flat[rows], counts
+
     def of_sample(self, row: int) -> np.ndarray:
         return self.flat[self.counts[:row].sum() :][: self.counts[row]]
 
@@ -170,6 +176,10 @@ class BoxesColumn(InstanceColumn):
             self.flat[rows, :2] = pixels.min(1, where=placed, initial=np.inf)
             self.flat[rows, 2:] = pixels.max(1, where=placed, initial=-np.inf) + 1
 
+    def move_into(self, areas: np.ndarray) -> None:
+        corner, end = np.tile(areas[:, :2], 2), np.tile(areas[:, 2:], 2)
+        self.flat = self.flat.clip(corner, end) - corner
+
     def check_finite(self) -> None:
         for row in np.flatnonzero(~np.isfinite(self.flat).all(1))[:1]:
             owner = int(np.searchsorted(np.cumsum(self.counts), row, "right"))
@@ -239,6 +249,11 @@ class KeypointsColumn(InstanceColumn):
         if max((max(pair) for pair in self.field.flip_pairs), default=-1) >= (joints := points.shape[1]):
             raise ValueError(f"flip_pairs names a joint beyond the {joints} that it has. Count from 0.")
         return np.where(np.isfinite(points).all(2, keepdims=True), points, 0)
+
+    def move_into(self, areas: np.ndarray) -> None:
+        places, corner, end = self.flat[..., :2], areas[:, None, :2], areas[:, None, 2:]
+        inside = ((places >= corner) & (places < end)).all(2, keepdims=True)
+        self.flat = np.concatenate([places - corner, self.flat[..., 2:] * inside], axis=2)
 
     def placed(self) -> np.ndarray:
         """Return which of the (n, K) points are visible. Those at or before (0, 0) are taken for padding."""

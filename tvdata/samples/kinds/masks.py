@@ -13,10 +13,11 @@ from PIL import Image
 from tvdata.fields import LARGEST_ID, Field, Normalization
 from tvdata.io.files import File, MaskFile
 from tvdata.io.images import READABLE, ImageList, ImageViews, Pixels, map_rows
-from tvdata.io.lazy import LazyPixels, Region
+from tvdata.io.lazy import Area, LazyPixels, Region
 from tvdata.io.outlines import OutlinedMasks, Outlines
 from tvdata.io.pil import palette, pil_ids
 from tvdata.io.runs import Runs
+from tvdata.io.windows import MasksWindow
 from tvdata.plan.lowering import FieldFormat
 from tvdata.plan.state import PlanState
 from tvdata.plan.steps import Kernel
@@ -24,6 +25,10 @@ from tvdata.samples import class_ids
 from tvdata.samples.findings import Check
 from tvdata.samples.kinds.base import Context, WayBack
 from tvdata.samples.kinds.pixels import PixelColumn, numeric
+from tvdata.samples.tiles import Cuts
+from tvdata.samples.values import Ragged
+
+_NO_PLANES = np.zeros((1, 1, 0), bool)
 
 
 class MaskColumn(PixelColumn):
@@ -67,7 +72,7 @@ class MaskColumn(PixelColumn):
         if colours is None and (self.key, "palettes") not in context.findings.memory:
             return  # Grey masks agree with each other, and need not be decoded for this.
         earlier = context.findings.memory.setdefault((self.key, "palettes"), class_ids.Palettes())
-        conflict = earlier.conflict(self.images.load(row)[..., 0], colours)
+        conflict = earlier.conflict(np.asarray(self._for_review(row))[..., 0], colours)
         check = Check(f"{self.key!r} has masks whose {class_ids.PALETTES_DIFFER}", 0)
         self._count(context, check, conflict is not None, row, f", where {conflict}")
 
@@ -159,7 +164,7 @@ class InstanceMasksColumn(PixelColumn):
                 "first, or read COCO files with tvdata.sources.Coco(masks=True)."
             )
         array = numeric([] if value is None else value, "(n, H, W) masks")
-        return cls._arranged(array, field, True) if array.size else np.zeros((1, 1, 0), bool)
+        return cls._arranged(array, field, True) if array.size else _NO_PLANES
 
     @staticmethod
     def _arranged(values: Any, field: Field, is_array: bool) -> Any:
@@ -194,6 +199,16 @@ class InstanceMasksColumn(PixelColumn):
         for row, array in zip(unknown, map_rows(images.load, unknown), strict=True):
             items[row], self.counts[row] = array, array.shape[2]
         self.images = ImageList(items, planes=True)
+
+    def cut(self, cuts: Cuts, kept: Ragged) -> None:
+        rows = zip(self.images, map(Area._make, cuts.areas.tolist()), kept, strict=True)
+        parts: list[Pixels] = [
+            MasksWindow(whole, area, own) if isinstance(whole, LazyPixels) else area.of(whole)[..., own]
+            for whole, area, own in rows
+        ]
+        parts = [part if count else _NO_PLANES for part, count in zip(parts, kept.counts, strict=True)]
+        self.images, self.counts = ImageList(parts, planes=True), kept.counts
+        vars(self).pop("_given_outlines", None)
 
     @cached_property
     def _given_outlines(self) -> list[Outlines | None]:

@@ -52,6 +52,9 @@ class OrientedBoxesColumn(InstanceColumn):
             )
         return boxes
 
+    def move_into(self, areas: np.ndarray) -> None:
+        self.flat = np.hstack([self.flat[:, :2] - areas[:, :2], self.flat[:, 2:]])
+
     def corners(self) -> np.ndarray:
         """Return the (n, 4, xy) corners. A box without area is a dot, and so is dropped."""
         boxes = self.flat.copy()

@@ -15,13 +15,17 @@ from tvdata.io.files import ENCODED, File, ImageFile, MaskFile
 from tvdata.io.images import READABLE, ImageList, Images, ImageViews, Pixels, StoredPixels
 from tvdata.io.lazy import LazyPixels, Region
 from tvdata.io.pil import pil_pixels
+from tvdata.io.windows import Window, windows
+from tvdata.plan import strides
 from tvdata.plan.lowering import FieldFormat
+from tvdata.plan.plan import kernel_for
 from tvdata.plan.state import PlanState
 from tvdata.plan.steps import Kernel
 from tvdata.samples import views
 from tvdata.samples.findings import Check
 from tvdata.samples.kinds.base import Column, Context, WayBack
-from tvdata.samples.values import Rows, as_array, is_on_device, plain, to_host
+from tvdata.samples.tiles import Cuts
+from tvdata.samples.values import Ragged, Rows, as_array, is_on_device, plain, to_host
 
 
 def numeric(value: Any, expected: str) -> np.ndarray:
@@ -53,6 +57,7 @@ class PixelColumn(Column):
 
     Attributes:
         images: Its values.
+        given_at: Its stride if it comes in at that fraction of the image's size, and otherwise 1.
         dtype: Of the result, or `None` for that of images.
         planes: Whether each channel is an instance, and is rendered as an image of its own.
         planar: Whether the result is contiguous in any memory format.
@@ -64,6 +69,7 @@ class PixelColumn(Column):
     planar: ClassVar[bool] = False
     as_stored: ClassVar[tuple[np.dtype[Any], ...]] = READABLE
     _expected: ClassVar[str] = "a PIL image, an array, a tensor or a file path"
+    given_at = 1
 
     # Reading.
 
@@ -135,10 +141,10 @@ class PixelColumn(Column):
     def _on_host(self, values: list[Any]) -> Images:
         items = self.map(self.pixels, values, [self.field] * len(values))
         types = set(map(type, items))
-        if types == {ImageFile} and len(ways := {(file.mode, file._layout) for file in items}) == 1:
-            ((mode, layout),) = ways
+        if types == {ImageFile} and len(ways := {(f.mode, f.bands, f._layout) for f in items}) == 1:
+            ((mode, bands, layout),) = ways
             if layout is None:
-                return FileList.of_images([file.source for file in items], mode)
+                return FileList.of_images([file.source for file in items], mode, bands)
         elif types == {np.ndarray} and {(a.dtype, a.flags.aligned) for a in items} == {
             (items[0].dtype, True)
         }:
@@ -156,6 +162,10 @@ class PixelColumn(Column):
         return views.of_device_tensors(
             self.map(lambda v: self._arranged(v.detach(), self.field, False), values)
         )
+
+    def cut(self, cuts: Cuts, kept: Ragged) -> None:
+        """Make each image its sample's tile. `kept` numbers the instances of each sample that lie in it."""
+        self.images = windows(self.images, cuts.areas // self.given_at, partial(cuts.decoded, self.key))
 
     def file(self, row: int) -> str:
         """Return a sample's file in brackets, if it has one, for a message."""
@@ -189,22 +199,26 @@ class PixelColumn(Column):
     def _given(self, row: int) -> Any:
         """Return a sample's Pillow image if it had one, else its pixels."""
         given = self.values[row] if isinstance(self.values, list) else None
-        return given if isinstance(given, Image.Image) else self.images[row]
+        pixels = given if isinstance(given, Image.Image) else self.images[row]
+        return pixels.whole if isinstance(pixels, Window) else pixels
 
     def _for_review(self, row: int) -> np.ndarray | None:
         """Return what there is of a sample's HWC pixels, unless loading them runs a user's code."""
         pixels = self.images[row]
         if isinstance(pixels, Region):
             return pixels.pixels
-        ours = isinstance(pixels, np.ndarray) or type(pixels).__module__.startswith("tvdata.")
-        return self.images.load(row) if ours else None
+        if isinstance(pixels, np.ndarray):
+            return pixels
+        if not type(pixels).__module__.startswith("tvdata."):
+            return None
+        return np.atleast_3d(pixels._glimpse()) if pixels._has_windows else self.images.load(row)
 
     # Packing.
 
     @property
     def kernel(self) -> Kernel | None:
         """The interpolation that replaces the steps' own."""
-        return None
+        return kernel_for(self.field.interpolation) if self.field.interpolation else None
 
     @property
     def needs_host(self) -> bool:
@@ -215,6 +229,13 @@ class PixelColumn(Column):
     def follows_each_view(self) -> bool:
         """Whether `prepare` gives each view other values."""
         return False
+
+    def follow(self, state: PlanState) -> PlanState:
+        """Return a view's plan as a field with a stride follows it."""
+        strides.check_divides(state, self.key, self.field.stride)
+        if self.given_at == 1:
+            return strides.shrunk(state, self.field.stride)
+        return strides.coarse(state, self.key, self.given_at, self.images.size)
 
     def check_plans(self, states: list[PlanState]) -> None:
         """Raise if the field cannot follow the plans of these views."""
@@ -267,10 +288,10 @@ def _is_stack(values: Any) -> bool:
 
 
 def _as_declared(file: ImageFile, field: Field) -> ImageFile:
-    """Return a file that is read in the field's layout, and refuse one that cannot reach its `max_value`."""
-    if file.mode is not None and (field.max_value or 0) > 255:
-        raise ValueError(
-            f"max_value is {field.max_value:g}, but the source reduces '{file}' to 8 bits. Give the source "
-            "mode=None."
-        )
+    """Return a file that is read in the field's layout, and refuse one that cannot span its range."""
+    for name, value in {"max_value": field.max_value, "min_value": field.min_value}.items():
+        if file.mode is not None and not 0 <= (value or 0) <= 255:
+            raise ValueError(
+                f"{name} is {value:g}, but the source reduces '{file}' to 8 bits. Give the source mode=None."
+            )
     return file._with_layout(field.layout) if field.layout else file

@@ -77,7 +77,8 @@ def _dtype(key: str, field: Field, values: Columns, indices: np.ndarray) -> np.d
     """Return the dtype of a field's first image."""
     with suppress(Exception):  # What cannot be read fails later, where `on_error` decides.
         images = ImageColumn(key, field, values[key], indices).images
-        return images.dtype if isinstance(images, ImageViews) else images.load(0).dtype
+        corner, end = np.zeros(2, np.int64), np.ones(2, np.int64)
+        return images.dtype if isinstance(images, ImageViews) else images.window(0, 1, corner, end).dtype
     return None
 
 
