@@ -59,6 +59,11 @@ class MaskColumn(PixelColumn):
             raise ValueError(f"a mask is (H, W) class ids, not shape {tuple(values.shape)}. {remedy}")
         return values[..., None]
 
+    @property
+    def fill(self) -> int:
+        """The id of uncovered pixels. Only a converted pipeline sets another than `ignore_index`."""
+        return int(self.field.fill[0]) if self.field.fill else self.field.ignore_index
+
     def review_encoding(self, row: int, context: Context) -> None:
         super().review_encoding(row, context)
         if isinstance(given := self._given(row), Image.Image):
@@ -119,7 +124,7 @@ class MaskColumn(PixelColumn):
         return super().prepare(region, corner, forward)
 
     def format(self, channels: int, bounded: np.ndarray, normalize: Normalization) -> FieldFormat:
-        return FieldFormat(self.key, channels, bounded, self.kernel, (float(self.field.ignore_index),))
+        return FieldFormat(self.key, channels, bounded, self.kernel, (float(self.fill),))
 
     @staticmethod
     def finish(flat: torch.Tensor, shape: tuple[int, ...], field: Field, planar: bool) -> torch.Tensor:

@@ -164,7 +164,5 @@ class AlbumentationsSettings(Transform):
                         f"{key!r}. Rename it, or set fill_mask=None."
                     )
                 field = replace(field, interpolation=field.interpolation or "nearest")
-            elif fills:
-                field = replace(field, ignore_index=fills[0])
             masks[key] = replace(field, fill=field.fill or tuple(map(float, fills)) or None)
         return {**declared, **masks}
