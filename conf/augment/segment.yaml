@@ -1,6 +1,6 @@
 # Semantic segmentation after DeepLab: a shorter side of half to twice the size, a crop and a flip.
 # DeepLab scales each image by 0.5 to 2 of its own size in steps of 0.25, and pads with the mean colour,
-# which is crop.fill=mean here.
+# which is crop.fill=mean here. mmsegmentation also sets crop.max_class_share=0.75.
 size: ${oc.select:data.train.size,512}
 interpolation: bilinear
 
@@ -15,6 +15,9 @@ train:
     size: ${augment.size}
     pad_if_needed: true
     fill: 0
+    around: null
+    p_around: 1.0
+    max_class_share: null
   flip:
     _target_: tvdata.transforms.RandomHorizontalFlip
     p: 0.5

@@ -82,7 +82,7 @@ class PixelFile(Block):
         size: How many of its bytes are committed.
     """
 
-    name = "cached"
+    name, append_only = "cached", True
 
     def __init__(self, path: Path, size: int) -> None:
         super().__init__(np.zeros(0, np.uint8), path)

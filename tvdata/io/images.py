@@ -1,9 +1,10 @@
 """The images of one field of a batch, wherever they are."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from types import MappingProxyType
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -52,6 +53,7 @@ class Images:
     """
 
     planes: bool = False
+    _kept: Mapping[int, np.ndarray] = MappingProxyType({})
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -78,6 +80,8 @@ class Images:
 
     def load(self, row: int, reduction: int = 1) -> np.ndarray:
         """Return a whole image as HWC."""
+        if row in self._kept and reduction == 1:
+            return self._kept[row]
         pixels = self[row]
         if not isinstance(pixels, LazyPixels):
             return pixels
@@ -89,6 +93,17 @@ class Images:
                 "Leave files unchanged while they are being read."
             )
         return array
+
+    def keep(self, rows: Sequence[int]) -> None:
+        """Decode now, and only once, those of these images whose windows cannot be read alone."""
+
+        def decoded(row: int) -> np.ndarray | None:
+            pixels = self[row]
+            return self.load(row) if isinstance(pixels, LazyPixels) and not pixels._has_windows else None
+
+        rows = [row for row in rows if row not in self._kept]
+        pairs = zip(rows, map_rows(decoded, rows), strict=True)
+        self._kept = {**self._kept, **{row: array for row, array in pairs if array is not None}}
 
     def window(self, row: int, reduction: int, corner: np.ndarray, end: np.ndarray) -> np.ndarray:
         """Return an HWC part of an image, from pixel `corner` up to `end`. A small one lets the rest go."""
@@ -144,9 +159,10 @@ class Block:
     Attributes:
         key: Equal for blocks that can share that copy.
         name: Names it in messages.
+        append_only: Whether the bytes at a place stay the same for as long as its `key` does.
     """
 
-    name = "array"
+    name, append_only = "array", False
 
     def __init__(self, data: np.ndarray, key: Hashable) -> None:
         self._bytes, self.key = data, key
@@ -251,6 +267,16 @@ class ImageViews(Images):
 
     def window(self, row: int, reduction: int, corner: np.ndarray, end: np.ndarray) -> np.ndarray:
         return self.load(row)[corner[0] : end[0], corner[1] : end[1]]
+
+    def keep(self, rows: Sequence[int]) -> None:
+        """Do nothing, since they are decoded."""
+
+    def on_host(self) -> Self:
+        """Return the images in host memory. For those on a device, that waits for a copy."""
+        if not isinstance(self.memory, torch.Tensor):
+            return self
+        flat = self.memory.cpu().numpy()
+        return replace(self, memory=Block.under(flat, None), dtype=flat.dtype)
 
     @classmethod
     def joined(cls, parts: list[Self], order: np.ndarray) -> Self | None:

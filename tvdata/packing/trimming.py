@@ -63,6 +63,8 @@ def trimmed(given: list[Any], declared: Mapping[str, Field], planned: Planned) -
         certain = key in declared or key in DEFAULT_KINDS or column.field.kind == "image"
         if not certain or column.field.kind == "clip" or column.field.stride > 1:
             continue
+        if (masks := planned.state.masks) and masks.was_read and masks.key == key:
+            continue  # The batch's plan searches all of it again.
         if isinstance(images, ImageViews) and isinstance(images.memory, torch.Tensor):
             continue
         if isinstance(column, InstanceMasksColumn) and column.is_traced(states[key].rendered()):

@@ -10,8 +10,10 @@ from numpy.typing import ArrayLike
 from tvdata import arguments
 from tvdata.errors import one_of
 from tvdata.fields import LARGEST_ID
+from tvdata.io.block_counts import Classes
 from tvdata.plan import masks, matrices, pasting
 from tvdata.plan.layers import Layer, placed
+from tvdata.plan.mask_reader import MaskReader
 from tvdata.plan.random import Rng
 from tvdata.plan.state import PlanState
 from tvdata.plan.steps import (
@@ -155,6 +157,30 @@ class Plan:
     def active(self) -> np.ndarray:
         """`(B,)` bools: the samples that steps now apply to."""
         return self._state.mask.copy()
+
+    @property
+    def ignore_index(self) -> int:
+        """The id of unlabelled pixels in the first mask field."""
+        return self._state.stored_masks().ignore_index
+
+    def read_mask(self, y: ArrayLike, x: ArrayLike) -> np.ndarray:
+        """Return the `(B, k)` class ids of the first mask field at `(k,)` or `(B, k)` pixels, as it is now.
+
+        Pixels beyond the image, and those of samples that are not active, read as `ignore_index`.
+        """
+        places = np.empty((2, len(self), np.atleast_1d(y).shape[-1]))
+        for axis, (name, value) in enumerate({"y": y, "x": x}.items()):
+            self._check_shape(name, value, places.shape[2:])
+            places[axis] = value
+        return MaskReader(self._state).read(*np.floor(places))
+
+    def find_in_mask(self, rng: Rng, ids: Sequence[int], *, invert: bool = False) -> np.ndarray:
+        """Return the `(B, 2)` y and x of a random pixel that has one of `ids` in the first mask field now.
+
+        With `invert`, it has any other id. A sample that has no such pixel, or is not active, gets -1.
+        """
+        classes = Classes(tuple(np.ravel(ids).tolist()), invert)
+        return MaskReader(self._state).find(rng, classes)
 
     def only(self, mask: ArrayLike) -> AbstractContextManager[None]:
         """Return a context in which steps apply only to the samples whose `mask` is true."""

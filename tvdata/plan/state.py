@@ -28,6 +28,7 @@ from tvdata.plan.steps import (
     Paste,
     Reframe,
 )
+from tvdata.plan.stored_masks import StoredMasks
 from tvdata.plan.timeline import Timeline
 
 
@@ -72,6 +73,7 @@ class PlanState:
         outlines: For each field of instance masks, a function that returns them as they were read.
         reads_masks: Whether a transform so far has needed the pixels of instance masks.
         timeline: The frames of the clip fields, if there are any.
+        masks: The field of class ids that transforms read, if there is one.
         views: Once the plan has forked, the states that carry on from it.
         saw_batch: Whether a transform so far may have let one sample's steps depend on another sample.
         reads_alone: Whether each sample would read the same pixels in any other batch.
@@ -99,6 +101,7 @@ class PlanState:
         self.outlines: dict[str, Callable[[], Outlines]] = {}
         self.reads_masks = False
         self.timeline: Timeline | None = None
+        self.masks: StoredMasks | None = None
         self.views: dict[str, list[PlanState]] = {}
         self.is_view = False
         self.saw_batch, self.reads_alone = False, True
@@ -122,6 +125,15 @@ class PlanState:
                 f"{self.path} needs boxes. Add them to the samples, or declare their key in fields."
             )
         return replace(self.instances, outlines={"": np.zeros((0, 4, 2))})
+
+    def stored_masks(self) -> StoredMasks:
+        """Return the masks, for a transform that needs their class ids."""
+        if self.masks is None:
+            raise ValueError(
+                f"{self.path} needs a mask of class ids. Add one to the samples, or declare its key in "
+                "fields, as 'mask'."
+            )
+        return self.masks
 
     def frames(self) -> Timeline:
         """Return the timeline, for a transform that needs clips."""

@@ -16,7 +16,7 @@ from tvdata.plan.random import Rng
 
 
 class Transform(ABC):
-    """Draws numbers and adds steps to a plan, for a whole batch at once. It never sees pixels.
+    """Draws numbers and adds steps to a plan, for a whole batch at once. It never sees images.
 
     A subclass implements `plan`, and keeps each constructor argument in an attribute of the same name,
     which gives it a `repr`:

@@ -8,10 +8,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tvdata.fields import IMAGE_KINDS, INSTANCE_KINDS, PIXEL_KINDS, TARGET_KINDS, Field
+from tvdata.io.images import ImageList
 from tvdata.plan import matrices
 from tvdata.plan.instances import Instances
 from tvdata.plan.state import PlanState
 from tvdata.plan.steps import Move
+from tvdata.plan.stored_masks import StoredMasks
 from tvdata.plan.timeline import Timeline
 from tvdata.samples import resolutions, tiles
 from tvdata.samples.columns import classify, first_value
@@ -19,7 +21,7 @@ from tvdata.samples.kinds import COLUMNS
 from tvdata.samples.kinds.base import Column
 from tvdata.samples.kinds.clip import ClipColumn
 from tvdata.samples.kinds.instances import BoxesColumn, InstanceColumn, KeypointsColumn, PerInstanceColumn
-from tvdata.samples.kinds.masks import InstanceMasksColumn
+from tvdata.samples.kinds.masks import InstanceMasksColumn, MaskColumn
 from tvdata.samples.kinds.oriented import OrientedBoxesColumn
 from tvdata.samples.kinds.pixels import PixelColumn
 from tvdata.samples.values import Columns, Ragged, as_array, plain, to_host
@@ -191,6 +193,8 @@ class Samples:
         if self.grid > 1:
             state.keep_to(self.grid)
         state.image_keys = tuple(key for key in self._images() if key not in self.independent)
+        for mask in sorted(self.of(MaskColumn), key=lambda c: (c.key != "mask", str(c.key)))[:1]:
+            state.masks = StoredMasks(mask.key, mask.images, mask.field.ignore_index, mask.fill, self.size)
         kinds = {column.key: column.field.kind for column in self.columns}
         state.mask_kinds = {key: kind for key, kind in kinds.items() if kind in ("mask", "instance_masks")}
         state.outlines = {column.key: column.outlines for column in self.of(InstanceMasksColumn)}
@@ -202,6 +206,7 @@ class Samples:
         nothing = Instances.read(np.zeros(len(self.size), np.int64), images.original_size, {}, {})
         state = self._started(images.size, images.original_size, nothing, False)
         state.image_keys = (key,)
+        state.masks = StoredMasks("", ImageList([]), Field.ignore_index, Field.ignore_index, images.size)
         return state
 
     def _started(

@@ -11,6 +11,10 @@ from tvdata.plan.plan import PADDING_MODES, Plan
 from tvdata.plan.random import Rng
 from tvdata.plan.transform import Transform
 
+_TRIES, _GRID, _SLACK = 10, 64, 1e-6
+# Which samples have something to crop around, and the (B, yx) pixels from and up to which it reaches.
+_Target = tuple[np.ndarray, np.ndarray, np.ndarray]
+
 
 def _padding(value: Any) -> tuple[int, int, int, int]:
     """Return (left, top, right, bottom)."""
@@ -65,6 +69,34 @@ class CenterCrop(Transform):
         plan.crop(top, left, *self.size, fill=0)
 
 
+def _foreground(plan: Plan, rng: Rng) -> _Target:
+    pixel = plan.find_in_mask(rng, (0, plan.ignore_index), invert=True)
+    return pixel[:, 0] >= 0, pixel, pixel + 1
+
+
+def _object(plan: Plan, rng: Rng) -> _Target:
+    counts = np.bincount(plan.owners, minlength=len(plan))
+    chosen, found = np.cumsum(counts) - counts + rng.integers(0, counts), counts > 0
+    boxes = np.zeros((len(plan), 4))
+    boxes[found] = plan.boxes[chosen[found]]
+    start, end = np.floor(boxes[:, 1::-1] + _SLACK), np.ceil(boxes[:, :1:-1] - _SLACK)
+    return found, start.astype(np.int64), end.astype(np.int64)
+
+
+_TARGETS = {"mask": _foreground, "boxes": _object}
+
+
+def _largest_share(plan: Plan, corner: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """Return the share of each window's labelled pixels that its commonest class has, or 2 for none."""
+    lines = [(np.arange(n := min(side, _GRID)) * 2 + 1) * side // (2 * n) for side in size.tolist()]
+    y, x = (each.ravel() for each in np.meshgrid(*lines, indexing="ij"))
+    ids, shares = plan.read_mask(corner[:, :1] + y, corner[:, 1:] + x), np.full(len(plan), 2.0)
+    for row in np.flatnonzero(plan.active):
+        if len(labelled := ids[row, ids[row] != plan.ignore_index]):
+            shares[row] = np.unique(labelled, return_counts=True)[1].max() / len(labelled)
+    return shares
+
+
 class RandomCrop(Transform):
     """Keeps a window of a fixed size at a random place.
 
@@ -74,6 +106,12 @@ class RandomCrop(Transform):
         pad_if_needed: Whether an image that is too small is padded by what it lacks, on both sides.
         fill: The colour of constant padding: a value in 0..1, one per channel, or `"mean"`.
         padding_mode: `"constant"`, `"edge"`, `"reflect"` or `"symmetric"`.
+        around: With `"mask"`, the window holds a random pixel whose id is neither 0 nor the mask's
+            `ignore_index`. With `"boxes"`, it holds a random object's box, or as much of it as fits. A sample
+            that has no such pixel or object is cropped anywhere.
+        p_around: The probability that a sample is cropped `around` one, and not anywhere.
+        max_class_share: The greatest share of a window's labelled pixels that one class of the mask may have,
+            judged on a grid of up to 64x64 pixels. Up to ten windows are tried, and else the best is taken.
         p: The probability that a sample is transformed.
     """
 
@@ -85,9 +123,19 @@ class RandomCrop(Transform):
         fill: float | Sequence[float] | str = 0,
         padding_mode: str = "constant",
         *,
+        around: str | None = None,
+        p_around: float = 1.0,
+        max_class_share: float | None = None,
         p: float = 1.0,
     ) -> None:
         super().__init__(p)
+        self.around: str | None = None if around is None else one_of("around", around, ("mask", "boxes"))
+        self.p_around = arguments.number("p_around", p_around, 0, 1)
+        if around is None and self.p_around != 1:
+            raise ValueError("p_around has no effect without around. Set around='mask' or around='boxes'.")
+        self.max_class_share = (
+            None if max_class_share is None else arguments.number("max_class_share", max_class_share, 0, 1)
+        )
         self.size = arguments.height_width("size", size)
         self.padding = None if padding is None else _padding(padding)
         self.pad_if_needed = arguments.flag("pad_if_needed", pad_if_needed)
@@ -108,9 +156,34 @@ class RandomCrop(Transform):
                 f"RandomCrop cannot take {height}x{width} pixels from sample {plan.indices[row]}, "
                 f"which is {plan.height[row]}x{plan.width[row]}. Set pad_if_needed=True, or resize it first."
             )
-        plan.crop(
-            rng.integers(0, plan.height - height + 1), rng.integers(0, plan.width - width + 1), height, width
-        )
+        corner = rng.integers(0, plan.height - height + 1), rng.integers(0, plan.width - width + 1)
+        if self.around or self.max_class_share is not None:
+            corner = tuple(self._by_labels(plan, rng, np.stack(corner, axis=1)).T)
+        plan.crop(*corner, height, width)
+
+    def _by_labels(self, plan: Plan, rng: Rng, corner: np.ndarray) -> np.ndarray:
+        """Return the (B, 2) corners of windows that suit the labels, given a first draw that is blind."""
+        size, best, least = np.array(self.size), corner.copy(), np.full(len(plan), np.inf)
+        aimed, open_ = rng.child("around").chance(self.p_around), plan.active
+        for attempt in range(_TRIES):
+            own = rng.child(f"try {attempt}")
+            if attempt:
+                corner = own.integers(0, plan.size - size + 1, 2)
+            if self.around:
+                with plan.only(open_ & aimed):
+                    found, start, end = _TARGETS[self.around](plan, own.child("target"))
+                aimed &= found
+                ends = np.sort([end - size, start], axis=0).clip(0, np.maximum(plan.size - size, 0))
+                corner = np.where(aimed[:, None], own.integers(ends[0], ends[1] + 1, 2), corner)
+            if self.max_class_share is None:
+                return corner
+            with plan.only(open_):
+                share = _largest_share(plan, corner, size)
+            better = open_ & (share < least)
+            best[better], least[better] = corner[better], share[better]
+            if not (open_ := open_ & (share > self.max_class_share)).any():
+                break
+        return best
 
 
 class RandomZoomOut(Transform):
