@@ -521,6 +521,20 @@ def test_a_mask_of_several_channels_is_filled_and_not_blended(step, key):
     assert len(soft[key].unique()) > 2
 
 
+@pytest.mark.parametrize("ignored", [None, [1], [1, 255]])
+def test_crops_around_a_mask_lie_at_the_same_places(ignored):
+    ids = np.zeros((HEIGHT, WIDTH), np.uint8)
+    ids[3:6, 40:45], ids[30:34, 2:5] = 1, 255
+    compose, sample = (
+        seeded(A.Compose([A.CropNonEmptyMaskIfExists(12, 15, ignored)])),
+        {"image": RAMPS, "mask": ids},
+    )
+    theirs = np.array([compose(**sample)["image"][0, 0] for _ in range(1000)])
+    ours = converted(compose, [sample | {"image": RAMPS / 64}] * 1000)["image"][:, :, 0, 0].numpy() * 64
+    for axis in (0, 1):
+        assert_alike(ours[:, axis].round(), theirs[:, axis])
+
+
 def test_two_mask_fills_are_refused_only_where_there_is_a_mask():
     compose = A.Compose([A.Pad(1, fill_mask=255), A.Rotate()])
     converted(compose, [{"image": photo()}])
@@ -619,7 +633,7 @@ def test_every_rule_is_tested_and_survives_a_pickle_and_a_checkpoint():
         *(step for step, *_ in VALUES),
         A.ElasticTransform(p=1),
     ]
-    steps += [A.ToRGB(), A.ChannelShuffle(p=1)]
+    steps += [A.ToRGB(), A.ChannelShuffle(p=1), A.CropNonEmptyMaskIfExists(9, 9)]
     assert {named(step) for step in steps} == set(rules.RULES)
     samples = [{"image": photo(), "mask": mask(), "boxes": BOXES}]
     for step in steps:

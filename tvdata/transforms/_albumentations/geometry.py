@@ -105,3 +105,20 @@ class RandomCropAroundBoxes(Transform):
         start[free], size[free] = rng.integers(0, extent - free_size + 1, 2)[free], free_size[free]
         (left, top), (width, height) = start.T, np.maximum(size, 1).T
         plan.crop(top, left, height, width)
+
+
+class RandomCropAroundMask(Transform):
+    """Crops around a random pixel whose id is not `background`, and moves the window onto the image."""
+
+    def __init__(self, size: Sequence[int], background: Sequence[int]) -> None:
+        self.size, self.background = size, background
+
+    def plan(self, plan: Plan, rng: Rng) -> None:
+        _require_size(plan, *self.size)
+        pixel, room = (
+            plan.find_in_mask(rng.child("pixel"), self.background, invert=True),
+            plan.size - self.size,
+        )
+        around = (pixel - rng.integers(0, self.size, 2)).clip(0, room)
+        top, left = np.where(pixel < 0, rng.integers(0, room + 1, 2), around).T
+        plan.crop(top, left, *self.size)

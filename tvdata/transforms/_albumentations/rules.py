@@ -50,6 +50,11 @@ def _crop(a: Arguments) -> list[Transform]:
     return [*_padded(a), geometry.Crop((a.y_max - a.y_min, a.x_max - a.x_min), (a.y_min, a.x_min))]
 
 
+def _crop_around_mask(a: Arguments) -> Transform:
+    a.require("ignore_channels", None)
+    return geometry.RandomCropAroundMask((a.height, a.width), [0, *(a.ignore_values or ())])
+
+
 def _pad_if_needed(a: Arguments) -> Transform:
     size, multiple = (a.min_height, a.min_width), (a.pad_height_divisor, a.pad_width_divisor)
     return PadIfNeeded([n or 1 for n in size], [n or 1 for n in multiple], a.position, **a.border())
@@ -209,6 +214,7 @@ GEOMETRY: dict[str, Rule] = {
     "RandomCropFromBorders": lambda a: geometry.RandomCropFromBorders(
         (a.crop_top, a.crop_left), (a.crop_bottom, a.crop_right)
     ),
+    "CropNonEmptyMaskIfExists": _crop_around_mask,
     "BBoxSafeRandomCrop": lambda a: geometry.RandomCropAroundBoxes(a.erosion_rate),
     "RandomSizedBBoxSafeCrop": lambda a: [
         geometry.RandomCropAroundBoxes(a.erosion_rate),
