@@ -122,17 +122,20 @@ class Instances:
 
     def mixed(self, layers: list[Layer], mask: np.ndarray) -> "Instances":
         """Return the instances after the samples under `mask` were rebuilt from `layers`."""
-        parts = [self[~mask[self.owner]]]
-        for layer in layers:
-            area = layer.area[:, _TO_XYXY]
-            opaque = layer.mask & (layer.weight >= 1)
-            parts = [part._covered(area[part.owner] * opaque[part.owner, None]) for part in parts]
-            shows = layer.mask & (layer.weight > 0) & (area[:, 2:] > area[:, :2]).all(1)
-            owner, rows = np.nonzero(shows[:, None] & (layer.partner[:, None] == self.owner))
-            part = replace(self[rows], owner=owner, slot=np.full(len(rows), layer.slot))
-            part = part._mapped(matrices.axis_aligned(len(rows), shift=layer.shift[owner]))
-            parts.append(part._clip(area[owner]))
-        return Instances.joined(parts)
+        area, shift, partner, weight = (
+            np.stack([getattr(layer, name) for layer in layers])
+            for name in ("area", "shift", "partner", "weight")
+        )
+        area, weight = area[..., _TO_XYXY], weight * np.stack([layer.mask for layer in layers])
+        shows = (weight > 0) & (area[..., 2:] > area[..., :2]).all(2)
+        number, owner, rows = np.nonzero(shows[..., None] & (partner[..., None] == self.owner))
+        laid = replace(self[rows], owner=owner, slot=np.array([layer.slot for layer in layers])[number])
+        laid = laid._mapped(matrices.axis_aligned(len(rows), shift=shift[number, owner]))
+        laid = laid._clip(area[number, owner])
+        for layer, hides in zip(layers, area * (weight >= 1)[..., None], strict=True):
+            if layer.slot:
+                laid = laid._covered(hides[laid.owner] * (laid.slot < layer.slot)[:, None])
+        return Instances.joined([self[~mask[self.owner]], laid])
 
     def covered(self, area: np.ndarray) -> "Instances":
         """Return the instances after each sample's (top, left, bottom, right) `area` was hidden."""
