@@ -91,3 +91,9 @@ def test_an_independent_image_goes_back_to_its_own_source():
     fields = {"other": {"kind": "image", "independent": True}}
     back = there_and_back({"other": other}, fields, lambda plan: plan.flip())
     np.testing.assert_allclose(back["other"], as_float(other), atol=1e-4)
+
+
+def test_an_images_own_options_do_not_hinder_the_way_back():
+    fields = {"other": {"kind": "image", "fill": 0.5}}
+    back = there_and_back({"other": IMAGE}, fields, lambda plan: plan.pad(2, 3, 4, 5))
+    np.testing.assert_allclose(back["other"], as_float(IMAGE), atol=1e-4)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from lightning.pytorch import LightningModule, Trainer
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
@@ -10,6 +11,8 @@ import tvdata
 from tests.fields.test_chains import Chain
 from tests.helpers import Steps, noise, run
 from tvdata import transforms as T
+from tvdata.cli.survey import Survey
+from tvdata.preview import overlays
 from tvdata.sources import DataWarning
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -107,7 +110,15 @@ def test_corners_are_the_keypoints_where_shapes_are_kept(seed):
 
 @pytest.mark.parametrize(
     "step",
-    [T.Mosaic((64, 64)), T.CutMix(), T.MixUp(), T.ElasticTransform(60, 6), T.GridDistortion(p=1)],
+    [
+        T.Mosaic((64, 64)),
+        T.CutMix(),
+        T.MixUp(),
+        T.ElasticTransform(60, 6),
+        T.GridDistortion(p=1),
+        T.Compose([T.RandomIoUCrop(), T.Resize((64, 64))]),
+        T.Compose([T.RandomZoomOut(side_range=(1, 1.3)), T.Letterbox(64)]),
+    ],
     ids=lambda step: type(step).__name__,
 )
 def test_boxes_stay_tight_around_their_masks_through_mixing_and_bending(step):
@@ -246,3 +257,73 @@ def test_a_shrinking_cache_and_a_function_per_sample_leave_the_boxes_in_place(tm
     )
     np.testing.assert_allclose(next(data.batches("train"))["turned"][0], BOXES, atol=1e-3)
     np.testing.assert_allclose(seen[0]["turned"], np.multiply(BOXES, [0.5] * 4 + [1]), atol=1e-3)
+
+
+def test_pasted_objects_bring_their_boxes_and_shrink_those_below():
+    rng = np.random.default_rng(0)
+    samples = [scene(rng, 2, (64, 64)) | {"labels": [2 * row, 2 * row + 1]} for row in range(8)]
+    batch = run([T.CopyPaste(1)], samples, "torch", fields=FIELDS)
+    given, valid = np.concatenate([each["turned"] for each in samples]), batch["instance_valid"]
+    boxes, before = batch["turned"][valid].numpy(), given[batch["labels"][valid]]
+    pasted = (batch["labels"] // 2 != torch.arange(8)[:, None])[valid].numpy()
+    assert pasted.sum() >= 8
+    np.testing.assert_allclose(boxes[pasted], before[pasted], atol=1e-3)
+    np.testing.assert_allclose(boxes[:, 4], before[:, 4], atol=1e-3)
+    assert (boxes[:, 2:4].prod(1) < 0.9 * before[:, 2:4].prod(1)).any()
+    for box, mask in zip(boxes, batch["masks"][valid], strict=True):
+        assert overshoot(box, mask.nonzero().numpy()[:, ::-1] + 0.5).max() < 1
+
+
+def test_a_trainer_in_half_precision_gets_exact_boxes_and_maps_them_back(recwarn):
+    class Model(LightningModule):
+        def validation_step(self, batch):
+            self.log("mean", batch["image"].mean())
+            self.found = tvdata.to_original(batch, [{"turned": own} for own in batch["turned"]])
+
+    boxes, model = [[1001.0, 20.5, 33, 7, 12.25]], Model()
+    samples, flip = [{"image": noise(40, 1100), "turned": boxes}] * 2, [T.RandomVerticalFlip(1)]
+    data = tvdata.DataModule(val=samples, eval_transforms=flip, fields=FIELDS, num_workers=0, backend="torch")
+    trainer = Trainer(accelerator="cpu", precision="bf16-true", logger=False, enable_progress_bar=False)
+    trainer.validate(model, datamodule=data, verbose=False)
+    np.testing.assert_allclose(model.found[1]["turned"], boxes, atol=1e-3)
+    assert not [each for each in recwarn if "batch_size" in str(each.message)]
+
+
+def test_what_cannot_be_mapped_back_is_not_passed_in_silence():
+    batch, fields = (
+        run([T.Resize((30, 40))], [{"image": IMAGE}], "torch"),
+        {"oriented_boxes": "oriented_boxes"},
+    )
+    predictions = [{"oriented_boxes": torch.tensor([[10.0, 10, 4, 2, 30]])}]
+    with pytest.warns(UserWarning, match="stays in the batch's coordinates"):
+        tvdata.to_original(batch, predictions)
+    (back,) = tvdata.to_original(batch, predictions, fields=fields)
+    np.testing.assert_allclose(back["oriented_boxes"], [[20, 20, 8, 4, 30]], atol=1e-4)
+    by_corner = tv_tensors.BoundingBoxes(BOXES, format="XYWHR", canvas_size=(30, 40))
+    with pytest.raises(ValueError, match="Convert it to CXCYWHR"):
+        tvdata.to_original(batch, [{"oriented_boxes": by_corner}], fields=fields)
+
+
+def test_an_undeclared_key_is_told_its_kind():
+    with pytest.warns(DataWarning, match="fields={'obb': 'oriented_boxes'}"):
+        run([], [{"image": IMAGE, "obb": BOXES}], "torch")
+
+
+def test_the_preview_draws_the_turned_outline():
+    sample = {"image": np.zeros((64, 64, 3), np.uint8), "turned": [[32, 32, 40, 12, 45]]}
+    flip = [T.RandomHorizontalFlip(1)]
+    data = tvdata.DataModule(
+        train=[sample], train_transforms=flip, fields=FIELDS, num_workers=0, backend="torch"
+    )
+    row = np.array(data.preview(draws=1, size=64))[25:89]
+    for tile in (row[:, 8:72], row[:, 96:160][:, ::-1]):
+        drawn = np.argwhere((tile == overlays.colour(0)).all(2))[:, ::-1] + 0.5
+        assert abs(overshoot(np.array(sample["turned"][0]), drawn)).max() < 1.5
+
+
+def test_check_finds_boxes_that_never_reach_a_batch():
+    boxes, survey = [BOXES[0], [40, 30, 9, 0, 30], [-6, -6, 30, 2, 45], [9, 9, 1, 1, 30]], Survey()
+    survey.read(tvdata.DataModule(train=[{"image": IMAGE, "turned": boxes}], fields=FIELDS), None)
+    flat, outside = (fault["message"] for fault in survey.faults)
+    assert "has no area" in flat and "lies outside" in outside
+    assert ["a single pixel" in note["message"] for note in survey.notes] == [True]

@@ -5,7 +5,9 @@ import json
 import numpy as np
 import pytest
 
+import tvdata
 from tests.sources.annotated import coco_file, instance, picture
+from tvdata import transforms as T
 from tvdata.sources import Coco
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -51,3 +53,20 @@ def test_real_people_agree_with_their_records(test_data):
     samples = map(source.record, range(len(source)))
     assert {each["annotation_id"]: each["area"][0] for each in samples} == expected
     assert 0 < len(expected) < len(records)
+
+
+@pytest.mark.parametrize("area", [0, None, "n/a", float("nan")])
+def test_an_area_that_is_no_number_is_replaced_with_a_note(tmp_path, area):
+    with pytest.warns(UserWarning, match=r"get that of their box.*annotations\[0\]"):
+        source = Coco(tmp_path, coco_file(tmp_path, instance(area=area)), per_instance=True)
+    assert source[0]["area"].tolist() == [80]
+
+
+def test_a_batch_keeps_the_sources_area_and_the_ids(tmp_path):
+    file = coco_file(tmp_path, instance(id=11, area=33.5), instance(id=2**40, category_id=2, area=7))
+    source = Coco(tmp_path, file, per_instance=True)
+    data = tvdata.DataModule(
+        val=source, eval_transforms=[T.CropToBox((32, 24))], num_workers=0, backend="torch"
+    )
+    batch = next(data.batches("val"))
+    assert (batch["annotation_id"].tolist(), batch["area"].tolist()) == ([11, 2**40], [[33.5], [7]])

@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from hydra import compose, initialize_config_module
+from hydra.utils import instantiate
 
 import tvdata
 from tests.sources.annotated import picture, write
@@ -132,3 +134,13 @@ def test_odd_boxes_are_reported(file):
 def test_bad_tables(file, rows, options, message):
     with pytest.raises(ValueError, match=message):
         Table(write(file, TEXT + rows), **{"boxes": CORNERS} | options)
+
+
+def test_a_config_holds_out_whole_groups_of_images(file):
+    settings = [f"train.file='{file}'", "train.boxes=[x1,y1,x2,y2]", "num_workers=0", "backend=torch"]
+    settings += ["groups=site", "val_fraction=0.34", "eval_transforms=[]", f"test.file='{file}'"]
+    with initialize_config_module("tvdata.conf", version_base="1.3"):
+        cfg = compose("config", ["data=table", *(f"data.{each}" for each in settings)])
+    assert objects(instantiate(cfg.data.test)) == EXPECTED
+    held = next(instantiate(cfg.data, test=None).batches("val"))["tvdata"]["index"].tolist()
+    assert held in ([1], [0, 2])

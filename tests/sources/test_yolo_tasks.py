@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from hydra import compose, initialize_config_module
+from hydra.utils import instantiate
 
 import tvdata
 from tests.sources.annotated import coco_file, instance, picture, write, yolo_file
@@ -106,3 +108,14 @@ def test_rows_that_do_not_fit_the_task(tmp_path, rows, config, options, message)
     yolo_file(tmp_path, rows, config)
     with pytest.raises(ValueError, match=message):
         Yolo(tmp_path, **options)
+
+
+@pytest.mark.parametrize("option", ["masks", "keypoints", "oriented"])
+def test_validation_follows_the_task_in_a_config(tmp_path, option):
+    posed = option == "keypoints"
+    yolo_file(tmp_path, BOX + " 0.5 0.5 2" * 3 if posed else row(0, DIAMOND), POSE if posed else CONFIG)
+    settings = [f"train.root_or_yaml='{tmp_path}'", f"train.{option}=true", "val.split=train"]
+    with initialize_config_module("tvdata.conf", version_base="1.3"):
+        data = compose("config", ["data=yolo", *(f"data.{each}" for each in settings)]).data
+    added = instantiate(data.val)[0].keys() - {"image", "boxes", "labels"}
+    assert added == {option.replace("oriented", "oriented_boxes")}

@@ -1,5 +1,6 @@
 """From predictions on a batch back to the source images."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -51,7 +52,14 @@ def to_original(
     results = [dict(prediction) for prediction in predictions]
     if all(getattr(each.get("image"), "ndim", 0) > 1 for each in results):  # It may also be a file's name.
         known.setdefault("image", "image")
-    for key, field in parse_fields(fields, known).items():
+    declared = parse_fields(fields, known)
+    if "oriented_boxes" not in declared and any("oriented_boxes" in each for each in results):
+        warnings.warn(
+            "'oriented_boxes' is not declared, so it stays in the batch's coordinates. To map it back, pass "
+            "fields={'oriented_boxes': 'oriented_boxes'}. To leave it alone, give it the kind 'keep'.",
+            stacklevel=2,
+        )
+    for key, field in declared.items():
         if not any(key in each for each in results):
             continue
         own = record.get("independent", {}).get(key)

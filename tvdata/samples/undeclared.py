@@ -15,6 +15,7 @@ from tvdata.samples.values import as_array, is_on_device
 
 _USUAL_KEYS = {
     **dict.fromkeys(("boxes", "box", "bboxes", "bbox", "bndbox", "xmin", "x_min"), "boxes"),
+    **dict.fromkeys(("oriented_boxes", "rotated_boxes", "rboxes", "obb", "obbs"), "oriented_boxes"),
     **dict.fromkeys(("keypoints", "landmarks"), "keypoints"),
 }
 _BOX_WORDS = re.compile(r"\w*box(es)?|bbs?|rect(angle)?s?|rois?|xyxy|xywh|cxcywh|ltrb")

@@ -295,13 +295,13 @@ class _Reader:
             return
         self.crowds.append(crowd)
         if self.per_instance:
-            self._instance(record, box)
+            self._instance(record, box, where)
         if self.joints:
             self.joints.add(category, record.get("keypoints"))
         if self.shapes is not None and not self.shapes.add(record.get("segmentation"), (height, width)):
             self.objects.log.fault("objects without a polygon of three points get empty masks.", where)
 
-    def _instance(self, record: dict[str, Any], box: Sequence[float]) -> None:
+    def _instance(self, record: dict[str, Any], box: Sequence[float], where: str) -> None:
         """Note an object's id, or -1, and its area, or that of its box. Many tools write neither."""
         own: int | str = -1
         area = 0.0
@@ -309,6 +309,8 @@ class _Reader:
             own = identifier(record, "id")
         with suppress(ValueError):
             area = coordinate("area", record.get("area") or 0)
+        if area <= 0 and "area" in record:
+            self.objects.log.note("objects whose area is no positive number get that of their box.", where)
         self.annotation_ids.append(own)
         self.areas.append(area if area > 0 else abs((box[2] - box[0]) * (box[3] - box[1])))
 

@@ -25,7 +25,7 @@ class Yolo(Annotated):
     Args:
         root_or_yaml: The dataset's YAML file, or its folder. Nothing in the YAML is run or downloaded.
         split: A key of the YAML, or a folder `images/<split>` or `<split>/images`. `None` takes every image.
-        masks: Add `masks`, (n, H, W) bool, from a segmentation dataset's polygons.
+        masks: Add `masks`, (n, H, W) bool, from a segmentation dataset's polygons. It needs pycocotools.
         keypoints: Add `keypoints`, (n, K, 3), as the YAML's `kpt_shape` and `flip_idx` describe them.
         oriented: Add `oriented_boxes`, (n, 5), from rows of four corners.
         normalized: Whether the labels are fractions of the image's size, or else pixels.

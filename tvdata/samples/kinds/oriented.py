@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from tvdata.fields import Field
 from tvdata.plan import matrices, oriented
 from tvdata.plan.instances import Instances
 from tvdata.samples import tv
@@ -84,6 +85,8 @@ class OrientedBoxesColumn(InstanceColumn):
                 "Predicted oriented boxes must be (n, 5), as centre x, centre y, width, height and degrees, "
                 f"not shape {tuple(value.shape)}."
             )
+        if (form := tv.box_format(value, Field("oriented_boxes"))) not in ("", "cxcywhr"):
+            raise ValueError(f"Its format is {form.upper()}. Convert it to CXCYWHR first.")
         boxes = value.detach().cpu().double().reshape(-1, 5).numpy()
         quads = matrices.project(way.matrix.numpy()[None], oriented.corners(boxes))
         boxes = oriented.near(oriented.fit(quads, quads), boxes[:, 4] * float(way.matrix.det().sign()))
