@@ -16,14 +16,15 @@ from benchmarks.harness import Case, Run, Section
 from benchmarks.workload import Workload
 
 _BATCH_SIZE = 16
-_FILL, _CENTRE, _SHIFT, _SCALE, _LEAST_SIDE = 0.447, (0.25, 0.75), 0.05, (0.5, 1.5), 2
+_FILL, _CENTRE, _SHIFT, _SCALE = 0.447, (0.25, 0.75), 0.05, (0.5, 1.5)
+_LEAST_SIDE, _LEAST_SHARE, _MOST_RATIO = 2, 0.1, 100
 _BRIGHTNESS, _SATURATION, _HUE = 0.4, 0.7, 0.015
 _SECTION = Section(
     "Mosaic",
     f"The `detect` preset's steps on {_BATCH_SIZE} decoded photos with boxes: resize, mosaic, zoom, shift, "
-    "crop, flip, colour jitter and normalisation. Both resize each photo once per batch. OpenCV works in "
-    "uint8 without antialiasing, and jitters by look-up tables in HSV, as YOLOv5 does. Tuned, it uses every "
-    "buffer again.",
+    "crop, flip, box filter, colour jitter and normalisation. Both resize each photo once per batch. OpenCV "
+    "works in uint8 without antialiasing, and jitters by look-up tables in HSV, as YOLOv5 does. Tuned, it "
+    "uses every buffer again.",
 )
 
 
@@ -35,17 +36,17 @@ def steps(T: Any, size: int) -> list[Any]:
         T.RandomAffine(0, translate=(_SHIFT, _SHIFT), scale=_SCALE, interpolation="bilinear", fill=_FILL),
         T.CenterCrop(size),
         T.RandomHorizontalFlip(),
-        T.SanitizeBoundingBoxes(min_size=_LEAST_SIDE),
+        T.SanitizeBoundingBoxes(_LEAST_SIDE, min_visibility=_LEAST_SHARE, max_aspect_ratio=_MOST_RATIO),
         T.ColorJitter(brightness=_BRIGHTNESS, saturation=_SATURATION, hue=_HUE),
     ]
 
 
-class _OpenCV:
+class OpenCV:
     """Makes a batch per call. If `tuned`, it allocates no image after the first."""
 
-    def __init__(self, work: Workload, *, tuned: bool) -> None:
+    def __init__(self, samples: list[Sample], size: int, *, tuned: bool) -> None:
         self.cv2, self.rng = import_module("cv2"), np.random.default_rng(0)
-        self.samples, self.size, self.tuned = work.samples(work.photos), work.size, tuned
+        self.samples, self.size, self.tuned = samples, size, tuned
         self.grey = round(255 * _FILL)
         self.levels = np.arange(256)[:, None]
         self.normalised = ((self.levels - MEAN_255) / STD_255).astype(np.float32)[None]
@@ -63,11 +64,12 @@ class _OpenCV:
         before = np.array(sample["image"].shape[1::-1])
         width, height = after = before * self.size // before.max()
         image = self.cv2.resize(sample["image"], (width, height), self.buffer(index, height, width))
-        return sample | {"image": image, "boxes": sample["boxes"] * np.tile(after / before, 2)}
+        zoom = after / before
+        return sample | {"image": image, "boxes": sample["boxes"] * np.tile(zoom, 2), "zoom": zoom}
 
-    def paste(self, tiles: list[Sample]) -> tuple[np.ndarray, np.ndarray]:
-        """Return the canvas with four images corner to corner, and their boxes on it."""
-        side, boxes = 2 * self.size, []
+    def paste(self, tiles: list[Sample]) -> tuple[np.ndarray, list[np.ndarray]]:
+        """Return the canvas with four images corner to corner, and the x and y at which each starts."""
+        side, corners = 2 * self.size, []
         canvas, centre = self.buffer("canvas", side, side), (side * self.rng.uniform(*_CENTRE, 2)).astype(int)
         canvas.fill(self.grey)
         for tile, ends_at_centre in zip(tiles, ((1, 1), (0, 1), (1, 0), (0, 0)), strict=True):
@@ -75,11 +77,11 @@ class _OpenCV:
             x, y = corner = centre - extent * ends_at_centre
             (left, top), (right, bottom) = np.maximum(corner, 0), np.minimum(corner + extent, side)
             canvas[top:bottom, left:right] = tile["image"][top - y : bottom - y, left - x : right - x]
-            boxes.append(tile["boxes"] + np.tile(corner, 2))
-        return canvas, np.concatenate(boxes).clip(0, side)
+            corners.append(corner)
+        return canvas, corners
 
-    def warp(self, canvas: np.ndarray, boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Zoom, shift, crop and flip in one step."""
+    def warp(self, canvas: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Zoom, shift, crop and flip in one step. Return the image, and the scale and shift of its points."""
         size = self.size
         scale = self.rng.uniform(*_SCALE) * np.array([self.rng.choice([-1, 1]), 1])
         shift = size / 2 - scale * size + 2 * size * self.rng.uniform(-_SHIFT, _SHIFT, 2)
@@ -87,7 +89,19 @@ class _OpenCV:
         matrix = np.column_stack([np.diag(scale), shift + (scale - 1) / 2])
         image = self.buffer("image", size, size)
         self.cv2.warpAffine(canvas, matrix, (size, size), image, borderValue=(self.grey,) * 3)
-        return image, np.sort(boxes.reshape(-1, 2, 2) * scale + shift, axis=1).reshape(-1, 4).clip(0, size)
+        return image, scale, shift
+
+    def objects(
+        self, tiles: list[Sample], corners: list[np.ndarray], scale: np.ndarray, shift: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the tiles' boxes in the output, and which of them pass the filter."""
+        whole = np.concatenate(
+            [tile["boxes"].reshape(-1, 2, 2) + corner for tile, corner in zip(tiles, corners, strict=True)]
+        )
+        boxes = np.sort(whole.clip(0, 2 * self.size) * scale + shift, axis=1).clip(0, self.size)
+        sides, areas = boxes[:, 1] - boxes[:, 0], np.abs((whole[:, 1] - whole[:, 0]) * scale).prod(1)
+        kept = (sides >= _LEAST_SIDE).all(1) & (sides.prod(1) >= _LEAST_SHARE * areas)
+        return boxes.reshape(-1, 4), kept & (sides.max(1) <= _MOST_RATIO * sides.min(1))
 
     def jitter(self, image: np.ndarray) -> np.ndarray:
         cv2 = self.cv2
@@ -107,9 +121,10 @@ class _OpenCV:
             tiles = [
                 resized[each] for each in self.rng.permutation([index, *self.rng.integers(count, size=3)])
             ]
-            image, boxes = self.warp(*self.paste(tiles))
+            canvas, corners = self.paste(tiles)
+            image, scale, shift = self.warp(canvas)
             self.cv2.LUT(self.jitter(image), self.normalised, out)
-            kept = (boxes[:, 2:] - boxes[:, :2] >= _LEAST_SIDE).all(1)
+            boxes, kept = self.objects(tiles, corners, scale, shift)
             targets["boxes"].append(boxes[kept].astype(np.float32))
             targets["labels"].append(np.concatenate([tile["labels"] for tile in tiles])[kept])
             targets["instance_valid"].append(kept[kept])
@@ -124,8 +139,8 @@ def mosaic(work: Workload, size: int = 640) -> Iterator[Case]:
     work = replace(work, photos=work.photos[::every], size=size, targets=("boxes", "labels"))
     contenders: dict[str, Callable[[], Run]] = {
         tvdata_name(work.device): partial(tvdata_batch, steps, work),
-        "OpenCV (no antialiasing)": partial(_OpenCV, work, tuned=False),
-        "OpenCV, tuned (no antialiasing)": partial(_OpenCV, work, tuned=True),
+        "OpenCV (no antialiasing)": partial(OpenCV, work.samples(work.photos), size, tuned=False),
+        "OpenCV, tuned (no antialiasing)": partial(OpenCV, work.samples(work.photos), size, tuned=True),
     }
     title = f"Mosaic as in the detect preset, {size} px"
     yield Case(title, contenders, len(work.photos), section=_SECTION, goals=[Goal(1.2, "OpenCV")])

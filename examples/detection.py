@@ -4,6 +4,7 @@ python examples/detection.py
 """
 
 from itertools import compress
+from typing import Any, Literal
 
 import hydra
 import lightning as L
@@ -18,34 +19,48 @@ from torchvision.models.detection.fcos import FCOS, FCOSHead
 import tvdata
 
 
+def unchanged_input(size: int | list[int]) -> dict[str, Any]:
+    """Return the arguments with which torchvision's detectors neither resize nor normalise a batch again."""
+    sides = [size] if isinstance(size, int) else size
+    return {"min_size": min(sides), "max_size": max(sides), "image_mean": [0, 0, 0], "image_std": [1, 1, 1]}
+
+
+def fcos(num_classes: int, size: int | list[int], width: int) -> nn.Module:
+    features = backbone(width, stride=8)
+    features.out_channels = width  # type: ignore[assignment]
+    network: nn.Module = FCOS(
+        features,
+        num_classes,
+        anchor_generator=AnchorGenerator(sizes=((8,),), aspect_ratios=((1.0,),)),
+        head=FCOSHead(width, num_anchors=1, num_classes=num_classes, num_convs=1),
+        **unchanged_input(size),
+    )
+    return network
+
+
 class Detector(Recipe):
-    def __init__(self, num_classes: int, sides: list[int], width: int, lr: float) -> None:
+    label_offset = 0  # FCOS has no background class.
+    iou_type: Literal["bbox", "segm"] = "bbox"
+
+    def __init__(self, network: nn.Module, lr: float) -> None:
         super().__init__(lr)
-        features = backbone(width, stride=8)
-        features.out_channels = width  # type: ignore[assignment]
-        self.network: nn.Module = FCOS(
-            features,
-            num_classes,
-            anchor_generator=AnchorGenerator(sizes=((8,),), aspect_ratios=((1.0,),)),
-            head=FCOSHead(width, num_anchors=1, num_classes=num_classes, num_convs=1),
-            # The batch is already resized and normalised, so FCOS must do neither.
-            min_size=min(sides),
-            max_size=max(sides),
-            image_mean=[0, 0, 0],
-            image_std=[1, 1, 1],
-        )
-        self.ap = MeanAveragePrecision()
+        self.network = network
+        self.ap = MeanAveragePrecision(iou_type=self.iou_type)
+
+    def detect(self, batch: Batch) -> list[Batch]:
+        """Return what the network finds, in the source images' coordinates."""
+        return tvdata.to_original(batch, self.network(list(batch["image"])))
 
     def training_step(self, batch: Batch) -> Tensor:
         real = ~batch["tvdata"]["filler"]
         rows = real | ~real.any()  # A batch of filler alone still takes its step, with no weight.
-        targets = tvdata.to_targets(batch, label_offset=0)  # FCOS has no background class.
+        targets = tvdata.to_targets(batch, label_offset=self.label_offset)
         losses = self.network(list(batch["image"][rows]), list(compress(targets, rows.tolist())))
         return torch.stack(list(losses.values())).sum().mul(real.any())
 
     def validation_step(self, batch: Batch) -> None:
-        found = tvdata.to_original(batch, self.network(list(batch["image"])))
-        truth = tvdata.to_original(batch, tvdata.to_targets(batch, label_offset=0))
+        found = self.detect(batch)
+        truth = tvdata.to_original(batch, tvdata.to_targets(batch, label_offset=self.label_offset))
         # The metric needs as many images on every rank, so filler stays in, as an image with nothing in it.
         for row in batch["tvdata"]["filler"].nonzero()[:, 0].tolist():
             for objects in (found, truth):
@@ -56,15 +71,15 @@ class Detector(Recipe):
         scores = self.ap.compute()
         self.ap.reset()
         for name, key in (("val/ap", "map"), ("val/ap50", "map_50")):
-            self.log(name, float(scores[key]), prog_bar=True, sync_dist=True)
+            score = max(float(scores[key]), 0.0)  # The metric gives -1 if no mask was found at all.
+            self.log(name, score, prog_bar=True, sync_dist=True)
 
 
 @hydra.main("conf", "detection", version_base="1.3")
 def main(cfg: DictConfig) -> None:
     L.seed_everything(cfg.seed)
     data = hydra.utils.instantiate(cfg.data)
-    sides = [cfg.augment.size] if isinstance(cfg.augment.size, int) else list(cfg.augment.size)
-    fit(cfg, Detector(data.num_classes, sides, **cfg.model), data)
+    fit(cfg, Detector(fcos(data.num_classes, cfg.augment.size, cfg.model.width), cfg.model.lr), data)
 
 
 if __name__ == "__main__":

@@ -73,6 +73,17 @@ class Regions(Objects):
         return {"mask": np.array(mask)}
 
 
+class Outlined(Objects):
+    """The same scenes, with `masks` beside the boxes."""
+
+    def draw(self, image: Image.Image, rng: np.random.Generator) -> Sample:
+        objects = super().draw(image, rng)
+        masks = [Image.new("L", image.size) for _ in objects["labels"]]
+        for mask, label, box in zip(masks, objects["labels"], objects["boxes"], strict=True):
+            self.paint(mask, label, box, 1)
+        return objects | {"masks": np.array(masks, bool)}
+
+
 class Single(Objects):
     """One large shape, with a `label`."""
 

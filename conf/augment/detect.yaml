@@ -1,5 +1,4 @@
 # Detection as in YOLOv5: a mosaic on a canvas of twice the size, of which a zoomed and shifted middle is kept.
-# YOLOv5 also drops the boxes that are very thin, or of which the warp leaves less than a tenth.
 size: ${oc.select:data.train.size,640}
 interpolation: bilinear
 fill: 0.447  # 114 of 255
@@ -30,9 +29,11 @@ train:
     _target_: tvdata.transforms.RandomHorizontalFlip
     p: 0.5
   geometry: null
-  sanitize:
+  sanitize:  # YOLOv5's thresholds. Here the edge of the canvas counts against visibility too.
     _target_: tvdata.transforms.SanitizeBoundingBoxes
     min_size: 2
+    min_visibility: 0.1
+    max_aspect_ratio: 100
   jitter:  # in place of YOLO's gains on hue, saturation and value
     _target_: tvdata.transforms.ColorJitter
     brightness: 0.4

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from hydra.utils import instantiate
+from torchvision.ops import masks_to_boxes
 
 from tests.cli.test_conf import config, options
 from tests.cli.test_fit import TINY, checkpoints, fit
@@ -11,7 +12,7 @@ from tvdata.cli import main
 
 CLASSIFY = ["none", "basic", "randaugment", "trivial", "deit", "heavy"]
 VIEWS = {"simclr": {"global": 2}, "dino": {"global1": 1, "global2": 1, "local": 8}}
-TARGETS = ["segment", "detect", "pose"]
+TARGETS = ["segment", "detect", "instances", "pose"]
 SIZES = pytest.mark.parametrize("size, shape", [("28", (28, 28)), ("[28,42]", (28, 42))])
 WHITE = "{_target_:tvdata.transforms.RandomGamma,gamma:0.0001,p:1}"
 QUICK = ["data.backend=torch", "data.num_workers=0"]
@@ -31,6 +32,7 @@ def scenes(*keys):
         image[10:30, 12 + n : 36 + n] = 255
         targets = {
             "mask": image[..., 0] // 255,
+            "masks": image[None, ..., 0] > 0,
             "boxes": np.array([[12.0 + n, 10, 36 + n, 30]]),
             "labels": np.array([1]),
             "keypoints": np.array([[[24.0 + n, 20, 2]]]),
@@ -51,7 +53,8 @@ def test_slots_are_empty_and_come_before_erasing_and_mixing(augment):
 
 
 @pytest.mark.parametrize(
-    "augment, size", [("deit", 224), ("segment", 512), ("detect", 640), ("pose", [256, 192])]
+    "augment, size",
+    [("deit", 224), ("segment", 512), ("detect", 640), ("instances", 1024), ("pose", [256, 192])],
 )
 def test_sizes_on_real_data(augment, size):
     train = config(f"augment={augment}", "data=folder").augment.train
@@ -122,6 +125,37 @@ def test_boxes_and_keypoints_lie_on_their_pixels(augment, split, size, shape):
     x, y = points[valid].long().T
     assert len(x) >= 6
     assert (batch["image"][valid.nonzero()[:, 0], 0, y, x] > 0.5).all()
+
+
+def test_detect_drops_the_boxes_that_are_hardly_in_view():
+    """Each box fills its image, and a zoom of 1 leaves it the area that it had on the canvas."""
+    samples = [{"image": np.zeros((64, 64, 3), np.uint8), "boxes": [[0, 0, 64, 64]]}] * 24
+    options = ["augment.size=64", "augment.train.affine.scale=[1,1]", "data.batch_size=24"]
+    shares = []
+    for more in ([], ["augment.train.sanitize.min_visibility=0"]):
+        batch = first("detect", *options, *more, samples=samples)
+        boxes = batch["boxes"][batch["instance_valid"]]
+        shares.append((boxes[:, 2:] - boxes[:, :2]).prod(1) / 64**2)
+    kept, every = shares
+    assert every.min() < 0.1
+    assert torch.equal(kept, every[every >= 0.1])
+
+
+@SIZES
+@pytest.mark.parametrize("split", ["train", "val"])
+def test_instance_masks_lie_on_their_pixels_and_in_their_boxes(split, size, shape):
+    options = [f"augment.size={size}", "data.normalize=null", "augment.fill=0", "augment.train.paste.p=1"]
+    batch = first("instances", *options, split=split, samples=scenes("boxes", "labels", "masks"))
+    valid, masks = batch["instance_valid"], batch["masks"]
+    assert masks.shape[2:] == shape
+    assert (valid.shape[1] > 1) == (split == "train")
+    white = batch["image"][:, 0] > 0.5
+    assert (white & masks.any(1)).sum() > 0.85 * (white | masks.any(1)).sum()
+    assert masks.sum(1).max() == 1
+    slack = 0 if split == "train" else 0.5
+    torch.testing.assert_close(
+        batch["boxes"][valid], masks_to_boxes(masks[valid]) + torch.tensor([0, 0, 1, 1]), atol=slack, rtol=0
+    )
 
 
 @pytest.mark.parametrize("augment", [*CLASSIFY, *TARGETS])

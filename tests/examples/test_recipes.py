@@ -41,6 +41,7 @@ def assert_filler_is_not_scored(run, metric):
         (CLASSIFICATION, "val/accuracy", 0.8, ["trainer.max_epochs=2", "data.val.count=128"]),  # chance: 1/4
         ("segmentation", "val/miou", 0.5, []),  # calling everything ground scores under 1/4
         ("detection", "val/ap", 0.4, ["trainer.max_epochs=3", "data.val.count=32"]),
+        ("instances", "val/ap50", 0.4, ["trainer.max_epochs=3", "data.val.count=32"]),
     ],
 )
 def test_a_recipe_learns(example, name, metric, least, overrides):
@@ -119,6 +120,7 @@ PEOPLE = "person_keypoints_train2017.json data.train.keypoints=true data.train.p
         ("simclr", FLOWERS),
         ("detection", "data=voc data.train.root={0}/bccd"),
         ("detection", COCO + "instances_train2017.json"),
+        ("instances", COCO + "instances_train2017.json data.train.masks=true augment.size=128"),
         ("pose", COCO + PEOPLE),
     ],
 )
