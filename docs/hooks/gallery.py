@@ -29,6 +29,7 @@ ARGUMENTS = {
     "CoarseDropout": "num_holes_range=(3, 6), p=1",
     "ColorJitter": "0.5, 0.5, 0.5, 0.1",
     "Compose": _PARTS,
+    "CopyPaste": "p=1, p_object=0",
     "CropToBox": "(96, 72), degrees=20",
     "ElasticTransform": "alpha=100",
     "GaussianBlur": "9, sigma=(0.5, 3)",
