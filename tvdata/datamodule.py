@@ -15,7 +15,7 @@ from torch.utils.data import DataLoader
 from tvdata.arguments import integer
 from tvdata.caching.settings import Cache
 from tvdata.internals.lightning import has_started, mend_progress
-from tvdata.loading import datasets, leaks, state
+from tvdata.loading import datasets, state
 from tvdata.loading.arguments import Arguments
 from tvdata.loading.at_exit import closed_at_exit
 from tvdata.loading.class_batches import ClassBatches
@@ -25,7 +25,8 @@ from tvdata.loading.stream_loader import StreamLoader
 from tvdata.packing.batch import PackedBatch
 from tvdata.preview.drawing import contact_sheet
 from tvdata.trainer import restoring, running
-from tvdata.trainer.attributes import Assignable, with_advice
+from tvdata.trainer.attributes import Assignable, warn_if_fixed, with_advice
+from tvdata.trainer.history import History, warn_of_changes
 from tvdata.trainer.packages import BaseDataModule
 
 _BATCH_SIZE = 32
@@ -154,27 +155,19 @@ class DataModule(BaseDataModule):
         self._run_seed: int | None = None
         self._seed_offset = 0
         self._stage_begun = False
-        self._trained_in: Run | None = None
-        self._resumed_members: dict[str, Any] | None = None
+        self._history = History()
         self._loaded: Mapping[str, Any] = {}
         self._loaders: Live[Loader | StreamLoader] = Live()
 
     def __setattr__(self, name: str, value: Any) -> None:
         """Warn of an assignment to an argument that only the constructor takes."""
-        values = self._arguments.values if hasattr(self, "_loaders") else {}
-        fixed = name in values and name not in vars(self) and not hasattr(type(self), name)
-        plain = isinstance(value, int | float | str) and isinstance(values.get(name), int | float | str)
-        if fixed and (value != values[name] if plain else value is not values[name]):
-            warnings.warn(
-                f"Assigning {name} has no effect on the data module's loaders. Pass {name}= to "
-                "DataModule.__init__, or give an attribute of your own another name.",
-                stacklevel=2,
-            )
+        if hasattr(self, "_loaders"):
+            warn_if_fixed(self, self._arguments.values, name, value)
         super().__setattr__(name, value)
 
     def __copy__(self) -> Self:
         other = object.__new__(type(self))
-        vars(other).update(vars(self), _arguments=copy(self._arguments))
+        vars(other).update(vars(self), _arguments=copy(self._arguments), _history=copy(self._history))
         other._arguments.values = dict(self._arguments.values)
         return other
 
@@ -284,7 +277,7 @@ class DataModule(BaseDataModule):
         if self._fitting and not self._stage_begun:  # A subclass's `setup` need not call this class's.
             self._begin("fit")
         (key,) = self._ready().keys("train")
-        self._trained_in = self._run()
+        self._history.run = self._run()
         return self._loader(key, self._fitting.current_epoch if self._fitting else 0)
 
     def val_dataloader(self) -> Loaders:
@@ -317,8 +310,7 @@ class DataModule(BaseDataModule):
             saved["preprocessing"] = factory.describe_preprocessing()
         if not started or "train" not in factory.given:
             return saved
-        members = factory.build().members.record(factory.readers(self._trained_in or self._run()))
-        return saved | self._training_state() | {"members": leaks.merged(self._resumed_members, members)}
+        return saved | self._history.record(factory, self._run(), self._global_batch())
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Take over the seed unless one was given, and warn of a leak or of a resume that is not exact."""
@@ -326,22 +318,14 @@ class DataModule(BaseDataModule):
         self._run_seed, self._loaded, self._stage_begun = state_dict["seed"], state_dict, bool(self._running)
         if self._fitting:
             mend_progress(self._fitting)
-        resumes, members = self._fitting or not self._running, state_dict.get("members")
-        if members:
-            factory = self._ready()
-            factory.build().members.compare(members, factory.readers(self._run()))
+        resumes, members = bool(self._fitting or not self._running), state_dict.get("members")
+        if resumes:
+            self._history.earlier = members
+        if members or ("samples" in state_dict and "train" in self._arguments.factory().given):
+            now = self._ready(), self._run(), self._global_batch(), self._current_seed()
+            warn_of_changes(state_dict, *now, resumes)
         if self._running and (recorded := state_dict.get("preprocessing")):
             restoring.warn_of_other_classes(self._ready(), recorded)
-        if resumes:
-            self._resumed_members = members
-        if (
-            "samples" in state_dict
-            and "train" in self._arguments.factory().given
-            and (resumes or not members)
-        ):
-            current = {"seed": self._current_seed(), **self._training_state()}
-            if message := (state.changes if resumes else state.moved_split)(state_dict, current):
-                warnings.warn(message, stacklevel=2)
 
     def teardown(self, stage: str | None = None) -> None:
         """End the loaders' threads and processes."""
@@ -365,7 +349,7 @@ class DataModule(BaseDataModule):
 
     def _begin(self, stage: str | None) -> None:
         if stage == "fit":
-            self._resumed_members = None
+            self._history.earlier = None
         if stage is not None and (trainer := self._running):
             # Ranks share one order even if each has seeded itself differently.
             self._run_seed, self._stage_begun = trainer.strategy.broadcast(running.global_seed()), True
@@ -402,9 +386,8 @@ class DataModule(BaseDataModule):
             return integer('num_workers, unless "auto",', self.num_workers, 0)
         return running.workers(self._running)
 
-    def _training_state(self) -> dict[str, Any]:
-        global_batch = self._batch_size(True) * running.ranks(self.trainer)[1]
-        return {"global_batch": global_batch, **self._ready().describe_training()}
+    def _global_batch(self) -> int:
+        return self._batch_size(True) * running.ranks(self.trainer)[1]
 
     def _eval_loaders(self, split: str) -> Loaders:
         keys = self._ready().keys(split)

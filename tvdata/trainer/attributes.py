@@ -1,7 +1,8 @@
 """What happens when a data module's argument is misnamed, or is assigned as an attribute."""
 
 import inspect
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Mapping
 from functools import wraps
 from typing import Any, TypeVar, cast
 
@@ -43,6 +44,19 @@ def with_advice(init: F) -> F:
     # Lightning reads the signature without looking through `wraps`.
     checked.__signature__ = inspect.signature(init)  # type: ignore[attr-defined]
     return cast(F, checked)
+
+
+def warn_if_fixed(data: object, arguments: Mapping[str, Any], name: str, value: Any) -> None:
+    """Warn if the attribute `name` is given another value than the argument that alone has an effect."""
+    if name not in arguments or name in vars(data) or hasattr(type(data), name):
+        return
+    plain = isinstance(value, int | float | str) and isinstance(arguments[name], int | float | str)
+    if value != arguments[name] if plain else value is not arguments[name]:
+        warnings.warn(
+            f"Assigning {name} has no effect on the data module's loaders. Pass {name}= to "
+            "DataModule.__init__, or give an attribute of your own another name.",
+            stacklevel=3,
+        )
 
 
 class Assignable:
