@@ -178,8 +178,12 @@ class DataModule(BaseDataModule):
         Pass the datasets and any other argument by name. Those, and what a subclass sets, take precedence.
         """
         data = super().load_from_checkpoint(checkpoint_path, *positional, **named)
-        if recorded := data._loaded.get("preprocessing"):
-            restoring.restore(data._arguments, recorded, named)
+        passed = restoring.taken(cls, named)
+        recorded = data._loaded.get("preprocessing")
+        if not data._loaded and cls is DataModule:
+            recorded = restoring.of_another_class(checkpoint_path)
+        if recorded:
+            restoring.restore(data._arguments, recorded, passed)
         elif cls.setup is DataModule.setup:
             restoring.warn_of_raw_images(data._arguments, checkpoint_path, cls)
         return data

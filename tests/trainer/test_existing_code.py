@@ -235,6 +235,29 @@ def test_what_is_passed_takes_precedence_over_the_checkpoint(checkpoint):
         tvdata.DataModule.load_from_checkpoint(checkpoint, train=named("abc"), batch_size=4)
 
 
+def test_an_argument_that_lightning_drops_is_named_and_leaves_the_checkpoint_s_value(checkpoint):
+    class Own(tvdata.DataModule):
+        __qualname__ = "DataModule"
+
+        def __init__(self):
+            super().__init__(test=named("a"), backend="torch")
+
+    with pytest.warns(UserWarning, match="does not take eval_transform, which"):
+        tvdata.DataModule.load_from_checkpoint(checkpoint, eval_transform=[], map_location="cpu")
+    with pytest.warns(UserWarning, match="does not take eval_transforms, which"):
+        data = Own.load_from_checkpoint(checkpoint, eval_transforms=[])
+    assert next(data.batches("test"))["image"].shape[-1] == 4
+
+
+def test_the_preprocessing_of_a_subclass_s_checkpoint_is_loaded_too(checkpoint):
+    saved = torch.load(checkpoint, weights_only=True)
+    saved["Photos"] = saved.pop("DataModule")
+    torch.save(saved, checkpoint)
+    data = tvdata.DataModule.load_from_checkpoint(checkpoint, test=named("bc"), backend="torch")
+    batch = next(data.batches("test"))
+    assert (batch["image"].shape[-1], batch["label"].tolist()) == (4, [1, 2])
+
+
 def test_an_older_checkpoint_says_what_it_lacks(checkpoint):
     saved = torch.load(checkpoint, weights_only=True)
     saved["DataModule"] = {"version": 1, "seed": 0}

@@ -1,7 +1,9 @@
 """Giving a data module the preprocessing that a checkpoint recorded."""
 
+import inspect
 import warnings
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from typing import Any
 
 from tvdata import preprocessing
@@ -19,6 +21,28 @@ _RECORDED = {
     "dtype": None,
     "memory_format": "channels_last",
 }
+_LIGHTNINGS = {"map_location", "hparams_file", "weights_only"}  # What `load_from_checkpoint` itself takes.
+
+
+def taken(kind: type, names: Collection[str]) -> set[str]:
+    """Return the `names` that the constructor of `kind` takes. Warn of the others, which Lightning drops."""
+    own, given = inspect.signature(kind).parameters, set(names) - _LIGHTNINGS
+    if any(each.kind is each.VAR_KEYWORD for each in own.values()):
+        return given
+    if dropped := sorted(given - own.keys()):
+        warnings.warn(
+            f"{kind.__qualname__}.__init__ does not take {', '.join(dropped)}, which load_from_checkpoint "
+            "therefore ignores. Check the spelling, or assign a split or its transforms afterwards.",
+            stacklevel=3,
+        )
+    return given & own.keys()
+
+
+def of_another_class(path: Any) -> Mapping[str, Any] | None:
+    """Return the preprocessing that a subclass or `Combined` has recorded under its own name, if any."""
+    with suppress(OSError, TypeError, ValueError):  # `warn_of_raw_images` then says what is lacking.
+        return dict(preprocessing.data_state(preprocessing.load("path", path), "")["preprocessing"])
+    return None
 
 
 def restore(arguments: Arguments, recorded: Mapping[str, Any], passed: Collection[str]) -> None:
