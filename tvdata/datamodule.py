@@ -30,6 +30,7 @@ from tvdata.trainer.history import History, warn_of_changes
 from tvdata.trainer.packages import BaseDataModule
 
 _BATCH_SIZE = 32
+_STAGES = {"val": "validate", "test": "test", "predict": "predict"}
 Loaders = DataLoader[Any] | dict[str, DataLoader[Any]]
 
 
@@ -215,7 +216,7 @@ class DataModule(BaseDataModule):
             device: Where batches are rendered.
         """
         epoch, device = integer("epoch", epoch, 0), torch.device(device)
-        loaders = [self._loader(key, epoch, device, follow=False) for key in self._ready().keys(split)]
+        loaders = [self._loader(key, epoch, device, follow=False) for key in self._ready(split).keys(split)]
         return closed_at_exit(self._finished(loaders, device))
 
     def _finished(self, loaders: list[Loader | StreamLoader], device: torch.device) -> Iterator[Any]:
@@ -249,7 +250,7 @@ class DataModule(BaseDataModule):
             device: Where the draws are rendered.
         """
         return contact_sheet(
-            self._ready(), self._run(torch.device(device)), split, samples, draws, epoch, size, path
+            self._ready(split), self._run(torch.device(device)), split, samples, draws, epoch, size, path
         )
 
     def finish(self, packed: PackedBatch) -> Any:
@@ -358,8 +359,8 @@ class DataModule(BaseDataModule):
             # Ranks share one order even if each has seeded itself differently.
             self._run_seed, self._stage_begun = trainer.strategy.broadcast(running.global_seed()), True
 
-    def _ready(self) -> LoaderFactory:
-        """Return the factory, once its datasets are prepared."""
+    def _ready(self, split: str = "") -> LoaderFactory:
+        """Return the factory, once its datasets are prepared, and those of the stage of `split` too."""
         if not self._arguments.factory().is_built and not self._running and not self._is_set_up:
             self._is_set_up = True  # A subclass's `setup` may itself ask for the classes.
             try:
@@ -371,6 +372,9 @@ class DataModule(BaseDataModule):
             except BaseException:
                 self._is_set_up = False
                 raise
+        stage = _STAGES.get(name := split.partition("/")[0])
+        if stage and not self._running and not self._arguments.factory().build().keys(name):
+            self.setup(stage)
         return self._arguments.factory()
 
     def _has_made(self, packed: PackedBatch) -> bool:

@@ -112,13 +112,18 @@ def test_a_subclass_sets_its_datasets_in_setup(tmp_path, calls_super):
     assert next(Late(calls_super).batches("test"))["label"].tolist() == [0, 1, 2]
 
 
-def test_a_subclass_that_looks_at_the_stage_knows_its_classes_before_a_trainer_runs():
+def test_a_subclass_that_looks_at_the_stage_needs_no_trainer():
     class Staged(tvdata.DataModule):
         def setup(self, stage):
             if stage == "fit":
                 self.train = named("abc")
+            if stage == "test":
+                self.test = named("c")
 
     assert Staged().classes == ["a", "b", "c"]
+    assert next(Staged(backend="torch").batches("test"))["label"].tolist() == [2]
+    with pytest.raises(ValueError, match="no val data"):
+        Staged().batches("val")
 
 
 def test_assignments_apply_to_the_next_loader_only():
