@@ -184,6 +184,7 @@ def test_scoring_another_fold_s_checkpoint_draws_a_warning(tmp_path):
         ({"folds": 3, "groups": [0, 0, 1, 1]}, "train has 2"),
         ({"folds": 2, "groups": [0, 1]}, "groups has 2 values"),
         ({"folds": 2, "groups": dict(enumerate("aabb"))}, "not be a dict"),
+        ({"folds": 2, "groups": pd.DataFrame(np.eye(4))}, "not a frame"),
         ({"folds": 2, "groups": "patient"}, "not a Table"),
         ({"folds": 2, "groups": np.zeros((4, 2))}, "one number or string per sample"),
         ({"folds": 2, "groups": np.array([0, 1, np.nan, 2])}, "no value for sample 2"),

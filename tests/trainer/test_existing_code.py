@@ -190,6 +190,7 @@ def test_an_assignment_that_has_no_effect_draws_a_warning():
         ({"train": (np.zeros((5, 8, 8, 3)), np.zeros(5))}, "Arrays"),
         ({"val": [torch.zeros(5, 8, 8), [0, 1, 0, 1, 0]]}, "Arrays"),
         ({"train": (["a.jpg", "b.jpg", "c.jpg"], ["cat", "dog", "cat"])}, "Arrays"),
+        ({"train": "train.csv"}, r"sources\.Table\('train"),
         ({"train": pd.DataFrame({"image": ["a.jpg"]})}, r"sources\.Table"),
     ],
 )

@@ -89,9 +89,11 @@ def _check(key: str, dataset: Any) -> None:
             'tvdata.sources.Arrays({"image": images, "label": labels}).'
         )
     if isinstance(dataset, str | os.PathLike):
+        is_table = str(dataset).lower().endswith((".csv", ".tsv", ".parquet"))
+        what, source = ("a table", "Table") if is_table else ("a folder of images", "ImageFolder")
         raise TypeError(
-            f"{key} is the path {str(dataset)!r}, not a dataset. For a folder of images, pass "
-            f"tvdata.sources.ImageFolder({str(dataset)!r})."
+            f"{key} is the path {str(dataset)!r}, not a dataset. For {what}, pass "
+            f"tvdata.sources.{source}({str(dataset)!r})."
         )
     if type(dataset).__name__ in ("DataFrame", "LazyFrame") or type(dataset).__module__ == "pyarrow.lib":
         raise TypeError(

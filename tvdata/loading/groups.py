@@ -55,6 +55,10 @@ def group_numbers(groups: Any, train: Any) -> Ints:
             f"groups must list one value per sample, in the samples' order, and not be a "
             f"{type(values).__name__}. Look up each sample's group, as in [group_of[path] for path in paths]."
         )
+    if hasattr(values, "columns"):  # A frame would be read as the names of its columns.
+        raise TypeError(
+            "groups must be one column, and not a frame. To group by several, join them into one."
+        )
     try:
         values = list(_listed(values))
         if not set(map(type, values)) <= {int, float, str}:
