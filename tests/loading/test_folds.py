@@ -1,5 +1,7 @@
 """Groups and folds, beside scikit-learn's splitters."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -89,6 +91,22 @@ def test_a_rare_one_of_several_labels_reaches_every_fold():
     assert [labels[fold, 1].sum() for fold in folds_of(labelled(labels), 5)] == [1] * 5
 
 
+def test_a_sample_counts_for_its_rarest_label():
+    labels = np.zeros((40, 3), np.float32)
+    labels[:, 0], labels[:10, 1], labels[:20, 2] = 1, 1, 1
+    for seed in range(4):
+        folds = folds_of(labelled(labels), 5, split_seed=seed)
+        assert [labels[fold].sum(0).tolist() for fold in folds] == [[8, 2, 4]] * 5
+
+
+def test_a_held_out_share_of_groups_has_its_share_of_a_rare_class():
+    labels, groups = np.zeros(100, int), np.arange(100) // 2
+    labels[1:20:2] = 1  # It is never the class of a group's first sample.
+    for seed in range(6):
+        held = members(labelled(labels), val_fraction=0.2, groups=groups, split_seed=seed)["val"]
+        assert labels[held].sum() == 2
+
+
 def table(root, patients, images=None):
     paths = photos(root, len(patients))
     rows = {
@@ -127,6 +145,9 @@ def test_groups_that_share_an_image_are_one(tmp_path):
             [6, 7],
         ]
     assert all(sum(row in fold for row in (1, 2)) != 1 for fold in folds_of(train, 6))
+    for seed in range(6):
+        held = members(train, val_fraction=0.25, groups="patient", split_seed=seed)["val"]
+        assert held.tolist() in ([0, 1, 2, 3, 4, 5], [6, 7])
 
 
 def test_a_group_in_a_table_of_its_own_draws_a_warning(tmp_path):
@@ -135,6 +156,15 @@ def test_a_group_in_a_table_of_its_own_draws_a_warning(tmp_path):
         sources.DataWarning, match="1 values of 'patient' are in both train and test, first 'b'"
     ):
         members(train, test=test, groups="patient")
+    with warnings.catch_warnings(action="error"):
+        members(train, predict=test, groups="patient")
+
+
+def test_resuming_with_other_groups_is_not_taken_for_exact():
+    first, second = (module(Numbered(8), folds=2, groups=np.arange(8) // size) for size in (2, 4))
+    with pytest.warns(UserWarning) as caught:
+        second.load_state_dict(first.state_dict())
+    assert any("not exact" in str(each.message) and "groups" in str(each.message) for each in caught)
 
 
 def test_out_of_fold_predictions_cover_every_sample_once():

@@ -1,6 +1,8 @@
 """Several data modules in one training batch."""
 
+import random
 import warnings
+from functools import partial
 
 import lightning.pytorch
 import pytest
@@ -10,9 +12,12 @@ from torch import nn, ones, optim
 from torch.utils.data import Subset
 
 import tvdata
-from tests.loading.runs import Naive, Numbered, module, photos
+from tests.loading.runs import Naive, Numbered, module, photos, sample
+from tests.trainer.runs import SaveAtStartsToo
 from tvdata import sources
 from tvdata import transforms as T
+from tvdata.loading import stream_reader
+from tvdata.packing import trimming
 
 QUIET = dict.fromkeys(
     ["logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"], False
@@ -93,6 +98,25 @@ def test_resuming_from_every_step_is_exact(tmp_path, mode, count, package):
         assert run(data(), tmp_path / f"{step}.ckpt", package=package).steps == whole[step:], step
 
 
+def test_each_member_takes_its_seed_from_the_checkpoint(tmp_path):
+    def data(**seed):
+        return tvdata.Combined({"short": member(3, **seed), "long": member(10, **seed)})
+
+    whole = run(data(seed=7), saves=tmp_path, max_epochs=1).steps
+    assert run(data(), tmp_path / "2.ckpt", max_epochs=1).steps == whole[2:]
+
+
+def test_resuming_from_validation_and_from_the_end_of_an_epoch_is_exact(tmp_path):
+    def data():
+        return tvdata.Combined({"short": member(3, val=Numbered(2)), "long": member(6)})
+
+    options = {"max_epochs": None, "max_steps": 5}
+    whole = run(data(), callbacks=[saver := SaveAtStartsToo(tmp_path)], **options).steps
+    for path, done in saver.saved:
+        if done == 3:
+            assert run(data(), path, **options).steps == whole[3:], path.name
+
+
 def test_the_members_that_have_a_split_evaluate_with_their_own_settings():
     named = module(val={"x": Numbered(1), "y": Numbered(1)}, output=("image", "label"))
     model = run(tvdata.Combined({"a": member(2, val=Numbered(1)), "b": member(2), "c": named}), max_epochs=1)
@@ -103,7 +127,9 @@ def test_the_members_that_have_a_split_evaluate_with_their_own_settings():
 def test_the_checkpoint_has_the_preprocessing_of_the_member_that_validates(tmp_path):
     labelled = member(2, val=Numbered(1), eval_transforms=[T.CenterCrop(5)])
     run(tvdata.Combined({"unlabelled": member(2), "labelled": labelled}), saves=tmp_path, max_epochs=1)
-    assert tvdata.Pipeline.from_checkpoint(tmp_path / "1.ckpt")([Numbered(1)[0]])["image"].shape[-1] == 5
+    pipeline = tvdata.Pipeline.from_checkpoint(tmp_path / "1.ckpt", backend="torch")
+    assert pipeline([sample(0)])["image"].shape[-1] == 5
+    assert len(tvdata.DataModule.load_from_checkpoint(tmp_path / "1.ckpt").eval_transforms) == 1
     with pytest.raises(ValueError, match="trained on the members"):
         run(tvdata.Combined({"other": member(2)}), tmp_path / "1.ckpt")
 
@@ -132,9 +158,9 @@ CROP = [T.RandomResizedCrop(3), T.ColorJitter(0.5)]
 class Beside(tvdata.DataModule):
     """A stream and a map-style dataset in Lightning's own `CombinedLoader`."""
 
-    def __init__(self, mode="max_size_cycle", streamed=4, indexed=12):
+    def __init__(self, mode="max_size_cycle", streamed=4, indexed=12, kind=Naive):
         super().__init__(
-            train=Naive(streamed), train_transforms=CROP, batch_size=2, num_workers=0, backend="torch"
+            train=kind(streamed), train_transforms=CROP, batch_size=2, num_workers=0, backend="torch"
         )
         self.mode, self.other = mode, member(indexed)
 
@@ -153,6 +179,31 @@ def test_a_stream_that_lightning_cycles_is_drawn_afresh():
     assert len({pixels for _, pixels in short}) == len(short) >= 24
     alone = module(Naive(4), train_transforms=CROP, batch_size=2).batches("train")
     assert short[:4] == [each for batch in alone for each in plain(batch)]
+
+
+def test_a_stream_that_shuffles_itself_has_a_new_order_in_each_cycle():
+    class Shuffling(Naive):
+        def __iter__(self):
+            return map(sample, random.sample(range(self.count), self.count))
+
+    steps = run(Beside(streamed=8, indexed=24, kind=Shuffling), max_epochs=1).steps
+    labels = [label for label, _ in samples(steps, "stream")]
+    assert len({tuple(labels[start : start + 8]) for start in (0, 8, 16)}) == 3
+
+
+def test_a_cycled_stream_of_large_images_is_cut_to_the_windows_of_its_own_cycle(monkeypatch):
+    data = Beside()
+    data.train_transforms = [T.RandomCrop(2)]
+    whole = run(data, max_epochs=1).steps
+    monkeypatch.setattr(stream_reader, "take_some", partial(trimming.take_some, limit=1))
+    monkeypatch.setattr(trimming, "_SMALL_BYTES", 0)
+    assert run(data, max_epochs=1).steps == whole
+
+
+def test_a_loader_that_cycles_beside_a_stream_has_a_new_order_each_time():
+    steps = run(Beside(streamed=32, indexed=8), max_epochs=1).steps
+    labels = [label for label, _ in samples(steps, "indexed")]
+    assert len({tuple(labels[start : start + 8]) for start in (0, 8, 16, 24)}) == 4
 
 
 @pytest.mark.parametrize("lengths", [(6, 10), (10, 6)])

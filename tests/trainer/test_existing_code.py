@@ -69,6 +69,7 @@ def test_either_package_fits_resumes_and_calls_back(tmp_path, package):
     assert not list(tmp_path.rglob("*.png"))  # The logger was recognised, and took the previews.
 
 
+@pytest.mark.slow
 def test_lightning_keeps_its_own_logger():
     code = (
         "import tvdata.datamodule; from lightning_utilities.core import rank_zero; print(rank_zero.log.name)"
@@ -138,6 +139,33 @@ def test_assignments_apply_to_the_next_loader_only():
     gc.collect()
     shapes = [data.finish(next(iter(loader)))["image"].shape[::3] for loader in loaders]
     assert shapes == [(4, 6), (4, 4), (4, 2), (3, 2)]
+
+
+def test_changes_in_place_to_named_sets_and_named_transforms_take_effect():
+    data = module(val={"a": Numbered(1)}, eval_transforms={"crop": T.CenterCrop(6)})
+    first = data.val_dataloader()["a"]
+    data.eval_transforms["crop"] = T.CenterCrop(4)
+    assert next(data.batches("val"))["image"].shape[-1] == 4
+    data.val["b"] = Numbered(2)
+    assert list(data.val_dataloader()) == ["a", "b"]
+    assert data.finish(next(iter(first)))["image"].shape[-1] == 6
+
+
+def test_a_dataset_function_that_is_replaced_gives_way_to_the_new_one():
+    data = module(lambda: Numbered(4))
+    assert len(data.train_dataloader()) == 1
+    data.train = lambda: Numbered(9)
+    assert len(data.train_dataloader()) == 3
+
+
+def test_a_subclass_that_never_calls_setup_resumes_with_the_seed_of_its_checkpoint(tmp_path, monkeypatch):
+    monkeypatch.setenv("PL_GLOBAL_SEED", "3")
+    whole, stopped = fit(Late()), trainer(max_steps=1)
+    stopped.fit(Model(), data := Late())
+    stopped.save_checkpoint(tmp_path / "a.ckpt")
+    monkeypatch.setenv("PL_GLOBAL_SEED", "4")
+    assert fit(data, ckpt_path=tmp_path / "a.ckpt") == whole[1:]
+    assert fit(data) == fit(Late()) != whole
 
 
 def test_a_reloading_trainer_follows_assignments():
