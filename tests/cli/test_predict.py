@@ -135,6 +135,7 @@ def test_flipping_averages_the_probabilities_of_both_views(root, trained):
     close(numbers(found), sum(views) / 2)
 
 
+@pytest.mark.slow
 def test_several_labels_get_a_probability_each(root, trained):
     header, *found = predicted(trained("multi"), f"predict.root={root}/images")
     expected = reference(trained("multi"), [row[0] for row in found]).sigmoid()
@@ -145,6 +146,7 @@ def test_several_labels_get_a_probability_each(root, trained):
     ]
 
 
+@pytest.mark.slow
 def test_a_regression_learns_and_predicts_in_the_units_of_its_target(root, trained):
     header, *found = predicted(trained("regression"), f"predict.root={root}/images")
     assert header == ["path", "price"]
@@ -153,6 +155,7 @@ def test_a_regression_learns_and_predicts_in_the_units_of_its_target(root, train
     assert np.nanmean((values[:, 0].numpy() - prices) ** 2) < 0.5 * np.nanvar(prices)
 
 
+@pytest.mark.slow
 def test_grey_images_are_read_as_they_were_in_training(root):
     grey = ["data.train.mode=L", "data.normalize=null", "model.channels=1", "trainer.max_epochs=1"]
     run("fit", *table(root), *SETTINGS, *TASKS["single"], *grey)
@@ -160,6 +163,7 @@ def test_grey_images_are_read_as_they_were_in_training(root):
     close(numbers(found), reference(checkpoint, [row[0] for row in found], mode="L").softmax(1))
 
 
+@pytest.mark.slow
 def test_a_test_table_without_labels_is_predicted_on_and_not_scored(root, capsys):
     shutil.copy(root / "images/00.png", "new.png")
     Path("test.csv").write_text("image,kind,patient\nnew.png,,9\n")
@@ -176,6 +180,7 @@ def test_a_test_table_without_labels_is_predicted_on_and_not_scored(root, capsys
         close(numbers(found), reference(checkpoint, ["new.png"]).softmax(1))
 
 
+@pytest.mark.slow
 def test_a_timm_model_is_rebuilt_and_data_without_paths_has_indices():
     data = ["data.train.count=8", "data.val.count=5"]
     run("fit", *data, "model=timm", "model.name=test_vit", "trainer.max_epochs=1")
@@ -185,6 +190,7 @@ def test_a_timm_model_is_rebuilt_and_data_without_paths_has_indices():
     close(numbers(found), TimmClassifier.load_from_checkpoint(checkpoint).eval()(images).softmax(1))
 
 
+@pytest.mark.slow
 def test_a_sweep_over_folds_gives_one_prediction_for_every_sample(root):
     data = [*table(root), *TASKS["single"], "data.groups=patient", "data.folds=5"]
     sweep = ["data.fold=0,1,2,3,4", "hydra.sweep.dir=folds", "trainer.max_epochs=1"]
@@ -201,6 +207,7 @@ def test_a_sweep_over_folds_gives_one_prediction_for_every_sample(root):
         predicted(checkpoints[0], *data, "data.fold=1", "data.predict=val")
 
 
+@pytest.mark.slow
 def test_two_ranks_write_each_sample_once_and_a_skipped_one_keeps_its_row(root, trained, python):
     shutil.copytree(root / "images", "new")
     Path("new/10b.png").write_bytes(b"broken")
@@ -290,6 +297,7 @@ def test_a_trainer_predicts_with_a_shipped_classifier(photos):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["single", "regression"])
 def test_the_exported_model_gives_the_training_pipelines_outputs(root, trained, task):
     onnxruntime = pytest.importorskip("onnxruntime")
