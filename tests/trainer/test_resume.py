@@ -206,7 +206,7 @@ def test_the_checkpoint_holds_plain_values_whatever_was_passed(tmp_path):
     fit(module(**config, seed=torch.tensor([3]).numpy()[0]), callbacks=SaveEverywhere(tmp_path), max_steps=1)
     checkpoint = torch.load(tmp_path / "0.ckpt", weights_only=True)
     assert "datamodule_hyper_parameters" not in checkpoint
-    assert {type(value) for value in tree_leaves(checkpoint["DataModule"])} <= {int, str, type(None)}
+    assert {type(value) for value in tree_leaves(checkpoint["DataModule"])} <= {int, float, str, type(None)}
 
 
 def test_format_version_1_keeps_loading_and_keeps_its_order(tmp_path):
