@@ -275,6 +275,7 @@ def test_an_override_without_effect_is_named(root, trained):
         (["predict.tta=flop"], "Did you mean 'flip'"),
         (["predict.file=empty"], "is not a file"),
         (["data.predict=val"], "The data has the classes 'circle'"),
+        (["data.predict=test.csv"], "add data.test.file=FILE"),
         (["data.output=[image]"], "reads dicts"),
     ],
 )

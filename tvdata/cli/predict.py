@@ -117,6 +117,11 @@ def _split(cfg: DictConfig, trained: Trained) -> DataModule:
             "There is nothing to predict on. Add predict.root=FOLDER, or the training run's `data` overrides "
             "and data.predict=val."
         )
+    if isinstance(cfg.data.predict, str) and cfg.data.predict.partition("/")[0] not in ("val", "test"):
+        raise ValueError(
+            f"data.predict={cfg.data.predict} is not val or test. For a folder, use predict.root=FOLDER. For "
+            "a table, repeat the run's `data` overrides, and add data.test.file=FILE data.predict=test."
+        )
     settings = dict(trained.settings)
     if cfg.preprocessing == "checkpoint":  # No label is read, so a further one may have any classes.
         settings["fields"] = {
