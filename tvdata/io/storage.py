@@ -13,7 +13,7 @@ from weakref import WeakValueDictionary
 
 from tvdata.io.remote import sessions, urls
 from tvdata.io.remote.listing import FOLDER
-from tvdata.io.remote.store import Pending, Store, missing
+from tvdata.io.remote.store import Pending, Store
 
 T = TypeVar("T")
 Constructor = TypeVar("Constructor", bound=Callable[..., None])
@@ -67,7 +67,7 @@ def absolute(path: str, *, is_folder: bool | None = None) -> str:
     if not is_remote(path):
         return str(Path(path).expanduser().absolute())
     if (address := urls.parse(path)).protocol == "file":
-        return os.path.abspath(f"/{address.path}" if os.sep == "/" else address.path)
+        return os.path.abspath(address.name.removeprefix("file://"))
     if is_folder and address.query:
         raise ValueError(
             f"'{redact(path)}' is a folder with a query. Pass that as storage_options={{'params': {{...}}}}."
@@ -155,9 +155,7 @@ def children(folder: str) -> tuple[list[str], list[str]]:
     """
     if is_remote(folder):
         store, path = sessions.find(folder)
-        if (found := store.children(path)) is None:
-            raise missing(folder)
-        return found
+        return store.children(path)
     folders, files = [], []
     with os.scandir(folder) as entries:
         for entry in entries:
@@ -215,10 +213,13 @@ def download(sources: Iterable[Any]) -> dict[str, Pending]:
             else:
                 wanted.append(name)
     for store, paths in by_store(wanted).items():
-        limits = [_MOST_OF_PARTS if name.lower().endswith(_READ_IN_PARTS) else _MOST_BYTES for name in paths]
-        new = dict(zip(paths, store.download(list(paths.values()), limits), strict=True))
-        _PENDING.update(new)
-        started |= new
+        in_parts = {path for path in paths.values() if path.lower().endswith(_READ_IN_PARTS)}
+        new = store.download(
+            {path: _MOST_OF_PARTS if path in in_parts else _MOST_BYTES for path in paths.values()}
+        )
+        for name, path in paths.items():
+            if path in new:
+                started[name] = _PENDING[name] = new[path]
     return started
 
 

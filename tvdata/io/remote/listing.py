@@ -1,11 +1,28 @@
 """What a store's folders hold, kept without a Python object per file."""
 
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
+from xxhash import xxh3_64_intdigest
 
-FOLDER = 0  # The stamp of a folder. A file's is an odd number that changes when the file does.
+FOLDER, EMPTY = 0, 2  # Two stamps. Any other file's is an odd number that changes when the file does.
+# What the file systems call a file's version. A checksum is best, since times are rounded in several ways.
+_CHECKSUMS = ("ETag", "etag", "md5Hash", "crc32c", "Content-MD5", "blob_id", "sha")
+_TIMES = ("mtime", "LastModified", "Last-Modified", "last_modified", "updated", "modify", "created")
+
+
+def stamp_of(*version: object) -> int:
+    """Return the stamp of a file that is at this version."""
+    return xxh3_64_intdigest(repr(version).encode(errors="replace")) | 1
+
+
+def stamp_of_info(info: Mapping[str, Any]) -> int:
+    """Return the stamp of what fsspec describes so."""
+    if info["type"] == "directory" or str(info["name"]).endswith("/"):
+        return FOLDER
+    size, version = info.get("size"), next(filter(None, map(info.get, _CHECKSUMS + _TIMES)), "")
+    return EMPTY if size == 0 else stamp_of(size, str(version))
 
 
 def above(path: str) -> Iterator[str]:

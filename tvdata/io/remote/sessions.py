@@ -10,25 +10,24 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from multiprocessing.context import get_spawning_popen
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from weakref import WeakValueDictionary
 
 from tvdata.io.remote import urls
-from tvdata.io.remote.archives import ARCHIVES, Local
+from tvdata.io.remote.archives import Archive
 from tvdata.io.remote.listing import above
 from tvdata.io.remote.store import Store
 
-if TYPE_CHECKING:
-    from tvdata.io.remote.filesystem import FileSystem
-
 _OPENING: ContextVar["Session | None"] = ContextVar("session", default=None)
 _SESSIONS: WeakValueDictionary[str, "Session"] = WeakValueDictionary()  # By token, the oldest first.
-_BY_FOLDER: WeakValueDictionary[tuple[str, str], Store] = WeakValueDictionary()
+_BY_FOLDER: WeakValueDictionary[str, Store] = WeakValueDictionary()
 
 
 def _plain(value: Any) -> Any:
-    """Return a copy of options in dicts, which Hydra's mappings are not."""
-    return {key: _plain(each) for key, each in value.items()} if isinstance(value, Mapping) else value
+    """Return a copy of options in dicts, which Hydra's mappings are not, and without those that are unset."""
+    if not isinstance(value, Mapping):
+        return value
+    return {key: _plain(each) for key, each in value.items() if each is not None}
 
 
 class Session:
@@ -37,8 +36,6 @@ class Session:
     def __init__(self, options: Mapping[str, Any] | None) -> None:
         self._token, self._options = uuid.uuid4().hex, _plain(options)
         self.stores: dict[str, Store] = {}
-        self._addresses: dict[str, urls.Address] = {}  # Those that the stores were made of, by origin.
-        self._signed: dict[str, urls.Address] = {}  # Those with a query, by name.
         self._place = {key: value for key, value in urls.leaves(options) if key in urls.PLACES}
 
     def __repr__(self) -> str:
@@ -47,33 +44,22 @@ class Session:
     def names(self) -> list[str]:
         """Return the folders and files that its source has named."""
         return sorted(
-            urls.joined(origin, root) for origin, store in self.stores.items() for root in store.roots
+            urls.joined(origin, root) for origin, each in self.stores.items() for root in each.roots
         )
 
     def store(self, address: urls.Address) -> Store:
         """Return the store of an address, which learns the address's credentials."""
-        known = self._addresses.get(address.origin)
-        if known is None or address.login not in ("", known.login):
-            self.stores[address.origin], self._addresses[address.origin] = self._new(address), address
-        store = self.stores[address.origin]
+        if (store := self.stores.get(address.origin)) is None:
+            outer = address.outer
+            store = Archive(address, self.store(outer)) if outer else Store(address, self._options)
+            store = self.stores.setdefault(address.origin, store)  # Another thread may have been faster.
+        if address.login not in ("", store.address.login):
+            store = self.stores[address.origin] = Store(address, self._options)
+            _BY_FOLDER.clear()
         if address.query:
-            signed: FileSystem = store  # type: ignore[assignment]
-            signed.queries[address.path], self._signed[address.name] = address.query, address
+            store.signed[address.path] = address
             store.roots.add(address.path)
         return store
-
-    def _new(self, address: urls.Address) -> Store:
-        from tvdata.io.remote.filesystem import FileSystem  # Local programs need not import fsspec.
-
-        if (outer := address.outer) is None and address.protocol in ARCHIVES:
-            raise ValueError(
-                f"'{address.name}' does not name its archive. Write '{address.protocol}://folder::archive', "
-                "where the folder is inside the archive and may be empty."
-            )
-        if outer is None or address.protocol not in ARCHIVES:
-            return FileSystem(address, self._options)
-        holder = Local() if outer.protocol == "file" else self.store(outer)
-        return ARCHIVES[address.protocol](address.origin, holder, outer.path)
 
     @contextmanager
     def opening(self) -> Iterator[None]:
@@ -83,9 +69,9 @@ class Session:
             yield
         finally:
             _OPENING.reset(token)
-        if self._shared_name():
+        if self._contested():
             gc.collect()
-            if name := self._shared_name():
+            if name := self._contested():
                 raise ValueError(
                     f"Another source reads '{name}' with a different {', '.join(urls.PLACES[:-1])} or "
                     f"{urls.PLACES[-1]}, and one name cannot stand for two files. Give both the same "
@@ -93,15 +79,16 @@ class Session:
                 )
         self._register()
 
-    def _shared_name(self) -> str | None:
+    def _holds(self, name: str) -> bool:
+        origin, path = urls.split(name)
+        return origin in self.stores and not self.stores[origin].roots.isdisjoint(above(path))
+
+    def _contested(self) -> str | None:
         """Return a name that a living session reads from another place."""
-        for other in list(_SESSIONS.values()) if self.stores else ():
-            for origin in self.stores.keys() & other.stores.keys() if other._place != self._place else ():
-                ours, theirs = self.stores[origin].roots, other.stores[origin].roots
-                for roots, outer in ((ours, theirs), (theirs, ours)) if "file://" not in origin else ():
-                    for root in (root for root in roots if not outer.isdisjoint(above(root))):
-                        return urls.joined(origin, root)
-        return None
+        others = [other for other in list(_SESSIONS.values()) if self.stores and other._place != self._place]
+        pairs = [pair for other in others for pair in ((self, other), (other, self))]
+        names = (name for one, other in pairs for name in one.names() if other._holds(name))
+        return next((name for name in names if "file://" not in name), None)
 
     def _register(self) -> None:
         if self.stores:
@@ -110,25 +97,26 @@ class Session:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Give the credentials to a process that is being started, and to no other pickle."""
-        roots = {origin: sorted(store.roots) for origin, store in self.stores.items()}
-        options, addresses = self._options, [*self._addresses.values(), *self._signed.values()]
-        if get_spawning_popen() is None:
-            in_urls = any(urls.redact(each.url) != each.url for each in addresses)
-            if in_urls or any(urls.is_secret(*each) for each in urls.leaves(options)):
-                options, addresses = None, list(map(urls.parse, self.stores))
-        return _restored, (self._token if self.stores else "", options, addresses, roots)
+        options = self._options
+        addresses = [
+            each for store in self.stores.values() for each in (store.address, *store.signed.values())
+        ]
+        if get_spawning_popen() is None and (
+            any(each.login or each.query for each in addresses)
+            or any(urls.is_secret(*each) for each in urls.leaves(options))
+        ):
+            options, addresses = None, []
+        return _restored, (self._token if self.stores else "", options, addresses, self.names())
 
 
-def _restored(
-    token: str, options: dict[str, Any] | None, addresses: list[urls.Address], roots: dict[str, list[str]]
-) -> Session:
+def _restored(token: str, options: Any, addresses: list[urls.Address], names: list[str]) -> Session:
     if (session := _SESSIONS.get(token)) is None:
         session = Session(options)
         session._token = token
         for address in addresses:
             session.store(address)
-        for origin, paths in roots.items():
-            session.stores[origin].roots.update(paths)
+        for address in map(urls.parse, names):
+            session.store(address).roots.add(address.path)
         session._register()
     return session
 
@@ -145,23 +133,14 @@ def named(address: urls.Address, *, is_folder: bool | None = None) -> None:
         _DEFAULT.store(address)
 
 
-def owner(origin: str, path: str) -> Store | None:
-    """Return the store of the newest source that holds a path, or else that reads the same origin."""
-    sessions = (*reversed(list(_SESSIONS.values())), _DEFAULT)
-    stores = [
-        store for session in sessions if session._options is not None if (store := session.stores.get(origin))
-    ]
-    stores = stores or [store for session in sessions if (store := session.stores.get(origin))]
-    holders = (store for store in stores if not store.roots.isdisjoint(above(path)))
-    return next(holders, stores[0] if stores else None)
-
-
 def find(name: str) -> tuple[Store, str]:
-    """Return the store of a name, and its path there."""
+    """Return a name's path, after the store of the newest source that holds it or else reads its origin."""
     origin, path = urls.split(name)
     if session := _OPENING.get():
         return session.stores.get(origin) or session.store(urls.parse(name)), path
-    key = origin, path if "?" in path else path.rpartition("/")[0]
+    key = name if "?" in path else f"{origin}/{path.rpartition('/')[0]}"
     if (store := _BY_FOLDER.get(key)) is None:
-        _BY_FOLDER[key] = store = owner(origin, path) or _DEFAULT.store(urls.parse(name))
+        readers = [each for each in (*reversed(list(_SESSIONS.values())), _DEFAULT) if origin in each.stores]
+        best = max(readers, key=lambda each: (each._options is not None, each._holds(name)), default=_DEFAULT)
+        _BY_FOLDER[key] = store = best.store(urls.parse(name))
     return store, path

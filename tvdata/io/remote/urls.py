@@ -9,10 +9,11 @@ import hashlib
 import os
 import posixpath
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 WEB = ("http", "https")
+ARCHIVES = ("zip", "tar")
 CACHES = ("simplecache", "filecache", "blockcache", "cached")
 # The options that say where a store is, and the others that are known to be no secret.
 PLACES = ("endpoint_url", "host", "port", "account_name")
@@ -56,8 +57,8 @@ def is_secret(key: str, value: object) -> bool:
 def split(name: str) -> tuple[str, str]:
     """Return a name's origin, and its path there without a slash at either end."""
     start = name.index("://") + 3
-    if archives := name.count("+", 0, start):
-        end = len("!/".join(f"{name}/".split("!/")[:archives])) + 1
+    if "+" in name[:start]:
+        end = f"{name}/".find("!/") + 1
     elif (end := name.find("/", start)) < 0:
         return name, ""
     path = name[end:] if os.sep == "/" else name[end:].replace(os.sep, "/")
@@ -96,22 +97,42 @@ class Address(NamedTuple):
     @property
     def url(self) -> str:
         """The URL as fsspec takes it, with its credentials."""
-        caches = "".join(f"{cache}::" for cache in self.caches)
         if self.outer:
-            return f"{caches}{self.protocol}://{self.path}::{self.outer.url}"
+            return f"{self.protocol}://{self.path}::{self.outer.url}"
         name = self.name.rpartition("?")[0] + self.query if self.query else self.name
-        return caches + name.replace("://", f"://{self.login}", 1)
+        return "::".join([*self.caches, name.replace("://", f"://{self.login}", 1)])
 
     def __repr__(self) -> str:
         return f"Address({self.name!r})"
+
+
+def options_by_protocol(
+    address: Address, options: Mapping[str, Any], protocols: Collection[str]
+) -> dict[str, dict[str, Any]]:
+    """Return the options of each link of a URL. Those under none of the `protocols` are for the last."""
+    nested = {key: each for key, each in options.items() if key in protocols and isinstance(each, Mapping)}
+    own = {link: dict(nested.get(link, {})) for link in (*address.caches, address.protocol)}
+    if address.protocol != "file":
+        own[address.protocol] |= {key: value for key, value in options.items() if key not in nested}
+    return own
 
 
 def parse(url: str) -> Address:
     """Return the parts of a URL of fsspec, of a name, or of a local path."""
     *before, last = _LINKS.split(url)
     address = _last_link(last)
+    if address.protocol in ARCHIVES and not address.outer:
+        raise ValueError(
+            f"'{redact(url)}' does not name its archive. Write '{address.protocol}://folder::archive', "
+            "where the folder is inside the archive and may be empty."
+        )
     for link in reversed(before):
         protocol, _, path = link.partition("://")
+        if address.outer or protocol not in CACHES + ARCHIVES:
+            raise ValueError(
+                f"'{redact(url)}' is a chain that cannot be read. It may hold one zip or tar archive, then "
+                "one of fsspec's caches, and then the store, as in 'zip://photos::simplecache::s3://b/a.zip'."
+            )
         if protocol in CACHES:
             address = address._replace(caches=(protocol, *address.caches))
         else:
@@ -120,17 +141,14 @@ def parse(url: str) -> Address:
 
 
 def _inside(protocol: str, path: str, outer: Address) -> Address:
-    around = outer.name if outer.outer is None else f"{outer.origin}/"
-    escaped = (outer.path if outer.outer else around).replace("!/", "%21/")
-    origin = f"{protocol}+{around + escaped if outer.outer else escaped}!"
-    return Address(*split(f"{origin}/{path}"), protocol, outer)
+    return Address(*split(f"{protocol}+{outer.name.replace('!/', '%21/')}!/{path}"), protocol, outer)
 
 
 def _last_link(link: str) -> Address:
     protocol, found, rest = link.partition("://")
     if not found or protocol in ("file", "local"):
-        path = os.path.abspath(os.path.expanduser(rest if found else link))
-        return Address("file://", path.replace(os.sep, "/").lstrip("/"), "file")
+        drive, path = os.path.splitdrive(os.path.abspath(os.path.expanduser(rest if found else link)))
+        return Address(f"file://{drive}", path.replace(os.sep, "/").lstrip("/"), "file")
     if "+" in protocol:
         origin, path = split(link)
         protocol, _, outer = origin.removesuffix("!").partition("+")
