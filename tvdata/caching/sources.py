@@ -24,7 +24,6 @@ from tvdata.fields import Field
 from tvdata.io import storage
 from tvdata.io.files import ENCODED, EncodedFile
 from tvdata.io.images import Images
-from tvdata.io.remote.store import Store as RemoteStore
 from tvdata.samples.kinds import PIXEL_COLUMNS
 from tvdata.samples.values import Columns
 
@@ -100,13 +99,11 @@ class CachedSource(Cached):
         super().__init__(dataset, *others)
         probes = self._probes.values()
         files = {key for key in self._kinds if any(isinstance(each.get(key), _FILES) for each in probes)}
-        self._is_remote = storage.reads_urls(dataset) or bool(self._remote_stores())
+        paths = (value.source for each in probes for value in each.values() if isinstance(value, EncodedFile))
+        self._urls = [path for path in paths if isinstance(path, str) and storage.is_remote(path)]
+        self._is_remote = storage.reads_urls(dataset) or bool(self._urls)
         # `Arrays` can hold paths and bytes, without knowing that they are files.
         self._lists_its_files = dataset._gives_columns() and files <= set(dataset._list_files(np.arange(0)))
-
-    def _remote_stores(self) -> list[RemoteStore]:
-        values = (value for sample in self._probes.values() for value in sample.values())
-        return list(storage.by_store(value.source for value in values if isinstance(value, EncodedFile)))
 
     def _read(self, index: int) -> dict[str, Any]:
         sample = dict(self._dataset.record(index))
@@ -141,7 +138,7 @@ class CachedSource(Cached):
         return [value.source for value in values if isinstance(value, EncodedFile)]
 
     def _digests(self, store: Store) -> np.ndarray:
-        for remote in self._remote_stores():
+        for remote in storage.by_store(self._urls):
             remote.renew()
         digests, of_file = np.zeros((len(self), len(self._kinds)), DIGEST), _Digester(self._cache.key).digest
         self._named = np.zeros(digests.shape, np.uint32)

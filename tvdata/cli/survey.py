@@ -16,6 +16,7 @@ from tvdata.cli.overrides import normalizing
 from tvdata.datamodule import DataModule, prepared
 from tvdata.fields import Field
 from tvdata.loading import datasets
+from tvdata.loading.downloads import download
 from tvdata.loading.splits import Part
 from tvdata.loading.streams import Stream
 from tvdata.loading.wrappers import is_threaded, undecoded
@@ -139,7 +140,9 @@ def _findings(
     with ThreadPoolExecutor(max(1, workers)) as pool:
         each = pool.map if is_threaded(part.whole) else map  # A user's dataset may not be thread-safe.
         for start in range(0, len(indices), _CHUNK):
-            yield from each(partial(look, records), indices[start : start + _CHUNK].tolist())
+            held = download(part.whole, chunk := indices[start : start + _CHUNK])
+            yield from each(partial(look, records), chunk.tolist())
+            held.clear()
 
 
 def _by_name(counts: Counter[int], classes: list[Any] | None) -> dict[str, int]:

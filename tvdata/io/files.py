@@ -157,7 +157,7 @@ class EncodedFile(LazyPixels):
         if isinstance(path_or_bytes, ENCODED):
             self.source: str | bytes = bytes(path_or_bytes)
         elif isinstance(path_or_bytes, str | os.PathLike):
-            self.source = os.fsdecode(path_or_bytes)
+            self.source = storage.as_listed(os.fsdecode(path_or_bytes))
         else:
             raise TypeError(
                 f"{type(self).__name__} takes a path or a file's bytes, not {type(path_or_bytes).__name__}. "

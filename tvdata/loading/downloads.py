@@ -27,11 +27,22 @@ def downloading(
     reader: BatchReader, requests: Iterator[BatchRequest], prefetch: Prefetch
 ) -> tuple[Read, Iterator[BatchRequest]]:
     """Return a way to read `requests`, and those same requests. For local files, both are as they were."""
-    whole = reader.part.whole
-    if not (any(map(storage.reads_urls, leaves(whole))) and gives_columns(whole)):
+    if not _lists_urls(reader.part.whole):
         return reader.__getitem__, requests
     downloads = _Downloads(reader, prefetch.limit // _SHARE)
     return downloads.read, downloads.started(requests)
+
+
+def download(dataset: Any, indices: np.ndarray) -> dict[str, Pending]:
+    """Start reading some samples' remote files. They are taken from memory while the result is held."""
+    with suppress(Exception):  # It fails again when the samples are read, where `on_error` decides.
+        if _lists_urls(dataset):
+            return storage.download(by_leaf(dataset, indices, _sources, lambda parts, _: list(chain(*parts))))
+    return {}
+
+
+def _lists_urls(dataset: Any) -> bool:
+    return any(map(storage.reads_urls, leaves(dataset))) and gives_columns(dataset)
 
 
 def _sources(leaf: Any, indices: np.ndarray) -> list[Any]:
@@ -49,10 +60,7 @@ class _Downloads:
         """Yield the requests, each once the downloads of the next ones have begun."""
         early: deque[BatchRequest] = deque()
         for request in requests:
-            with suppress(Exception):  # It fails again when it is read, where `on_error` decides.
-                whole = self._reader.part.whole
-                sources = by_leaf(whole, request.indices, _sources, lambda parts, _: list(chain(*parts)))
-                self._held[id(request)] = storage.download(sources)
+            self._held[id(request)] = download(self._reader.part.whole, request.indices)
             early.append(request)
             while len(early) > max(self._batches, 1):
                 yield early.popleft()

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from torch.utils.data import ConcatDataset, Subset, TensorDataset
 
 from tvdata.internals.datasets import selection
+from tvdata.io import storage
 from tvdata.loading import huggingface
 from tvdata.loading.classes import labels_of
 from tvdata.loading.wrappers import leaves, reads_like
@@ -78,9 +79,7 @@ class _Files:
             for folder in dict.fromkeys(folders):
                 found.setdefault(folder, len(found))
             self._folder[start:stop] = list(map(found.__getitem__, folders))
-        self.folders = [
-            f"{os.path.abspath(os.path.join(root, each))}/".replace(os.sep, "/") for each in found
-        ]
+        self.folders = [f"{storage.normal(storage.join(root, each))}/".replace(os.sep, "/") for each in found]
 
     def ids(self, root: str) -> Ids:
         folders = list(map(str.removeprefix, self.folders, repeat(root)))
@@ -159,5 +158,5 @@ class Identities:
         for files in filter(None, map(self._files, self._trained)):
             if len(rows := np.flatnonzero(files.ids(self.root) == sample)):
                 root, (path,) = files.paths(rows[:1])
-                return str(os.path.join(root, path))
+                return storage.join(root, path)
         return None
