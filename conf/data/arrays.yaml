@@ -8,11 +8,13 @@ train:
   labels: ???  # a .npy file of (N,)
   classes: null
   on_device: false
+  storage_options: null  # for paths that are URLs
 val: &held_out
   _target_: tvdata.cli.optional.arrays
   images: null
   labels: null
   classes: ${oc.select:..train.classes,null}
   on_device: ${oc.select:..train.on_device,false}
+  storage_options: ${oc.select:..train.storage_options,null}
 test: *held_out
 val_fraction: 0.1  # unless val.images is set

@@ -15,6 +15,7 @@ train:
   classes: null
   only: null
   on_size_mismatch: raise
+  storage_options: null  # for paths that are URLs
 val: &held_out
   _target_: tvdata.cli.optional.source
   name: Coco
@@ -29,5 +30,6 @@ val: &held_out
   mode: ${oc.select:..train.mode,RGB}
   only: ${oc.select:..train.only,null}
   on_size_mismatch: ${oc.select:..train.on_size_mismatch,raise}
+  storage_options: ${oc.select:..train.storage_options,null}
 test: *held_out
 val_fraction: 0.1  # unless val.annotations is set

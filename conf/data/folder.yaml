@@ -8,6 +8,7 @@ train:
   mode: RGB
   classes: null
   only: null
+  storage_options: null  # for paths that are URLs
 val: &held_out
   _target_: tvdata.cli.optional.source
   name: ImageFolder
@@ -16,5 +17,6 @@ val: &held_out
   mode: ${oc.select:..train.mode,RGB}
   classes: ${oc.select:..train.only,null}  # so that this split may lack one of them
   only: ${oc.select:..train.only,null}
+  storage_options: ${oc.select:..train.storage_options,null}
 test: *held_out
 val_fraction: 0.1  # unless val.root is set

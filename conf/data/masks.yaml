@@ -14,6 +14,7 @@ train:
   remap_default: null
   mode: RGB
   classes: null
+  storage_options: null  # for paths that are URLs
 val: &held_out
   _target_: tvdata.cli.optional.source
   name: MaskFolder
@@ -28,5 +29,6 @@ val: &held_out
   remap_default: ${oc.select:..train.remap_default,null}
   mode: ${oc.select:..train.mode,RGB}
   classes: ${oc.select:..train.classes,null}
+  storage_options: ${oc.select:..train.storage_options,null}
 test: *held_out
 val_fraction: 0.1  # unless val.images is set

@@ -23,6 +23,7 @@ train:
   header: null
   delimiter: null
   encoding: null
+  storage_options: null  # for paths that are URLs
 val: &held_out
   _target_: tvdata.cli.optional.source
   name: Table
@@ -46,5 +47,6 @@ val: &held_out
   header: ${oc.select:..train.header,null}
   delimiter: ${oc.select:..train.delimiter,null}
   encoding: ${oc.select:..train.encoding,null}
+  storage_options: ${oc.select:..train.storage_options,null}
 test: *held_out
 val_fraction: 0.1  # unless val.file is set

@@ -14,6 +14,7 @@ train:
   classes: null
   only: null
   on_size_mismatch: raise
+  storage_options: null  # for paths that are URLs
 val:
   _target_: tvdata.sources.Voc
   root: ${..train.root}
@@ -26,4 +27,5 @@ val:
   classes: ${oc.select:..train.only,null}  # so that this split may lack one of them
   only: ${oc.select:..train.only,null}
   on_size_mismatch: ${oc.select:..train.on_size_mismatch,raise}
+  storage_options: ${oc.select:..train.storage_options,null}
 val_fraction: 0.1  # with data.val=null

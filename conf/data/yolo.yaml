@@ -13,6 +13,7 @@ train:
   mode: RGB
   classes: null
   only: null
+  storage_options: null  # for paths that are URLs
 val:
   _target_: tvdata.sources.Yolo
   root_or_yaml: ${..train.root_or_yaml}
@@ -24,4 +25,5 @@ val:
   mode: ${oc.select:..train.mode,RGB}
   classes: ${oc.select:..train.classes,null}
   only: ${oc.select:..train.only,null}
+  storage_options: ${oc.select:..train.storage_options,null}
 val_fraction: 0.1  # with data.val=null

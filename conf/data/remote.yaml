@@ -1,0 +1,10 @@
+defaults:
+  - folder
+  - _self_
+
+train:
+  root: ???  # a URL, such as s3://bucket/photos or zip://photos::photos.zip
+  storage_options:  # for fsspec, where they are set. Hydra saves overrides, so leave secrets in the environment
+    anon: null  # true for a public bucket
+    endpoint_url: null
+    profile: null
