@@ -17,6 +17,7 @@ from benchmarks.harness import Case, Section, cuda_events
 from benchmarks.mosaic import mosaic
 from benchmarks.operations import operations
 from benchmarks.recipes import RECIPES, Recipe
+from benchmarks.remote import remote
 from benchmarks.scenes import scenes
 from benchmarks.small import small
 from benchmarks.startup import startup
@@ -99,6 +100,7 @@ SUITES: dict[str, dict[str, Suite]] = {
         "jpeg": loading.jpeg,
         "gil": gil,
         "cache": loading.cache,
+        "remote": remote,
         "calls": calls,
         "threads": loading.threads,
         "first-batch": loading.first_batch,
