@@ -118,6 +118,19 @@ def test_every_foreground_pixel_and_every_window_around_it_is_as_likely(side):
         assert_frequencies((batch["mask"] > 0).any(2).long().argmax(1), [1] * 8)
 
 
+@pytest.mark.parametrize("converted", [False, True])
+def test_a_mask_that_comes_at_its_stride_is_aimed_at(converted):
+    steps, rng = [T.RandomCrop(16, around="mask")], np.random.default_rng(0)
+    if converted:
+        steps, _ = T.from_albumentations(
+            pytest.importorskip("albumentations").CropNonEmptyMaskIfExists(16, 16)
+        )
+    masks = [dotted(rng.integers(0, 16, 2), size=(16, 20)) for _ in range(50)]
+    samples = [{"image": np.zeros((66, 83, 3), np.uint8), "mask": mask} for mask in masks]
+    batch = run([T.RandomHorizontalFlip(), *steps], samples, fields={"mask": {"kind": "mask", "stride": 4}})
+    assert batch["mask"].sum((1, 2)).tolist() == [1] * 50
+
+
 def test_the_ignore_index_is_no_foreground():
     mask = dotted((40, 50))
     mask[:20], mask[2, 3] = 9, 255

@@ -71,7 +71,7 @@ class MaskReader:
             if not counts.total and not classes.holds(np.array(written)).any():
                 return
             for share in shares[1:] if counts.total else ():
-                point = (counts.pixel(share)[::-1, None] + 0.5) * self._masks.zoom(row)
+                point = (counts.pixel(share)[::-1, None] + 0.5) * self._masks.zoom
                 for move in (step for step in steps if isinstance(step, Move) and step.mask[row]):
                     point = mapped(move.matrix[row], point)
                 yield np.floor(point[:, within(point, 0, 0, *self._size[row])]) + 0.5

@@ -83,6 +83,11 @@ class Plan:
         return self._state.size.copy("K")
 
     @property
+    def grid(self) -> int:
+        """Crops snap to multiples of this. It is 1 unless a field came in at its `stride`."""
+        return self._state.grid
+
+    @property
     def length(self) -> np.ndarray:
         """`(B,)` numbers of frames in the clips after the steps so far."""
         return self._state.frames().lengths.copy()

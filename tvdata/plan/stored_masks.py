@@ -15,7 +15,7 @@ class StoredMasks:
     Attributes:
         images: Its values. There are none in the plan of an independent image, which has no labels.
         fill: The id of uncovered pixels.
-        size: (B, 2) of the canvas that the plan starts with.
+        zoom: How many pixels of the plan's first canvas a stored pixel covers along each side.
         was_read: Whether a transform has asked for it.
     """
 
@@ -23,7 +23,7 @@ class StoredMasks:
     images: Images
     ignore_index: int
     fill: int
-    size: np.ndarray
+    zoom: int = 1
     was_read: bool = False
     _counts: dict[tuple[int, Classes], BlockCounts] = field(default_factory=dict)
 
@@ -34,13 +34,9 @@ class StoredMasks:
         self.images.keep(rows)
         self.was_read = True
 
-    def zoom(self, row: int) -> np.ndarray:
-        """Return how many pixels of the canvas one stored pixel covers, as (xy, 1)."""
-        return np.asarray(np.ceil(self.size[row] / self.images.size[row]))[::-1, None]
-
     def at(self, row: int, pixels: np.ndarray) -> np.ndarray:
         """Return the ids under (xy, k) pixels of the first canvas."""
-        x, y = pixels // self.zoom(row).astype(np.int64)
+        x, y = pixels // self.zoom
         corner, end = np.array([y.min(), x.min()]), np.array([y.max(), x.max()]) + 1
         return np.asarray(self.images.window(row, 1, corner, end)[y - corner[0], x - corner[1], 0])
 

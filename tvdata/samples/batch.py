@@ -194,7 +194,9 @@ class Samples:
             state.keep_to(self.grid)
         state.image_keys = tuple(key for key in self._images() if key not in self.independent)
         for mask in sorted(self.of(MaskColumn), key=lambda c: (c.key != "mask", str(c.key)))[:1]:
-            state.masks = StoredMasks(mask.key, mask.images, mask.field.ignore_index, mask.fill, self.size)
+            state.masks = StoredMasks(
+                mask.key, mask.images, mask.field.ignore_index, mask.fill, mask.given_at
+            )
         kinds = {column.key: column.field.kind for column in self.columns}
         state.mask_kinds = {key: kind for key, kind in kinds.items() if kind in ("mask", "instance_masks")}
         state.outlines = {column.key: column.outlines for column in self.of(InstanceMasksColumn)}
@@ -206,7 +208,7 @@ class Samples:
         nothing = Instances.read(np.zeros(len(self.size), np.int64), images.original_size, {}, {})
         state = self._started(images.size, images.original_size, nothing, False)
         state.image_keys = (key,)
-        state.masks = StoredMasks("", ImageList([]), Field.ignore_index, Field.ignore_index, images.size)
+        state.masks = StoredMasks("", ImageList([]), Field.ignore_index, Field.ignore_index)
         return state
 
     def _started(

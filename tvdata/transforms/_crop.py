@@ -163,18 +163,21 @@ class RandomCrop(Transform):
 
     def _by_labels(self, plan: Plan, rng: Rng, corner: np.ndarray) -> np.ndarray:
         """Return the (B, 2) corners of windows that suit the labels, given a first draw that is blind."""
-        size, best, least = np.array(self.size), corner.copy(), np.full(len(plan), np.inf)
+        grid, best, least = plan.grid, corner.copy(), np.full(len(plan), np.inf)
+        size = np.maximum(np.array(self.size) // grid, 1) * grid
+        room = np.maximum(plan.size - size, 0)
         aimed, open_ = rng.child("around").chance(self.p_around), plan.active
         for attempt in range(_TRIES):
             own = rng.child(f"try {attempt}")
             if attempt:
-                corner = own.integers(0, plan.size - size + 1, 2)
+                corner = own.integers(0, room + 1, 2)
+            corner = np.minimum((corner + grid // 2) // grid * grid, room)  # Where the crop would put it.
             if self.around:
                 with plan.only(open_ & aimed):
                     found, start, end = _TARGETS[self.around](plan, own.child("target"))
                 aimed &= found
-                ends = np.sort([end - size, start], axis=0).clip(0, np.maximum(plan.size - size, 0))
-                corner = np.where(aimed[:, None], own.integers(ends[0], ends[1] + 1, 2), corner)
+                low, high = np.sort([-((size - end) // grid), start // grid], axis=0).clip(0, room // grid)
+                corner = np.where(aimed[:, None], grid * own.integers(low, high + 1, 2), corner)
             if self.max_class_share is None:
                 return corner
             with plan.only(open_):

@@ -119,6 +119,7 @@ class RandomCropAroundMask(Transform):
             plan.find_in_mask(rng.child("pixel"), self.background, invert=True),
             plan.size - self.size,
         )
-        around = (pixel - rng.integers(0, self.size, 2)).clip(0, room)
+        grid = plan.grid
+        around = (grid * (pixel // grid - rng.integers(0, np.floor_divide(self.size, grid), 2))).clip(0, room)
         top, left = np.where(pixel < 0, rng.integers(0, room + 1, 2), around).T
         plan.crop(top, left, *self.size)
