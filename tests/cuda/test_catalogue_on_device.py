@@ -1,9 +1,9 @@
-"""Dropout, distortions and borders neither wait for the GPU nor read anything back."""
+"""Dropout, distortions and borders neither wait for the GPU nor give it more to launch in a larger batch."""
 
 import pytest
 
 import tvdata
-from tests.cuda.tools import assert_same, never_waiting
+from tests.cuda.tools import Operations, assert_same, never_waiting
 from tests.helpers import DEVICE
 from tests.transforms.references import scene
 from tvdata import transforms as T
@@ -22,12 +22,13 @@ STEPS = [
 
 
 @pytest.mark.parametrize("step", STEPS, ids=lambda step: type(step).__name__)
-def test_a_step_does_not_wait(step):
-    samples = [scene(number) for number in range(2)]
+def test_a_larger_batch_takes_no_more_operations_and_none_waits(step):
+    samples, counts = [scene(number) for number in range(3)], []
     pipeline = tvdata.Pipeline([step], normalize="imagenet", backend="triton")
-    pipeline(samples, indices=[0, 1], device=DEVICE)
-    with never_waiting():
-        batch = pipeline(samples, indices=[0, 1], device=DEVICE)
-    assert_same(
-        batch, tvdata.Pipeline([step], normalize="imagenet", backend="torch")(samples, indices=[0, 1])
-    )
+    pipeline(samples[:1], device=DEVICE)
+    for given in (samples[:2], samples):
+        with never_waiting(), Operations() as operations:
+            batch = pipeline(given, indices=range(len(given)), device=DEVICE)
+        counts.append(operations.count)
+    assert counts[0] == counts[1]
+    assert_same(batch, tvdata.Pipeline([step], normalize="imagenet", backend="torch")(samples))

@@ -1,26 +1,15 @@
 """The steps on whole images neither wait for the GPU nor give it more launches for a larger batch."""
 
 import pytest
-import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 import tvdata
-from tests.cuda.tools import assert_same, never_waiting
+from tests.cuda.tools import Operations, assert_same, never_waiting
 from tests.helpers import DEVICE, noise
 from tvdata import transforms as T
 
 pytestmark = pytest.mark.cuda
 
 STEPS = [T.HueSaturationValue(p=1), T.MotionBlur(), T.MedianBlur((5, 5)), T.JPEG((20, 90), p=0.5), T.CLAHE()]
-
-
-class Operations(TorchDispatchMode):
-    count = 0
-
-    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-        result = function(*args, **(kwargs or {}))
-        self.count += isinstance(result, torch.Tensor) and result.is_cuda and not function.is_view
-        return result
 
 
 @pytest.mark.parametrize("step", STEPS, ids=lambda step: type(step).__name__)

@@ -37,6 +37,17 @@ class Uploads(TorchDispatchMode):
         return result
 
 
+class Operations(TorchDispatchMode):
+    """Counts torch's own operations on the GPU."""
+
+    count = 0
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        result = function(*args, **(kwargs or {}))
+        self.count += isinstance(result, torch.Tensor) and result.is_cuda and not function.is_view
+        return result
+
+
 @contextmanager
 def never_waiting():
     """Make any synchronisation an error, and yield the list of uploads."""
