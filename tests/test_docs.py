@@ -119,6 +119,12 @@ def test_the_code_runs(page, tmp_path, monkeypatch):
 
         videos.write(Path("videos/jump/1.mp4"))
         videos.write(Path("videos/run/2.webm"), 9, "libvpx")
+    if page.stem == "scenes":
+        write("cover/1.png", noise(300, 280)[..., 0] % 2)
+        write("high/1.png", noise(200, 220))
+        write("low/1x4.png", noise(50, 55))
+        Path("scenes").mkdir()
+        np.save("scenes/1.npy", noise(300, 280, 8).astype(np.uint16) * 12)
     given, names = given_names(), {}
     for block in blocks(page):
         names = given | names | {"dm": given["dm"]}

@@ -42,7 +42,8 @@ def scenes(*keys):
 
 
 def test_every_preset_is_tested_here():
-    assert options("augment") == sorted([*CLASSIFY, *VIEWS, *TARGETS, "video"])  # See tests/clips.
+    elsewhere = ["video", "patches"]  # See tests/clips and tests/scenes.
+    assert options("augment") == sorted([*CLASSIFY, *VIEWS, *TARGETS, *elsewhere])
 
 
 @pytest.mark.parametrize("augment", [*CLASSIFY, *TARGETS])
