@@ -7,6 +7,7 @@ from torchvision import tv_tensors
 from torchvision.transforms import v2
 
 from tests.helpers import COMPILED, Steps, assert_within, noise, run
+from tvdata import Pipeline
 from tvdata import transforms as T
 
 CLIP = {"clip": "clip"}
@@ -169,6 +170,11 @@ def test_two_clips_and_an_image_move_together():
 def test_per_sample_sees_all_frames():
     backwards = T.PerSample(lambda sample: sample | {"clip": sample["clip"][::-1]})
     assert chosen([backwards, T.CenterClip(2, 3)], [4]) == [[3, 0]]
+
+
+def test_export_names_the_step_that_it_cannot_express():
+    with pytest.raises(ValueError, match=r"cannot express the step .*CenterClip"):
+        Pipeline([T.CenterClip(2)], fields=CLIP).to_module()
 
 
 def test_an_undeclared_clip_is_kept():

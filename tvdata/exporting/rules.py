@@ -153,5 +153,7 @@ RULES: dict[type[T.Transform], Callable[[Any, Tensor, Scale], Tensor]] = {
 
 def is_expressible(step: T.Transform) -> bool:
     """Tell whether `RULES` has the transform's own class, and its arguments leave nothing to chance."""
+    if type(step) not in RULES:
+        return False
     draws = getattr(step, "position", None) == "random" or len(getattr(step, "frames", ())) > 1
-    return type(step) in RULES and step._chance == 1 and not draws
+    return step._chance == 1 and not draws

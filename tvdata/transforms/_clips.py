@@ -50,4 +50,4 @@ class CenterClip(_Clip):
     """
 
     def _start(self, spare: np.ndarray, rng: Rng) -> np.ndarray:
-        return spare // 2
+        return np.asarray(spare // 2)
