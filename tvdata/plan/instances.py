@@ -202,7 +202,7 @@ class Instances:
         return seen._seen(outlines, boxes + np.array([-1, -1, 1, 1]) * _SLACK, inside=True)
 
     def _covered(self, boxes: np.ndarray) -> "Instances":
-        seen, outlines = self, {}
+        seen, outlines = self, dict[str, np.ndarray]()
         for key, whole in self.outlines.items():
             hidden = polygons.clip(whole, boxes)
             if not outlines:
