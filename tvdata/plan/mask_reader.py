@@ -88,7 +88,7 @@ class MaskReader:
         def hits(start: int) -> np.ndarray:
             numbers = np.arange(start, min(start + _BAND, size.prod()))
             points = np.stack(np.divmod(numbers, size[1])[::-1]) + 0.5
-            return points.compress(classes.holds(ids(points)), axis=1)
+            return np.asarray(points.compress(classes.holds(ids(points)), axis=1))
 
         starts = range(0, size.prod(), _BAND)
         ends = np.cumsum([0, *(hits(start).shape[1] for start in starts)])

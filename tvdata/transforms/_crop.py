@@ -179,7 +179,7 @@ class RandomCrop(Transform):
                 low, high = np.sort([-((size - end) // grid), start // grid], axis=0).clip(0, room // grid)
                 corner = np.where(aimed[:, None], grid * own.integers(low, high + 1, 2), corner)
             if self.max_class_share is None:
-                return corner
+                return np.asarray(corner)
             with plan.only(open_):
                 share = _largest_share(plan, corner, size)
             better = open_ & (share < least)
