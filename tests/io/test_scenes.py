@@ -199,3 +199,15 @@ def test_wrong_bands_are_refused():
         ImageFile("a.tif", bands=[0])
     with pytest.raises(TypeError, match="list of channel numbers"):
         ImageFile("a.tif", None, 3)
+
+
+@pytest.mark.parametrize(("count", "dtype", "planar"), [(3, "u1", False), (5, "i2", True), (4, "u2", False)])
+def test_libtiff_decodes_deflate_tiles_but_hides_no_damage(count, dtype, planar):
+    pixels = values(count, dtype, (32, 96))
+    data = written(pixels, planar, compression="zlib", predictor=True, tile=(16, 32))
+    assert tiff.Tiff(io.BytesIO(data))._by_libtiff() is not None
+    np.testing.assert_array_equal(ImageFile(data, None).load(), pixels)
+    page = tifffile.TiffFile(io.BytesIO(data)).pages.first
+    start, longer = page.dataoffsets[4], zlib.compress(b"\1" * 10_000)
+    with pytest.raises(tvdata.SampleError):
+        ImageFile(data[:start] + longer + data[start + len(longer) :], None).load()

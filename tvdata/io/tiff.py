@@ -13,19 +13,16 @@ from typing import IO, Any
 
 import numpy as np
 import tifffile
+import torch
 from PIL import Image, TiffImagePlugin
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, PREDICTOR
 
+from tvdata import memory
 from tvdata.io import jpeg, pil
 
 _HAS_IMAGECODECS = find_spec("imagecodecs") is not None
-_BUILT_IN = (
-    COMPRESSION.NONE,
-    COMPRESSION.ADOBE_DEFLATE,
-    COMPRESSION.DEFLATE,
-    COMPRESSION.PACKBITS,
-    COMPRESSION.LZMA,
-)
+_DEFLATE = (COMPRESSION.ADOBE_DEFLATE, COMPRESSION.DEFLATE)
+_BUILT_IN = (COMPRESSION.NONE, *_DEFLATE, COMPRESSION.PACKBITS, COMPRESSION.LZMA)
 _LENT_BY_PILLOW = (COMPRESSION.LZW, COMPRESSION.ZSTD)
 _FAX = (2, 3, 4)  # tifffile has renamed them.
 _IN_PILLOW = (*_BUILT_IN, *_LENT_BY_PILLOW, *_FAX, COMPRESSION.JPEG)
@@ -222,7 +219,8 @@ class Tiff:
         elif (decoded := self._by_libtiff()) is not None:
             planes = decoded
         elif _HAS_IMAGECODECS or page.compression in _BUILT_IN:
-            planes = page.asarray(squeeze=False, maxworkers=1)
+            reused = memory.empty((page.nbytes,), torch.uint8).numpy().view(self._dtype)
+            planes = page.asarray(out=reused.reshape(page.shaped), squeeze=False, maxworkers=1)
         else:
             planes = self._assembled(partial(_through_pillow, page.compression))
         values = planes[:, 0].transpose(1, 2, 0, 3).reshape(page.imagelength, page.imagewidth, -1)
@@ -232,24 +230,37 @@ class Tiff:
         return jpeg.upright(values, self._orientation)
 
     def _by_libtiff(self) -> np.ndarray | None:
-        """Return what `asarray` does, for the plain files that imagecodecs' libtiff decodes much faster.
-
-        Deflate is not among them, since libtiff overlooks much of the damage that its checksum shows.
-        """
-        page = self._page
+        """Return what `asarray` does, for the plain files that imagecodecs' libtiff decodes faster."""
+        page, (_, _, height, width, _) = self._page, self._page.shaped
         plain = page.photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB) and all(page.databytecounts)
-        whole_bytes = page.bitspersample == 8 * self._dtype.itemsize
-        if (
-            _HAS_IMAGECODECS
-            and page.compression in (COMPRESSION.LZW, COMPRESSION.ZSTD)
-            and plain
-            and whole_bytes
-        ):
+        if not (_HAS_IMAGECODECS and plain and page.bitspersample == 8 * self._dtype.itemsize):
+            return None
+        whole_tiles = page.is_tiled and not (height % page.tilelength or width % page.tilewidth)
+        differences = page.predictor == PREDICTOR.HORIZONTAL and self._file.byteorder == "<"
+        checked = page.compression in _DEFLATE and whole_tiles and differences
+        if checked or page.compression in (COMPRESSION.LZW, COMPRESSION.ZSTD):
             self._stream.seek(0)
             with suppress(Exception):  # tifffile judges what it refuses.
-                values = import_module("imagecodecs").tiff_decode(self._stream.read())
-                return np.asarray(values.reshape(page.shaped).astype(self._dtype, casting="no", copy=False))
+                values = import_module("imagecodecs").tiff_decode(data := self._stream.read())
+                planes: np.ndarray = values.reshape(page.shaped).astype(self._dtype, casting="no", copy=False)
+                if not checked or self._has_checksums(planes, data):
+                    return planes
         return None
+
+    def _has_checksums(self, planes: np.ndarray, data: bytes) -> bool:
+        """Tell whether each Deflate tile was decoded correctly. libtiff accepts damage that lengthens one."""
+        page, (count, _, height, width, depth) = self._page, planes.shape
+        rows, line = page.tilelength, page.tilewidth * depth
+        tiles = planes.view(f"u{planes.itemsize}").reshape(count * height // rows, rows, -1, line)
+        stored, adler32 = np.empty_like(tiles[0, :, 0]), import_module("imagecodecs").deflate_adler32
+        for number, end in enumerate(np.add(page.dataoffsets, page.databytecounts).tolist()):
+            down, across = divmod(number, width // page.tilewidth)
+            tile = tiles[down, :, across]
+            stored[:, :depth] = tile[:, :depth]
+            np.subtract(tile[:, depth:], tile[:, :-depth], out=stored[:, depth:])
+            if adler32(stored.reshape(-1).view(np.uint8)) != int.from_bytes(data[end - 4 : end]):
+                return False
+        return True
 
     def _assembled(self, decompress: Callable[[list[bytes], int], Iterable[bytes]]) -> np.ndarray:
         """Return what `asarray` does, given a codec for strips or tiles that each hold so many bytes."""
