@@ -10,16 +10,19 @@ from tvdata.transforms._adjust import OnValues
 
 
 class Batched(OnValues):
-    """Runs a function or module on the batch's images as they stand, on the training device.
+    """Runs your own function or module on the whole batch of images, on the training device.
 
-    It runs without gradients, under a torch generator that is seeded from the batch's samples and restored
+        T.Batched(lambda images: images.sqrt(), p=0.5)
+
+    It runs without gradients. Torch's generator is seeded from the batch's samples for the call, and restored
     afterwards. Every image field gets the same seed.
 
     Args:
-        fn: From a float32 `(B, C, H, W)` tensor, not yet normalised, to one of the same shape. Targets do not
-            follow it, so where there are any it must not move pixels.
-        p: The probability that a sample takes the result.
-        keys: The image fields to change; by default all.
+        fn: Takes a float32 `(B, C, H, W)` tensor that is not yet normalised, and returns one of the same
+            shape. Masks, boxes and keypoints do not follow it, so it must not move pixels if the samples have
+            any.
+        p: The probability that a sample takes the result instead of its unchanged image.
+        keys: The keys of the image fields to change. By default, all are changed.
     """
 
     def __init__(

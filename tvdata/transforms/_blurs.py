@@ -25,16 +25,18 @@ def _draw_size(rng: Rng, blur_limit: tuple[int, int]) -> np.ndarray:
 
 
 class MotionBlur(OnValues):
-    """Averages along a short line of random direction, as a moving camera does. Edges are reflected.
+    """Blurs along a short line of random direction, as a moving camera does. Edges are reflected.
 
     Args:
-        blur_limit: `(min, max)` side of the odd square that holds the line, or a `max` for `(3, max)`.
-        allow_shifted: Whether the line may lie off the square's centre, by up to a quarter of its side.
-        angle_range: `(min, max)` degrees clockwise from the x axis.
-        direction_range: `(min, max)` within -1..1. At 0 the line reaches equally far both ways, at 1 only
-            forwards, and at -1 only backwards.
+        blur_limit: The `(min, max)` size of the odd, square kernel that holds the line. One number `n` stands
+            for `(3, n)`.
+        allow_shifted: Whether the line may lie off the kernel's centre, by up to a quarter of the kernel's
+            size.
+        angle_range: The `(min, max)` angle of the line, in degrees clockwise from the x axis.
+        direction_range: The `(min, max)` direction, within -1..1. At 0 the line reaches equally far both
+            ways, at 1 only forwards, and at -1 only backwards.
         p: The probability that a sample is transformed.
-        keys: The image fields to change; by default all.
+        keys: The keys of the image fields to change. By default, all are changed.
     """
 
     def __init__(
@@ -73,14 +75,14 @@ class MotionBlur(OnValues):
 
 
 class MedianBlur(OnValues):
-    """Takes the median of a square around each pixel, channel by channel. Edges are repeated.
+    """Replaces each pixel by the median of a square around it, per channel. Edges are repeated.
 
-    An 8-bit image is rounded to 8 bits again for it. Other images keep their precision.
+    An image that was read as 8-bit is rounded to 8 bits before this step. Other images keep their precision.
 
     Args:
-        blur_limit: `(min, max)` side of the odd square, or a `max` for `(3, max)`.
+        blur_limit: The `(min, max)` kernel size, which is odd. One number `n` stands for `(3, n)`.
         p: The probability that a sample is transformed.
-        keys: The image fields to change; by default all.
+        keys: The keys of the image fields to change. By default, all are changed.
     """
 
     def __init__(

@@ -23,15 +23,18 @@ def _holds_centre(windows: np.ndarray, boxes: np.ndarray) -> np.ndarray:
 
 
 class RandomIoUCrop(Transform):
-    """Crops a window that overlaps some box well, as SSD does, and drops the boxes centred outside it.
+    """Crops a window that overlaps at least one box well, as SSD does.
+
+    Objects whose centre lies outside the window are dropped. A sample without boxes is not cropped.
 
     Args:
-        min_scale: The least side of the window, as a share of the image's.
-        max_scale: The greatest.
-        min_aspect_ratio: The least width over height.
-        max_aspect_ratio: The greatest.
-        sampler_options: The least intersections over union to choose from; 1 or more means no crop.
-        trials: How many windows are tried before another option is chosen.
+        min_scale: The smallest height and width of the window, as a fraction of the image's.
+        max_scale: The largest height and width of the window, as a fraction of the image's.
+        min_aspect_ratio: The smallest ratio of the window's width to its height.
+        max_aspect_ratio: The largest ratio of the window's width to its height.
+        sampler_options: Each sample draws one of these thresholds, and the window's intersection over union
+            with some box must reach it. A threshold of 1 or more means no crop.
+        trials: The number of windows to try before another threshold is drawn.
         p: The probability that a sample is transformed.
     """
 
@@ -92,19 +95,24 @@ class RandomIoUCrop(Transform):
 
 
 class SanitizeBoundingBoxes(Transform):
-    """Drops the instances whose box is too small, too thin or too little in view, from all instance fields.
+    """Drops the objects whose box is too small, too thin or mostly out of view.
 
-    Boxes that leave the view are dropped without it. An oriented box is measured along its own sides.
+        T.SanitizeBoundingBoxes(min_size=2, min_visibility=0.1)
+
+    An object is dropped from all of its fields together. Boxes that leave the image entirely are always
+    dropped, even without this transform. An oriented box is measured along its own sides.
 
     Args:
-        min_size: The least width and height, in pixels.
-        min_area: The least area, in pixels.
-        labels_getter: Has no effect: the fields of kind `per_instance` follow the boxes.
-        min_visibility: The least share of an object's box that crops, warps and mixing have left in view.
-            Under `CopyPaste`, the share of its mask counts.
-        max_aspect_ratio: The greatest ratio of a box's longer side to its shorter one.
-        fit: `"masks"` first makes each box that of its instance mask, and drops the objects whose mask is
-            empty. Otherwise a box stays as wide as what is left of the box that was read.
+        min_size: The smallest width and height to keep, in pixels.
+        min_area: The smallest area to keep, in pixels.
+        labels_getter: Accepted for compatibility with torchvision. All fields of kind `per_instance` follow
+            the boxes.
+        min_visibility: The fraction of a box that must still be in view after crops, warps and mixing. For
+            `CopyPaste`, the visible fraction of the object's mask counts instead.
+        max_aspect_ratio: The largest ratio of a box's longer side to its shorter one.
+        fit: With `"masks"`, each box is first fitted to its instance mask, and objects with an empty mask are
+            dropped. By default, a box is what remains of the original box, which can be larger than the
+            object.
     """
 
     def __init__(

@@ -12,14 +12,16 @@ from tvdata.transforms._adjust import OnValues
 class HueSaturationValue(OnValues):
     """Adds random amounts to hue, saturation and value, in the units of OpenCV's 8-bit images.
 
-    Grey pixels stay grey, so a grey image changes only in value. A number `x` stands for `(-x, x)`.
+    Grey pixels stay grey, so a grey image changes only in value. For each limit, one number `x` stands for
+    `(-x, x)`.
 
     Args:
-        hue_shift_limit: `(min, max)` in units of two degrees, so that 180 is the full circle.
-        sat_shift_limit: `(min, max)` on a scale of 0 to 255.
-        val_shift_limit: `(min, max)` on a scale of 0 to 255.
+        hue_shift_limit: The `(min, max)` shift of hue in units of two degrees, so that 180 is the full
+            circle.
+        sat_shift_limit: The `(min, max)` shift of saturation, on a scale of 0 to 255.
+        val_shift_limit: The `(min, max)` shift of value, on a scale of 0 to 255.
         p: The probability that a sample is transformed.
-        keys: The image fields to change; by default all.
+        keys: The keys of the image fields to change. By default, all are changed.
     """
 
     def __init__(
@@ -43,16 +45,17 @@ class HueSaturationValue(OnValues):
 
 
 class CLAHE(OnValues):
-    """Equalises each tile's histogram, with a limit on the gain in contrast, and blends between tiles.
+    """Raises local contrast by contrast-limited adaptive histogram equalisation, as OpenCV does.
 
-    It works on 256 levels of a grey image, or of the lightness of an RGB image in CIELAB.
+    It equalises each tile of the image and blends between the tiles. It works on 256 levels of a grey image,
+    or of the CIELAB lightness of an RGB image.
 
     Args:
-        clip_limit: `(min, max)` times its even share of a tile's pixels that a level may keep, or a `max` for
-            `(1, max)`.
-        tile_grid_size: The number of tiles `(across, down)`.
+        clip_limit: The `(min, max)` limit on a histogram's bins, as a multiple of their mean height. A higher
+            limit allows more contrast. One number `x` stands for `(1, x)`.
+        tile_grid_size: The number of tiles, as `(columns, rows)`.
         p: The probability that a sample is transformed.
-        keys: The image fields to change; by default all.
+        keys: The keys of the image fields to change. By default, all are changed.
     """
 
     def __init__(
@@ -74,12 +77,12 @@ class CLAHE(OnValues):
 
 
 class JPEG(OnValues):
-    """Gives grey or RGB images the pixels that they would have after being saved as JPEG files.
+    """Adds the compression artefacts that grey or RGB images get when they are saved as JPEG files.
 
     Args:
-        quality: From 1, the worst, to 100: `(min, max)` with both included, or a fixed one.
+        quality: A fixed quality from 1 (worst) to 100, or a `(min, max)` range with both ends included.
         p: The probability that a sample is transformed.
-        keys: The image fields to change; by default all.
+        keys: The keys of the image fields to change. By default, all are changed.
     """
 
     def __init__(

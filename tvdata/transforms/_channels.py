@@ -10,12 +10,13 @@ from tvdata.transforms._adjust import OnValues
 
 
 class Grayscale(OnValues):
-    """Turns RGB into grey.
+    """Converts RGB images to grey.
 
     Args:
-        num_output_channels: 1, or 3 equal ones. Inside a transform that decides by sample, 1 keeps the
-            number of channels, so that the batch agrees.
-        keys: The image fields to change; by default all.
+        num_output_channels: 1, or 3 for three equal channels. Inside a random container such as
+            `RandomApply`, 1 keeps the number of channels, because all images of a batch must have the same
+            number.
+        keys: The keys of the image fields to change. By default, all are changed.
     """
 
     def __init__(self, num_output_channels: int = 1, *, keys: Sequence[str] | None = None) -> None:
@@ -31,11 +32,11 @@ class Grayscale(OnValues):
 
 
 class RandomGrayscale(OnValues):
-    """Turns RGB into grey by chance, keeping the number of channels.
+    """Converts RGB images to grey with probability `p`, and keeps the number of channels.
 
     Args:
         p: The probability that a sample is transformed.
-        keys: The image fields to change; by default all.
+        keys: The keys of the image fields to change. By default, all are changed.
     """
 
     def __init__(self, p: float = 0.1, *, keys: Sequence[str] | None = None) -> None:
@@ -46,12 +47,12 @@ class RandomGrayscale(OnValues):
 
 
 class RGB(OnValues):
-    """Gives grey images three equal channels, and drops an alpha channel.
+    """Converts images to RGB. Grey images get three equal channels, and an alpha channel is dropped.
 
-    First in the list, it lets grey, RGB and RGBA images share a batch.
+    Put it first in the list to let grey, RGB and RGBA images share a batch.
 
     Args:
-        keys: The image fields to change; by default all.
+        keys: The keys of the image fields to change. By default, all are changed.
     """
 
     def __init__(self, *, keys: Sequence[str] | None = None) -> None:
@@ -62,11 +63,11 @@ class RGB(OnValues):
 
 
 class RandomChannelPermutation(OnValues):
-    """Puts red, green and blue in a random order.
+    """Puts the red, green and blue channels in a random order.
 
     Args:
         p: The probability that a sample is transformed.
-        keys: The image fields to change; by default all.
+        keys: The keys of the image fields to change. By default, all are changed.
     """
 
     def plan(self, plan: Plan, rng: Rng) -> None:

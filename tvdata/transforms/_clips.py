@@ -26,13 +26,15 @@ class _Clip(Transform):
 
 
 class RandomClip(_Clip):
-    """Takes evenly spaced frames of each clip from a random start. Only those are decoded.
+    """Takes evenly spaced frames from a random place in each video. Only those frames are decoded.
+
+        T.RandomClip(frames=16, step=4)
 
     A video that is too short is taken from its start, and its last frame is repeated.
 
     Args:
-        frames: How many frames the clip gets.
-        step: The distance from one to the next, in frames.
+        frames: The number of frames to take.
+        step: The distance between them. With 2, every second frame is taken.
     """
 
     def _start(self, spare: np.ndarray, rng: Rng) -> np.ndarray:
@@ -40,13 +42,13 @@ class RandomClip(_Clip):
 
 
 class CenterClip(_Clip):
-    """Takes evenly spaced frames from the middle of each clip. Only those are decoded.
+    """Takes evenly spaced frames from the middle of each video. Only those frames are decoded.
 
     A video that is too short is taken from its start, and its last frame is repeated.
 
     Args:
-        frames: How many frames the clip gets.
-        step: The distance from one to the next, in frames.
+        frames: The number of frames to take.
+        step: The distance between them. With 2, every second frame is taken.
     """
 
     def _start(self, spare: np.ndarray, rng: Rng) -> np.ndarray:

@@ -13,9 +13,13 @@ from tvdata.plan.transform import Container, Transform
 class Compose(Container):
     """Applies transforms in order.
 
+    A pipeline takes a plain list too, so `Compose` is needed only to group transforms inside another
+    container, or to give the group a probability.
+
     Args:
-        transforms: A list, or a mapping of names to transforms or `None`.
-        p: The probability that a sample gets them.
+        transforms: A list of transforms, or a mapping of names to transforms. Entries that are `None` are
+            skipped.
+        p: The probability that a sample is transformed.
     """
 
     def plan(self, plan: Plan, rng: Rng) -> None:
@@ -23,11 +27,14 @@ class Compose(Container):
 
 
 class RandomApply(Compose):
-    """Gives each sample, by chance, all of some transforms or none.
+    """Applies all of its transforms to a sample with probability `p`, and otherwise none of them.
+
+        T.RandomApply([T.ColorJitter(0.4, 0.4), T.GaussianBlur(9)], p=0.8)
 
     Args:
-        transforms: A list, or a mapping of names to transforms or `None`.
-        p: The probability that a sample gets them.
+        transforms: A list of transforms, or a mapping of names to transforms. Entries that are `None` are
+            skipped.
+        p: The probability that a sample is transformed.
     """
 
     def __init__(self, transforms: Any, p: float = 0.5) -> None:
@@ -35,11 +42,14 @@ class RandomApply(Compose):
 
 
 class RandomChoice(Container):
-    """Gives each sample one of some transforms.
+    """Applies one of its transforms, which is drawn per sample.
+
+        T.RandomChoice([T.MixUp(0.8), T.CutMix(1.0)], p=[0.3, 0.7])
 
     Args:
-        transforms: A list, or a mapping of names to transforms or `None`.
-        p: One weight for each entry; by default all are equally likely.
+        transforms: A list of transforms, or a mapping of names to transforms. Entries that are `None` are
+            skipped.
+        p: One weight per entry of `transforms`. By default, all are equally likely.
     """
 
     _takes_one = True
@@ -68,11 +78,12 @@ class RandomChoice(Container):
 
 
 class RandomOrder(Container):
-    """Gives each sample all of some transforms, in an order of its own.
+    """Applies all of its transforms, in an order that is drawn per sample.
 
     Args:
-        transforms: A list, or a mapping of names to transforms or `None`.
-        p: The probability that a sample gets them.
+        transforms: A list of transforms, or a mapping of names to transforms. Entries that are `None` are
+            skipped.
+        p: The probability that a sample is transformed.
     """
 
     def plan(self, plan: Plan, rng: Rng) -> None:
@@ -87,10 +98,12 @@ def _lists(argument: str, lists: Any, example: str) -> dict[Any, Compose]:
 
 
 class Schedule(Transform):
-    """Picks transforms by epoch. Evaluation is always epoch 0.
+    """Switches to other transforms at given epochs. Evaluation always counts as epoch 0.
+
+        T.Schedule({0: [T.RandomResizedCrop(128)], 60: [T.RandomResizedCrop(224)]})
 
     Args:
-        stages: The first epoch of each stage, starting with 0, and its transforms.
+        stages: Maps the first epoch of each stage to its transforms. One stage must start at epoch 0.
     """
 
     def __init__(self, stages: Mapping[int, Any]) -> None:
@@ -113,12 +126,17 @@ class Schedule(Transform):
 class Views(Transform):
     """Makes several independently augmented views of each sample, from one decode and one transfer.
 
-    It comes last. `batch["views"][name]` is then a list of batches, and the batch itself keeps only labels,
-    kept values and `"tvdata"`.
+        T.Views(
+            {"large": [T.RandomResizedCrop(224)], "small": [T.RandomResizedCrop(96)]},
+            counts={"large": 2, "small": 8},
+        )
+
+    It must be the last transform. `batch["views"][name]` is then a list with one batch per view of that name.
+    The batch itself holds only the labels, the fields of kind `keep` and `"tvdata"`.
 
     Args:
-        views: Names, and the transforms of each.
-        counts: How many views each name has; by default 1.
+        views: Maps each name to the transforms that make its views.
+        counts: Maps names to their number of views. A name that is left out has one view.
     """
 
     _ends_the_list = True

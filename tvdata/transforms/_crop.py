@@ -31,7 +31,7 @@ class Pad(Transform):
     """Adds pixels around the image. A negative amount crops.
 
     Args:
-        padding: One amount, `(x, y)` or `(left, top, right, bottom)`.
+        padding: The number of pixels to add on all sides, or `(x, y)`, or `(left, top, right, bottom)`.
         fill: The colour of constant padding: a value in 0..1, one per channel, or `"mean"`.
         padding_mode: `"constant"`, `"edge"`, `"reflect"` or `"symmetric"`.
     """
@@ -52,10 +52,10 @@ class Pad(Transform):
 
 
 class CenterCrop(Transform):
-    """Keeps the middle of the image, and pads one that is too small with black.
+    """Crops the middle of the image. An image that is too small is padded with black.
 
     Args:
-        size: One side, or `(height, width)`.
+        size: The output's `(height, width)`, or one number for a square.
     """
 
     def __init__(self, size: int | Sequence[int]) -> None:
@@ -98,20 +98,24 @@ def _largest_share(plan: Plan, corner: np.ndarray, size: np.ndarray) -> np.ndarr
 
 
 class RandomCrop(Transform):
-    """Keeps a window of a fixed size at a random place.
+    """Crops a window of a fixed size at a random place, which can be aimed at the labels.
+
+        T.RandomCrop(32, padding=4)
+        T.RandomCrop(512, around="mask", p_around=0.5)
 
     Args:
-        size: One side, or `(height, width)`.
-        padding: Added first, as by `Pad`.
-        pad_if_needed: Whether an image that is too small is padded by what it lacks, on both sides.
+        size: The output's `(height, width)`, or one number for a square.
+        padding: Padding to add before the crop, given as for `Pad`.
+        pad_if_needed: Whether to pad an image that is too small. The missing amount is added on both sides.
         fill: The colour of constant padding: a value in 0..1, one per channel, or `"mean"`.
         padding_mode: `"constant"`, `"edge"`, `"reflect"` or `"symmetric"`.
-        around: With `"mask"`, the window holds a random pixel whose id is neither 0 nor the mask's
-            `ignore_index`. With `"boxes"`, it holds a random object's box, or as much of it as fits. A sample
-            that has no such pixel or object is cropped anywhere.
-        p_around: The probability that a sample is cropped `around` one, and not anywhere.
-        max_class_share: The greatest share of a window's labelled pixels that one class of the mask may have,
-            judged on a grid of up to 64x64 pixels. Up to ten windows are tried, and else the best is taken.
+        around: With `"mask"`, the window contains a random pixel whose class id is neither 0 nor the mask's
+            `ignore_index`. With `"boxes"`, it contains a random object's box, or as much of it as fits. A
+            sample that has no such pixel or object is cropped anywhere.
+        p_around: The probability that `around` applies to a sample. The other samples are cropped anywhere.
+        max_class_share: The largest fraction of a window's labelled pixels that one class of the mask may
+            cover, measured on a grid of up to 64x64 pixels. Up to ten windows are tried. If none passes, the
+            best is taken.
         p: The probability that a sample is transformed.
     """
 
@@ -194,7 +198,7 @@ class RandomZoomOut(Transform):
 
     Args:
         fill: The colour of the canvas: a value in 0..1, one per channel, or `"mean"`.
-        side_range: `(min, max)` of the canvas's sides over the image's.
+        side_range: The `(min, max)` ratio of the canvas's sides to the image's.
         p: The probability that a sample is transformed.
     """
 
@@ -216,10 +220,14 @@ class RandomZoomOut(Transform):
 
 
 class PadToLargest(Transform):
-    """Pads right and bottom to the batch's largest image. `batch["tvdata"]["size"]` is the size before.
+    """Pads each image at the right and bottom to the largest height and width in its batch.
+
+        [T.RandomShortestSize(800, max_size=1333), T.PadToLargest(multiple=32)]
+
+    `batch["tvdata"]["size"]` holds each image's size before this padding.
 
     Args:
-        multiple: The sides are rounded up to a multiple of this, such as a network's stride.
+        multiple: The height and width are rounded up to a multiple of this, such as a network's stride.
         fill: The colour of the padding: a value in 0..1, one per channel, or `"mean"`.
     """
 

@@ -33,15 +33,17 @@ def _nodes(side: int) -> np.ndarray:
 class GridDistortion(Warping):
     """Cuts the image into a grid, and stretches each of its rows and columns by a random factor.
 
-    Masks, boxes and keypoints follow; `to_original` leaves it out.
+    Masks, boxes and keypoints follow the pixels. `to_original` does not undo the distortion.
 
     Args:
         num_steps: The number of cells along each side.
-        distort_limit: `(min, max)` of the factor minus 1, or the largest either way.
+        distort_limit: The `(min, max)` amount that is added to a factor of 1. One number `x` stands for
+            `(-x, x)`.
         interpolation: `"nearest"`, `"bilinear"` or `"bicubic"`.
         normalized: Whether the factors are rescaled so that the image keeps its outline.
         fill: The colour of uncovered pixels: a value in 0..1, one per channel, or `"mean"`.
-        padding_mode: What they show instead, unless `"constant"`: `"edge"`, `"reflect"` or `"symmetric"`.
+        padding_mode: `"constant"` uses `fill`. `"edge"`, `"reflect"` and `"symmetric"` extend the image
+            instead.
         p: The probability that a sample is transformed.
     """
 
@@ -95,15 +97,18 @@ def _lens(height: int, width: int, mode: str) -> np.ndarray:
 class OpticalDistortion(Warping):
     """Bends the image about its centre, as a lens with a barrel or pincushion distortion does.
 
-    Masks, boxes and keypoints follow; `to_original` leaves it out.
+    Masks, boxes and keypoints follow the pixels. `to_original` does not undo the distortion.
 
     Args:
-        distort_limit: `(min, max)` coefficient k, or the largest either way. Above 0 gives a barrel.
+        distort_limit: The `(min, max)` coefficient k. One number `x` stands for `(-x, x)`. A positive k gives
+            a barrel distortion.
         interpolation: `"nearest"`, `"bilinear"` or `"bicubic"`.
-        mode: With `"camera"`, a pixel at radius r reads from r (1 + k r² + k r⁴), the width and the height
-            both being 1. With `"fisheye"` it reads from r (1 + k r²), a corner's radius being 1.
+        mode: With `"camera"`, a pixel at radius r is read from radius r (1 + k r² + k r⁴), where the image's
+            width and height both count as 1. With `"fisheye"`, it is read from r (1 + k r²), where a corner's
+            radius counts as 1.
         fill: The colour of uncovered pixels: a value in 0..1, one per channel, or `"mean"`.
-        padding_mode: What they show instead, unless `"constant"`: `"edge"`, `"reflect"` or `"symmetric"`.
+        padding_mode: `"constant"` uses `fill`. `"edge"`, `"reflect"` and `"symmetric"` extend the image
+            instead.
         p: The probability that a sample is transformed.
     """
 

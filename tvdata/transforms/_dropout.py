@@ -22,19 +22,21 @@ def _side_range(name: str, value: Any) -> tuple[float, float]:
 class CoarseDropout(OnValues):
     """Overwrites several random rectangles of the images.
 
-    Keypoints in a hole become invisible. A box shrinks where a hole takes a whole side of it, and goes with
-    its instance if one hole hides all that is left. Dense fields keep their values.
+    Keypoints in a hole become invisible. A box shrinks if a hole covers one whole side of it, and its object
+    is dropped if one hole covers all that is left. Dense fields keep their values.
 
     Args:
-        num_holes_range: `(min, max)` number of holes, both included.
-        hole_height_range: `(min, max)` height of a hole in pixels, or as shares of the image's if below 1.
-        hole_width_range: The same for the width.
-        fill: A value in 0..1 or one per channel; or `"mean"` or `"random"`, which come out of the
-            normalisation as 0 and as N(0, 1) noise.
-        fill_mask: The class id that masks get in the holes, where instance masks are then cleared. By default
-            both keep their values.
+        num_holes_range: The `(min, max)` number of holes, with both ends included.
+        hole_height_range: The `(min, max)` height of a hole in pixels. Values below 1 are fractions of the
+            image's height.
+        hole_width_range: The `(min, max)` width of a hole, given in the same way.
+        fill: The colour of the holes: a value in 0..1, or one per channel. `"mean"` is 0 after normalisation,
+            and `"random"` is N(0, 1) noise after normalisation.
+        fill_mask: The class id to write into the holes in masks. If it is given, the holes are also cleared
+            in instance masks. By default, both keep their values.
         p: The probability that a sample is transformed.
-        keys: The image fields to change; by default all. With keys, boxes and keypoints stay as they are.
+        keys: The keys of the image fields to change. By default, all are changed. If keys are given, boxes
+            and keypoints stay as they are.
     """
 
     def __init__(

@@ -31,14 +31,18 @@ def _blur(count: int, sigma: float) -> np.ndarray:
 
 
 class ElasticTransform(Warping):
-    """Moves pixels by a smooth random field. Masks, boxes and keypoints follow; `to_original` leaves it out.
+    """Moves pixels by a smooth random displacement field.
+
+    Masks, boxes and keypoints follow the pixels. `to_original` does not undo the displacement.
 
     Args:
-        alpha: The strength, or `(x, y)` strengths.
-        sigma: The smoothness in pixels, or `(x, y)` values.
+        alpha: The strength of the displacement, as one number or `(x, y)`.
+        sigma: The standard deviation of the Gaussian that smooths the field, in pixels, as one number or
+            `(x, y)`.
         interpolation: `"nearest"`, `"bilinear"` or `"bicubic"`.
         fill: The colour of uncovered pixels: a value in 0..1, one per channel, or `"mean"`.
-        padding_mode: What they show instead, unless `"constant"`: `"edge"`, `"reflect"` or `"symmetric"`.
+        padding_mode: `"constant"` uses `fill`. `"edge"`, `"reflect"` and `"symmetric"` extend the image
+            instead.
         p: The probability that a sample is transformed.
     """
 

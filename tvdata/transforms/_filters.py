@@ -14,10 +14,10 @@ class GaussianBlur(OnValues):
     """Blurs with a Gaussian of random width. Edges are reflected.
 
     Args:
-        kernel_size: An odd number of taps, or `(x, y)` numbers.
-        sigma: `(min, max)` standard deviation in pixels, or a fixed one.
+        kernel_size: The kernel's size, as one odd number or `(width, height)`.
+        sigma: The `(min, max)` standard deviation in pixels, or a fixed one.
         p: The probability that a sample is transformed.
-        keys: The image fields to change; by default all.
+        keys: The keys of the image fields to change. By default, all are changed.
     """
 
     def __init__(
@@ -45,12 +45,12 @@ class GaussianBlur(OnValues):
 
 
 class RandomAdjustSharpness(OnValues):
-    """Sharpens or softens.
+    """Sharpens or softens the image by a fixed factor, with probability `p`.
 
     Args:
         sharpness_factor: 0 blurs, 1 changes nothing and 2 doubles the detail.
         p: The probability that a sample is transformed.
-        keys: The image fields to change; by default all.
+        keys: The keys of the image fields to change. By default, all are changed.
     """
 
     def __init__(self, sharpness_factor: float, p: float = 0.5, *, keys: Sequence[str] | None = None) -> None:

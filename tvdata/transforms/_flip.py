@@ -6,7 +6,7 @@ from tvdata.plan.transform import Transform
 
 
 class RandomHorizontalFlip(Transform):
-    """Mirrors left and right.
+    """Flips the image from left to right, with probability `p`.
 
     Args:
         p: The probability that a sample is mirrored.
@@ -20,7 +20,7 @@ class RandomHorizontalFlip(Transform):
 
 
 class RandomVerticalFlip(Transform):
-    """Mirrors top and bottom.
+    """Flips the image from top to bottom, with probability `p`.
 
     Args:
         p: The probability that a sample is mirrored.
@@ -34,7 +34,7 @@ class RandomVerticalFlip(Transform):
 
 
 class RandomRotate90(Transform):
-    """Turns by none, one, two or three right angles, all equally likely.
+    """Rotates the image by 0, 90, 180 or 270 degrees, which are equally likely.
 
     Args:
         p: The probability that a sample is transformed.
@@ -45,7 +45,7 @@ class RandomRotate90(Transform):
 
 
 class Transpose(Transform):
-    """Swaps rows and columns.
+    """Swaps the image's rows and columns, with probability `p`.
 
     Args:
         p: The probability that a sample is transposed.

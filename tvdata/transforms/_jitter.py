@@ -51,13 +51,16 @@ class Jittering(OnValues):
 class ColorJitter(Jittering):
     """Changes brightness, contrast, saturation and hue by random amounts, in a random order.
 
+        T.ColorJitter(brightness=0.4, contrast=0.4, saturation=0.2, hue=0.1, p=0.8)
+
     Args:
-        brightness: `(min, max)` factor, or how far it may lie from 1.
-        contrast: As `brightness`.
-        saturation: As `brightness`.
-        hue: `(min, max)` turn of the colour wheel within ±0.5, or the largest either way.
+        brightness: The `(min, max)` factor. One number `x` stands for `(max(0, 1 - x), 1 + x)`.
+        contrast: The range of the factor, given as for `brightness`.
+        saturation: The range of the factor, given as for `brightness`.
+        hue: The `(min, max)` shift as a fraction of the colour wheel, within ±0.5. One number `x` stands for
+            `(-x, x)`.
         p: The probability that a sample is transformed.
-        keys: The image fields to change; by default all.
+        keys: The keys of the image fields to change. By default, all are changed.
     """
 
     def __init__(
@@ -89,15 +92,16 @@ class ColorJitter(Jittering):
 
 
 class RandomPhotometricDistort(Jittering):
-    """Changes brightness, contrast, saturation, hue and channel order, each by chance, as SSD does.
+    """Changes brightness, contrast, saturation, hue and channel order, each with probability `p`, as in SSD.
 
     Args:
-        brightness: `(min, max)` factor.
-        contrast: `(min, max)` factor, applied before the saturation or after the hue.
-        saturation: `(min, max)` factor.
-        hue: `(min, max)` turn of the colour wheel, within ±0.5.
+        brightness: The `(min, max)` factor.
+        contrast: The `(min, max)` factor. It is applied at random either before the saturation or after the
+            hue.
+        saturation: The `(min, max)` factor.
+        hue: The `(min, max)` shift as a fraction of the colour wheel, within ±0.5.
         p: The probability of each of the five steps.
-        keys: The image fields to change; by default all.
+        keys: The keys of the image fields to change. By default, all are changed.
     """
 
     def __init__(
@@ -130,12 +134,14 @@ class RandomBrightnessContrast(OnValues):
     """Multiplies all values by a random gain and adds a random bias, as Albumentations does.
 
     Args:
-        brightness_limit: `(min, max)` bias, or the largest either way.
-        contrast_limit: `(min, max)` of the gain minus 1, or the largest either way.
-        brightness_by_max: Whether the bias is a share of white, or else of the image's mean grey.
-        ensure_safe_range: Whether both are limited so that no value leaves 0..1.
+        brightness_limit: The `(min, max)` bias. One number `x` stands for `(-x, x)`.
+        contrast_limit: The `(min, max)` amount that is added to a gain of 1. One number `x` stands for
+            `(-x, x)`.
+        brightness_by_max: If true, the bias is a fraction of white. If false, it is a fraction of the image's
+            mean grey.
+        ensure_safe_range: Whether gain and bias are limited so that no value leaves 0..1.
         p: The probability that a sample is transformed.
-        keys: The image fields to change; by default all.
+        keys: The keys of the image fields to change. By default, all are changed.
     """
 
     def __init__(

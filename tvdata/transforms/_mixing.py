@@ -46,14 +46,17 @@ class Pairing(Mixing):
 
 
 class MixUp(Pairing):
-    """Blends each sample with another of its batch, by a weight of its own.
+    """Blends each sample with another one from its batch, by a weight that is drawn per sample.
 
-    Labels blend too, and the instances of both are kept. Masks and dense fields are the heavier image's.
+        [T.RandomResizedCrop(224), T.MixUp(alpha=0.2)]
+
+    Labels are blended by the same weight, and the objects of both samples are kept. Masks and dense fields
+    come from the sample with the larger weight. The images must have the same size.
 
     Args:
-        alpha: Of the Beta distribution of the weight.
-        num_classes: The length of the soft labels; by default the dataset's.
-        labels_getter: Has no effect: the fields of kind `label` are mixed.
+        alpha: The weight is drawn from Beta(alpha, alpha).
+        num_classes: The length of the soft labels. By default, it is the dataset's number of classes.
+        labels_getter: Accepted for compatibility with torchvision. All fields of kind `label` are mixed.
         p: The probability that a sample is mixed.
     """
 
@@ -62,14 +65,17 @@ class MixUp(Pairing):
 
 
 class CutMix(Pairing):
-    """Pastes a rectangle of another sample of the batch into each, with its targets.
+    """Pastes a random rectangle from another sample of the batch into each sample, with its targets.
 
-    Labels blend by the share of pixels. Instances that the rectangle hides are cut or dropped.
+        [T.RandomResizedCrop(224), T.CutMix(alpha=1.0)]
+
+    Labels are blended by the fraction of pixels that each sample contributes. Objects that the rectangle
+    hides are cut or dropped. The images must have the same size.
 
     Args:
-        alpha: Of the Beta distribution of the rectangle's area.
-        num_classes: The length of the soft labels; by default the dataset's.
-        labels_getter: Has no effect: the fields of kind `label` are mixed.
+        alpha: The rectangle's fraction of the image's area is drawn from Beta(alpha, alpha).
+        num_classes: The length of the soft labels. By default, it is the dataset's number of classes.
+        labels_getter: Accepted for compatibility with torchvision. All fields of kind `label` are mixed.
         p: The probability that a sample is mixed.
     """
 
@@ -82,16 +88,16 @@ class CutMix(Pairing):
 
 
 class CopyPaste(Mixing):
-    """Pastes some objects of another sample of the batch into each, cut out by their instance masks.
+    """Pastes objects from another sample of the batch into each sample, cut out by their instance masks.
 
-    They keep their place and all their fields. What they cover is taken out of the other masks, whose boxes
-    shrink to what is left, and an object that is wholly covered is dropped. Labels blend by the share of
-    pixels. The images must have one size.
+    Pasted objects keep their position and all their fields. The pixels that they cover are removed from the
+    other masks, whose boxes shrink to what is left. An object that is wholly covered is dropped. Labels are
+    blended by the fraction of pixels that each sample contributes. The images must have the same size.
 
     Args:
         p: The probability that a sample receives objects.
-        p_object: The probability that each of the other sample's objects is pasted. At least one is.
-        num_classes: The length of the soft labels; by default the dataset's.
+        p_object: The probability that each of the other sample's objects is pasted. At least one always is.
+        num_classes: The length of the soft labels. By default, it is the dataset's number of classes.
     """
 
     def __init__(self, p: float = 0.5, *, p_object: float = 0.5, num_classes: int | None = None) -> None:
@@ -107,16 +113,20 @@ class CopyPaste(Mixing):
 
 
 class Mosaic(Mixing):
-    """Sets each sample and three others of its batch corner to corner, around a random point of a canvas.
+    """Places each sample and three others from its batch around a random point of a canvas.
 
-    Images keep their scale, and what lies beyond the canvas is cut off. Labels blend by the share of pixels.
-    For YOLO's form, resize first, use a canvas twice that size, and follow with a warp and a crop.
+        [T.Resize(None, max_size=640), T.Mosaic(1280), T.RandomAffine(0, scale=(0.5, 1.5)), T.CenterCrop(640)]
+
+    Each image touches the point with one corner and keeps its scale, and what lies beyond the canvas is cut
+    off. Labels are blended by the fraction of pixels that each sample contributes. The example is the form
+    that YOLO models use: a resize, a canvas of twice that size, a warp and a crop.
 
     Args:
-        size: Of the canvas: one side or `(height, width)`; by default the sample's own.
-        center_range: Bounds of the point's place, as shares of the canvas's sides.
+        size: The canvas's `(height, width)`, or one number for a square. By default, it is the sample's own
+            size.
+        center_range: The `(min, max)` position of the point, as a fraction of the canvas's height and width.
         fill: The colour where no image lies: a value in 0..1, one per channel, or `"mean"`.
-        num_classes: The length of the soft labels; by default the dataset's.
+        num_classes: The length of the soft labels. By default, it is the dataset's number of classes.
         p: The probability that a sample is mixed.
     """
 

@@ -20,14 +20,14 @@ def _fixed_or_range(name: str, value: float | Sequence[float], low: float) -> fl
 
 
 class GaussianNoise(OnValues):
-    """Adds normal noise to every value. Each image field gets noise of its own, of the same strength.
+    """Adds Gaussian noise to every value. Each image field gets different noise of the same strength.
 
     Args:
-        mean: Of the noise, on the scale of 0..1, or `(min, max)` to draw one for each sample.
-        sigma: Its standard deviation, or `(min, max)` to draw one for each sample.
+        mean: The noise's mean on the scale of 0..1, or a `(min, max)` range to draw one per sample.
+        sigma: The noise's standard deviation, or a `(min, max)` range to draw one per sample.
         clip: Whether the result is clamped to 0..1.
         p: The probability that a sample is transformed.
-        keys: The image fields to change; by default all.
+        keys: The keys of the image fields to change. By default, all are changed.
     """
 
     def __init__(
@@ -53,16 +53,16 @@ class GaussianNoise(OnValues):
 
 
 class RandomErasing(OnValues):
-    """Overwrites a random rectangle of the images. Targets stay as they are.
+    """Overwrites a random rectangle of the images. Masks, boxes and keypoints stay as they are.
 
     Args:
         p: The probability that a sample is transformed.
-        scale: Bounds of the rectangle's area, as shares of the image's.
-        ratio: Bounds of its height over its width.
-        value: A value in 0..1 or one a channel; or `"mean"` or `"random"`, which come out of the
-            normalisation as 0 and as N(0, 1) noise.
-        inplace: Has no effect: samples are never written to.
-        keys: The image fields to change; by default all.
+        scale: The `(min, max)` area of the rectangle, as a fraction of the image's.
+        ratio: The `(min, max)` ratio of the rectangle's height to its width.
+        value: The rectangle's colour: a value in 0..1, or one per channel. `"mean"` is 0 after normalisation,
+            and `"random"` is N(0, 1) noise after normalisation.
+        inplace: Accepted for compatibility with torchvision. The dataset's samples are never written to.
+        keys: The keys of the image fields to change. By default, all are changed.
     """
 
     _TRIES = 10

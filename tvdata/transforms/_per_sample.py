@@ -25,16 +25,20 @@ _NOT_FIRST = (
 
 
 class PerSample(Transform):
-    """Runs a function on each decoded sample, in the loader and after any cache. It comes first in the list.
+    """Runs your own function, or an Albumentations transform, on each decoded sample in the loader.
 
-    The global generators of `random`, numpy and torch are seeded from the sample's key, and so are those of
-    the Albumentations transforms that the function refers to. All are restored afterwards. Workers are
-    processes, since threads would share those generators.
+        T.PerSample(lambda sample: sample | {"image": 255 - sample["image"]})
+
+    It must come first in the list of transforms, and it runs after any cache. The global generators of
+    `random`, numpy and torch are seeded per sample, and so are those of the Albumentations transforms that
+    the function refers to. All are restored afterwards. The loader's workers are then processes, because
+    threads would share those generators.
 
     Args:
         fn: An Albumentations transform, or a function that takes a sample as a dict and returns one. It may
-            change its argument. Images and dense fields are `(H, W, C)` arrays, masks `(H, W)`, instance
-            masks `(n, H, W)`, boxes `(n, 4)` xyxy and keypoints `(n, K, 3)`, whatever the dataset holds.
+            change its argument. Whatever the dataset holds, the function gets images and dense fields as
+            `(H, W, C)` arrays, masks as `(H, W)`, instance masks as `(n, H, W)`, boxes as `(n, 4)` xyxy and
+            keypoints as `(n, K, 3)`.
         p: The probability that a sample is transformed.
     """
 

@@ -51,12 +51,14 @@ class _Space:
 
 
 class RandAugment(Policy):
-    """Applies a few operations, drawn from fourteen, at one magnitude.
+    """Applies `num_ops` operations at a fixed magnitude, each drawn from torchvision's set of fourteen.
+
+    The geometric operations move masks, boxes and keypoints too.
 
     Args:
-        num_ops: How many a sample gets.
+        num_ops: The number of operations per sample.
         magnitude: Their strength, from 0 to `num_magnitude_bins - 1`.
-        num_magnitude_bins: The number of strengths.
+        num_magnitude_bins: The number of strengths on the scale.
         interpolation: `"nearest"`, `"bilinear"` or `"bicubic"`.
         fill: The colour of uncovered pixels: a value in 0..1, one per channel, or `"mean"`.
         p: The probability that a sample is transformed.
@@ -87,7 +89,7 @@ class TrivialAugmentWide(Policy):
     """Applies one of fourteen operations, at a random magnitude from a wide range.
 
     Args:
-        num_magnitude_bins: The number of strengths.
+        num_magnitude_bins: The number of strengths on the scale.
         interpolation: `"nearest"`, `"bilinear"` or `"bicubic"`.
         fill: The colour of uncovered pixels: a value in 0..1, one per channel, or `"mean"`.
         p: The probability that a sample is transformed.
@@ -112,10 +114,10 @@ class TrivialAugmentWide(Policy):
 
 
 class AutoAugment(Policy):
-    """Applies one of 25 learned pairs of operations.
+    """Applies one of the 25 pairs of operations that the AutoAugment paper learned for a dataset.
 
     Args:
-        policy: The data that they were learned on: `"imagenet"`, `"cifar10"` or `"svhn"`.
+        policy: The dataset that the pairs were learned on: `"imagenet"`, `"cifar10"` or `"svhn"`.
         interpolation: `"nearest"`, `"bilinear"` or `"bicubic"`.
         fill: The colour of uncovered pixels: a value in 0..1, one per channel, or `"mean"`.
         p: The probability that a sample is transformed.
@@ -146,15 +148,16 @@ class AutoAugment(Policy):
 class AugMix(Policy):
     """Blends the image with several randomly augmented copies of itself.
 
-    Copies that lie differently have no one mask or box. So where samples have spatial targets, the geometric
-    operations of the first copy move the whole sample, and the copies differ in their other operations only.
+    A blend of copies that were moved differently has no single mask or box. So if the samples have masks,
+    boxes or keypoints, the geometric operations of the first copy move the whole sample, and the copies
+    differ only in their other operations.
 
     Args:
-        severity: The number of strengths drawn from, 1 to 10.
+        severity: The highest strength of an operation, from 1 to 10.
         mixture_width: The number of copies.
-        chain_depth: Operations a copy; -1 draws one to three.
-        alpha: Of the Dirichlet distributions of the weights.
-        all_ops: Whether brightness, colour, contrast and sharpness take part.
+        chain_depth: The number of operations per copy. With -1, it is drawn from one to three.
+        alpha: The parameter of the Dirichlet distributions from which the blend's weights are drawn.
+        all_ops: Whether the operations include brightness, colour, contrast and sharpness.
         interpolation: `"nearest"`, `"bilinear"` or `"bicubic"`.
         fill: The colour of uncovered pixels: a value in 0..1, one per channel, or `"mean"`.
         p: The probability that a sample is transformed.

@@ -38,13 +38,18 @@ class Resampling(Transform):
 
 
 class Resize(Resampling):
-    """Resizes to a fixed size, or to a length of the shorter side.
+    """Resizes the image to a fixed size, or scales it so that one side has a given length.
+
+        T.Resize((224, 224))  # exactly this size
+        T.Resize(256)  # the shorter side becomes 256
+        T.Resize(None, max_size=640)  # the longer side becomes 640
 
     Args:
-        size: `(height, width)`, or the shorter side, or `None` to set the longer side to `max_size`.
+        size: The output's `(height, width)`, or the length of its shorter side. With `None`, the longer side
+            becomes `max_size`.
         interpolation: `"nearest"`, `"bilinear"` or `"bicubic"`.
-        max_size: A limit on the longer side, where `size` is not a pair.
-        antialias: Whether the filter widens when the image shrinks.
+        max_size: A limit on the longer side. It cannot be combined with a `(height, width)` size.
+        antialias: Whether to antialias when the image shrinks.
     """
 
     def __init__(
@@ -77,14 +82,16 @@ class Resize(Resampling):
 
 
 class RandomResizedCrop(Resampling):
-    """Crops a window of random area and shape, and resizes it.
+    """Crops a window of random area and aspect ratio, and resizes it to a fixed size.
+
+        T.RandomResizedCrop(224, scale=(0.25, 1.0))
 
     Args:
-        size: Of the output: one side, or `(height, width)`.
-        scale: Bounds of the window's area, as shares of the image's.
-        ratio: Bounds of its width over its height.
+        size: The output's `(height, width)`, or one number for a square.
+        scale: The `(min, max)` area of the window, as a fraction of the image's.
+        ratio: The `(min, max)` ratio of the window's width to its height.
         interpolation: `"nearest"`, `"bilinear"` or `"bicubic"`.
-        antialias: Whether the filter widens when the window shrinks.
+        antialias: Whether to antialias when the window shrinks.
         p: The probability that a sample is transformed.
     """
 

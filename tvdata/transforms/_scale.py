@@ -12,14 +12,16 @@ from tvdata.transforms._resize import Resampling
 
 
 class Letterbox(Resampling):
-    """Resizes to fit inside a size, keeping the shape, and pads the rest.
+    """Resizes the image to fit inside a size, keeping its aspect ratio, and pads the rest.
+
+        T.Letterbox(640, fill=114 / 255)
 
     Args:
-        size: Of the output: one side, or `(height, width)`.
+        size: The output's `(height, width)`, or one number for a square.
         interpolation: `"nearest"`, `"bilinear"` or `"bicubic"`.
-        antialias: Whether the filter widens when the image shrinks.
+        antialias: Whether to antialias when the image shrinks.
         fill: The colour of the padding: a value in 0..1, one per channel, or `"mean"`.
-        center: Whether the image lies in the middle, or else at the top left.
+        center: If true, the image is centred. If false, it lies at the top left.
         scale_up: Whether a smaller image is enlarged.
     """
 
@@ -48,13 +50,14 @@ class Letterbox(Resampling):
 
 
 class ScaleJitter(Resampling):
-    """Resizes to fit inside a target size times a random factor: large-scale jitter.
+    """Resizes the image to fit inside a target size times a random factor, which is large-scale jitter.
 
     Args:
-        target_size: One side, or `(width, height)`: torchvision's order for this transform.
-        scale_range: `(min, max)` factor.
+        target_size: One number for a square, or `(width, height)`. The width comes first, as in torchvision's
+            transform of this name.
+        scale_range: The `(min, max)` factor.
         interpolation: `"nearest"`, `"bilinear"` or `"bicubic"`.
-        antialias: Whether the filter widens when the image shrinks.
+        antialias: Whether to antialias when the image shrinks.
         p: The probability that a sample is transformed.
     """
 
@@ -78,13 +81,13 @@ class ScaleJitter(Resampling):
 
 
 class RandomShortestSize(Resampling):
-    """Resizes the shorter side to one of several lengths.
+    """Resizes the shorter side to a length that is drawn from a list, and keeps the aspect ratio.
 
     Args:
-        min_size: The lengths, or one length.
+        min_size: The lengths to draw from, or a single length.
         max_size: A limit on the longer side.
         interpolation: `"nearest"`, `"bilinear"` or `"bicubic"`.
-        antialias: Whether the filter widens when the image shrinks.
+        antialias: Whether to antialias when the image shrinks.
         p: The probability that a sample is transformed.
     """
 
@@ -110,13 +113,13 @@ class RandomShortestSize(Resampling):
 
 
 class RandomResize(Resampling):
-    """Resizes the shorter side to a random length.
+    """Resizes the shorter side to a length that is drawn from a range, and keeps the aspect ratio.
 
     Args:
-        min_size: The least length.
-        max_size: One more than the greatest.
+        min_size: The smallest length.
+        max_size: The end of the range, which is not included.
         interpolation: `"nearest"`, `"bilinear"` or `"bicubic"`.
-        antialias: Whether the filter widens when the image shrinks.
+        antialias: Whether to antialias when the image shrinks.
         p: The probability that a sample is transformed.
     """
 

@@ -41,8 +41,11 @@ _SETS: dict[str, tuple[str, ...] | dict[str, float]] = {
 def from_timm(model_or_name: Any, *, training: bool = False) -> tuple[list[Transform], Normalization]:
     """Return the transforms and the `normalize` setting that a timm model's weights expect.
 
-    They are those of timm's `create_transform`, with the size, crop, interpolation, mean and std of the
-    model's `pretrained_cfg`. No weights are loaded.
+        transforms, normalize = T.from_timm("resnet18.a1_in1k")
+        pipeline = tvdata.Pipeline(transforms, normalize=normalize)
+
+    The transforms are those of timm's `create_transform`, with the size, crop, interpolation, mean and std of
+    the model's `pretrained_cfg`. No weights are loaded.
 
     Args:
         model_or_name: A timm model, a name such as `"resnet18.a1_in1k"`, or a mapping such as
@@ -105,15 +108,19 @@ def _parse(config: Any) -> tuple[dict[str, float], tuple[str, ...] | dict[str, f
 
 
 class TimmRandAugment(Policy):
-    """RandAugment as timm has it: fifteen operations, each applied by chance, at a noisy magnitude.
+    """Applies timm's variant of RandAugment, which skips each operation at random and varies the magnitude.
+
+        T.TimmRandAugment("rand-m7-mstd0.5-inc1", interpolation="bicubic")
 
     Args:
-        config: `rand`, then any of `-m` magnitude of 10, `-n` operations a sample, `-p` the chance of each,
-            `-mstd` the magnitude's deviation (above 100: uniform from 0), `-mmax` its limit, `-inc1` for
-            operations that all grow stronger with it, and `-t3a`, `-t3aw` or `-tweights` for timm's other
-            sets of operations.
+        config: timm's string, which is `rand` followed by any of these settings. `-m` is the magnitude on a
+            scale of 10, and `-mmax` its limit. `-mstd` is its standard deviation, where more than 100 draws
+            uniformly from 0 to `m` instead. `-n` is the number of operations per sample, and `-p` the
+            probability of each. `-inc1` makes every operation grow stronger with the magnitude. `-t3a`,
+            `-t3aw` and `-tweights` replace the usual fifteen operations by timm's other sets.
         interpolation: `"nearest"`, `"bilinear"` or `"bicubic"`.
-        fill: The colour of uncovered pixels: a value in 0..1, or one a channel. timm's recipes use the mean.
+        fill: The colour of uncovered pixels: a value in 0..1, one per channel, or `"mean"`, as in timm's
+            recipes.
         p: The probability that a sample is transformed.
     """
 

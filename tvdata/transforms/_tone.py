@@ -17,11 +17,11 @@ class _EvenChance(OnValues):
 
 
 class RandomInvert(_EvenChance):
-    """Replaces each value by 1 minus it.
+    """Replaces each value `x` by `1 - x`, with probability `p`.
 
     Args:
         p: The probability that a sample is transformed.
-        keys: The image fields to change; by default all.
+        keys: The keys of the image fields to change. By default, all are changed.
     """
 
     def plan(self, plan: Plan, rng: Rng) -> None:
@@ -29,12 +29,12 @@ class RandomInvert(_EvenChance):
 
 
 class RandomPosterize(OnValues):
-    """Rounds to 8 bits and keeps the highest of them.
+    """Rounds each value to 8 bits and keeps only the highest `bits` of them, with probability `p`.
 
     Args:
-        bits: How many are kept, from 0 to 8.
+        bits: The number of bits to keep, from 0 to 8.
         p: The probability that a sample is transformed.
-        keys: The image fields to change; by default all.
+        keys: The keys of the image fields to change. By default, all are changed.
     """
 
     def __init__(self, bits: int, p: float = 0.5, *, keys: Sequence[str] | None = None) -> None:
@@ -46,12 +46,12 @@ class RandomPosterize(OnValues):
 
 
 class RandomSolarize(OnValues):
-    """Inverts the values from a threshold up.
+    """Inverts the values at or above a threshold, with probability `p`.
 
     Args:
-        threshold: In 0..1.
+        threshold: The lowest value that is inverted, in 0..1.
         p: The probability that a sample is transformed.
-        keys: The image fields to change; by default all.
+        keys: The keys of the image fields to change. By default, all are changed.
     """
 
     def __init__(self, threshold: float, p: float = 0.5, *, keys: Sequence[str] | None = None) -> None:
@@ -63,11 +63,11 @@ class RandomSolarize(OnValues):
 
 
 class RandomAutocontrast(_EvenChance):
-    """Stretches each channel to span 0..1.
+    """Stretches each channel so that its values span 0..1, with probability `p`.
 
     Args:
         p: The probability that a sample is transformed.
-        keys: The image fields to change; by default all.
+        keys: The keys of the image fields to change. By default, all are changed.
     """
 
     def plan(self, plan: Plan, rng: Rng) -> None:
@@ -75,11 +75,11 @@ class RandomAutocontrast(_EvenChance):
 
 
 class RandomEqualize(_EvenChance):
-    """Rounds to 8 bits and flattens each channel's histogram.
+    """Rounds each value to 8 bits and equalises each channel's histogram, with probability `p`.
 
     Args:
         p: The probability that a sample is transformed.
-        keys: The image fields to change; by default all.
+        keys: The keys of the image fields to change. By default, all are changed.
     """
 
     def plan(self, plan: Plan, rng: Rng) -> None:
@@ -90,10 +90,10 @@ class RandomGamma(OnValues):
     """Raises each value to a random power.
 
     Args:
-        gamma: `(min, max)` power, or a fixed one. Below 1 brightens.
-        gain: A factor on the result.
+        gamma: The `(min, max)` power, or a fixed one. A power below 1 brightens the image.
+        gain: The factor by which the result is multiplied.
         p: The probability that a sample is transformed.
-        keys: The image fields to change; by default all.
+        keys: The keys of the image fields to change. By default, all are changed.
     """
 
     def __init__(

@@ -69,14 +69,18 @@ def from_torchvision(
 ) -> tuple[list[Transform], Normalization | None]:
     """Convert a torchvision pipeline into tvdata's transforms and its `normalize` setting.
 
-    Steps that only change the image's type are dropped. Fills, thresholds and erase values are brought to
-    0..1 from the scale that the image has at that step. Of a fill given by type, only the image's is kept.
+        transforms, normalize = T.from_torchvision(weights.transforms())
+        pipeline = tvdata.Pipeline(transforms, normalize=normalize)
+
+    Steps that only change the image's type are dropped. Fills, thresholds and erase values are rescaled to
+    0..1 from the range that the image has at that step. If a fill is a dict by type, only the image's entry
+    is kept.
 
     Args:
         compose: A v1 or v2 transform, a container or list of them, a model's `weights.transforms()`, or what
             timm's `create_transform` returns.
-        floats: Whether the pipeline was written for float images in 0..1. By default it is taken to start
-            from 8 bits, unless it normalises without converting to float first.
+        floats: Whether the pipeline was written for float images in 0..1. By default, it is assumed to start
+            from 8-bit images, unless it normalises without converting to float first.
 
     Returns:
         A list of transforms, and `{"mean": ..., "std": ...}` or `None`.

@@ -69,15 +69,16 @@ class Warping(Transform):
 
 
 class RandomRotation(Warping):
-    """Turns anticlockwise by a random angle.
+    """Rotates the image anticlockwise by a random angle.
 
     Args:
-        degrees: `(min, max)`, or the largest angle either way.
+        degrees: The `(min, max)` angle. One number `d` stands for `(-d, d)`.
         interpolation: `"nearest"`, `"bilinear"` or `"bicubic"`.
         expand: Whether the canvas grows to hold the whole image.
-        center: The `(x, y)` pixel position to turn about; by default the middle.
+        center: The `(x, y)` position to rotate about, in pixels. By default, it is the image's centre.
         fill: The colour of uncovered pixels: a value in 0..1, one per channel, or `"mean"`.
-        padding_mode: What they show instead, unless `"constant"`: `"edge"`, `"reflect"` or `"symmetric"`.
+        padding_mode: `"constant"` uses `fill`. `"edge"`, `"reflect"` and `"symmetric"` extend the image
+            instead.
         p: The probability that a sample is transformed.
     """
 
@@ -114,17 +115,20 @@ class RandomRotation(Warping):
 
 
 class RandomAffine(Warping):
-    """Shears, scales, turns clockwise and shifts, keeping the size.
+    """Shears, scales, rotates clockwise and shifts the image by random amounts, and keeps its size.
+
+        T.RandomAffine(degrees=10, translate=(0.1, 0.1), scale=(0.8, 1.2))
 
     Args:
-        degrees: `(min, max)`, or the largest angle either way.
-        translate: The largest `(x, y)` shift, as shares of the width and height.
-        scale: `(min, max)` factor.
-        shear: Degrees along x, given as `degrees` is, or `(min x, max x, min y, max y)`.
+        degrees: The `(min, max)` angle. One number `d` stands for `(-d, d)`.
+        translate: The largest `(x, y)` shift, as fractions of the width and height.
+        scale: The `(min, max)` factor.
+        shear: The shear along x in degrees, given like `degrees`, or `(min x, max x, min y, max y)`.
         interpolation: `"nearest"`, `"bilinear"` or `"bicubic"`.
         fill: The colour of uncovered pixels: a value in 0..1, one per channel, or `"mean"`.
-        padding_mode: What they show instead, unless `"constant"`: `"edge"`, `"reflect"` or `"symmetric"`.
-        center: The `(x, y)` pixel position that stays in place; by default the middle.
+        padding_mode: `"constant"` uses `fill`. `"edge"`, `"reflect"` and `"symmetric"` extend the image
+            instead.
+        center: The `(x, y)` position that stays in place, in pixels. By default, it is the image's centre.
         p: The probability that a sample is transformed.
     """
 
@@ -171,11 +175,12 @@ class RandomPerspective(Warping):
     """Pulls each corner inwards by a random amount, as if the image were seen at a slant.
 
     Args:
-        distortion_scale: How far a corner may move, as a share of half the width and height.
+        distortion_scale: How far a corner may move, as a fraction of half the width and height.
         p: The probability that a sample is transformed.
         interpolation: `"nearest"`, `"bilinear"` or `"bicubic"`.
         fill: The colour of uncovered pixels: a value in 0..1, one per channel, or `"mean"`.
-        padding_mode: What they show instead, unless `"constant"`: `"edge"`, `"reflect"` or `"symmetric"`.
+        padding_mode: `"constant"` uses `fill`. `"edge"`, `"reflect"` and `"symmetric"` extend the image
+            instead.
     """
 
     def __init__(
@@ -204,21 +209,24 @@ class RandomPerspective(Warping):
 
 
 class CropToBox(Warping):
-    """Cuts out a sample's first box, scaled and turned about it in one step, for top-down pose models.
+    """Crops around a sample's first box, with optional scaling and rotation, for top-down pose models.
 
-    The window is widened to the output's shape, and shows the image's own pixels around the box. A sample
-    without an instance keeps its whole image.
+        T.CropToBox((256, 192), scale=(0.75, 1.25), degrees=40, p_rotate=0.6)
+
+    The window is widened to the output's aspect ratio, and shows the image's own pixels around the box. The
+    image is resampled only once. For a sample without objects, the whole image serves as the box.
 
     Args:
-        size: Of the output: one side, or `(height, width)`.
-        padding: The window's size over the box's.
-        scale: `(min, max)` of a further random factor on the window's size.
-        degrees: `(min, max)` anticlockwise angle, or the largest either way.
-        translate: The largest shift of the window, as a share of the box's width and height.
+        size: The output's `(height, width)`, or one number for a square.
+        padding: The ratio of the window's size to the box's.
+        scale: The `(min, max)` of a further random factor on the window's size.
+        degrees: The `(min, max)` anticlockwise angle. One number `d` stands for `(-d, d)`.
+        translate: The largest shift of the window, as a fraction of the box's width and height.
         interpolation: `"nearest"`, `"bilinear"` or `"bicubic"`.
         fill: The colour beyond the image: a value in 0..1, one per channel, or `"mean"`.
-        padding_mode: What lies there instead, unless `"constant"`: `"edge"`, `"reflect"` or `"symmetric"`.
-        p_rotate: The probability that the window is turned at all.
+        padding_mode: `"constant"` uses `fill`. `"edge"`, `"reflect"` and `"symmetric"` extend the image
+            instead.
+        p_rotate: The probability that the window is rotated at all.
         p: The probability that a sample is transformed.
     """
 

@@ -22,13 +22,18 @@ def from_albumentations(
 ) -> tuple[list[Transform], Normalization | None]:
     """Convert an Albumentations pipeline into tvdata's transforms and its `normalize` setting.
 
+        transforms, normalize = T.from_albumentations(A.Compose([A.RandomCrop(256, 256), A.Normalize()]))
+        pipeline = tvdata.Pipeline(transforms, normalize=normalize)
+
     Each step keeps its probability and the distribution of its parameters. The filters of `bbox_params` and
-    the `fill_mask` of pads and warps carry over. One warning lists whatever will be done in another way.
+    the `fill_mask` of pads and warps carry over. One warning lists everything that tvdata will do
+    differently.
 
     Args:
         compose: A `Compose` or another container, a single transform, or a list of them.
-        max_value: White, in the images that the pipeline was written for. It is 255 unless the pipeline's
-            `ToFloat` says otherwise. A white that is not the dtype's must be declared in `fields` too.
+        max_value: The value of white in the images that the pipeline was written for. By default it is 255,
+            unless the pipeline's `ToFloat` says otherwise. If it is not the usual white of the images' dtype,
+            declare it as the field's `max_value` in `fields` too.
 
     Returns:
         A list of transforms, and `{"mean": ..., "std": ...}` or `None`.
