@@ -157,8 +157,28 @@ def test_a_stride_takes_the_pixel_at_each_cells_centre(source, form):
     assert batch["image"].shape[2:] == SIZE and batch["masks"].shape[2:] == (24, 28)
     tripled = run([*steps, T.Resize((48, 56), "nearest"), T.Resize((24, 28), "nearest")], form(source))
     assert batch["masks"].any() and torch.equal(batch["masks"], tripled["masks"])
-    with pytest.raises(ValueError, match=r"'masks' has stride 4, which does not divide.*PadToLargest"):
+    with pytest.raises(ValueError, match=r"'masks' has stride 4, but.*30x32.*PadToLargest"):
         run([T.Resize((30, 32))], form(source), fields=coarse)
+
+
+def test_masks_at_a_stride_give_areas_and_map_back(source):
+    samples = [each | {"area": np.ones(len(each["labels"]))} for each in outlined(source)]
+    fine, coarse = (
+        run([T.Resize((256, 256))], samples, fields={"masks": {"stride": n}, "area": "per_instance"})
+        for n in (1, 4)
+    )
+    targets = tvdata.to_targets(coarse)
+    rows = zip(
+        targets, tvdata.to_targets(fine), tvdata.to_original(coarse, targets), planes(source), strict=True
+    )
+    for own, other, back, sample in rows:
+        torch.testing.assert_close(own["area"], other["area"], rtol=0.06, atol=0)
+        assert (back["masks"].numpy() != sample["masks"]).sum() <= 0.1 * sample["masks"].sum()
+
+
+def test_planes_come_in_at_the_images_size():
+    with pytest.raises(ValueError, match="Give instance masks at the image's size"):
+        run([], [{"image": noise(8, 8), "masks": np.ones((1, 2, 2), bool)}], fields={"masks": {"stride": 4}})
 
 
 def test_a_mask_does_not_depend_on_the_forms_in_its_batch(source, backend):

@@ -7,7 +7,7 @@ import numpy as np
 from tvdata.packing.batch import RenderJob
 from tvdata.packing.pixels import render_jobs
 from tvdata.packing.placement import Placement
-from tvdata.plan import masks
+from tvdata.plan import masks, strides
 from tvdata.plan.program import MergedPlan, Program
 from tvdata.samples.kinds.base import Output
 from tvdata.samples.kinds.masks import InstanceMasksColumn
@@ -38,10 +38,6 @@ def mask_jobs(
 def _blank(column: InstanceMasksColumn, plan: MergedPlan, output: Output) -> RenderJob:
     state, stride = plan.state, column.field.stride
     height, width = state.size[0].tolist()
-    if height % stride or width % stride:
-        raise ValueError(
-            f"{column.key!r} has stride {stride}, which does not divide the batch's {height}x{width} "
-            f"pixels. Choose another size, or end the transforms with PadToLargest(multiple={stride})."
-        )
+    strides.check_divides(state, column.key, stride)
     shape = state.count, int(state.instances.places().max(initial=-1)) + 1, height // stride, width // stride
     return RenderJob(column.field, output.add(np.zeros(0, np.uint8)), Program([], shape, np.zeros(0, "f")))

@@ -1,5 +1,6 @@
 """From a batch to the targets and pixel masks that detectors take."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -52,7 +53,9 @@ def to_targets(
     if (box_format != "xyxy" or normalized) and not {"boxes", "keypoints"} & set(values):
         raise ValueError(f"box_format and normalized need the key 'boxes', but the batch has {list(batch)}.")
     if "area" in batch and (area := object_areas(values)) is not None:
-        values["area"] = area
+        masks = values.get("masks")  # At a stride, each of their pixels stands for several.
+        cell = 1 if masks is None else math.prod(canvas_size(batch)) // math.prod(masks.shape[-2:])
+        values["area"] = area * cell
     extent = batch["tvdata"]["size"].flip(1)[:, None] if normalized else 1
     if upright:
         low, high = (corner / extent for corner in values["boxes"].split(2, dim=2))
