@@ -14,6 +14,7 @@ from benchmarks.elastic import elastic
 from benchmarks.frames import frames
 from benchmarks.gil import gil
 from benchmarks.harness import Case, Section, cuda_events
+from benchmarks.masks import masks
 from benchmarks.mosaic import mosaic
 from benchmarks.operations import operations
 from benchmarks.recipes import RECIPES, Recipe
@@ -91,6 +92,7 @@ SUITES: dict[str, dict[str, Suite]] = {
         **_RECIPES,
         "stacked": partial(stacked, RECIPES["basic"]),
         "mosaic": mosaic,
+        "masks": masks,
         "clips": clips,
         "videos": videos,
         "small": small,

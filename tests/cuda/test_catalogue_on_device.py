@@ -1,4 +1,4 @@
-"""Dropout, distortions and borders neither wait for the GPU nor give it more to launch in a larger batch."""
+"""These steps neither wait for the GPU nor give it more to launch in a larger batch."""
 
 import pytest
 
@@ -17,6 +17,7 @@ STEPS = [
     T.GridDistortion(p=1),
     T.OpticalDistortion((0.2, 0.5), padding_mode="edge", p=1),
     T.RandomRotation((20, 40), padding_mode="reflect"),
+    T.CopyPaste(1, num_classes=64),
     T.GaussianNoise(sigma=(0.05, 0.1)),
 ]
 

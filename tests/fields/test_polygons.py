@@ -203,6 +203,23 @@ def test_views_draw_their_own(source):
         assert (masks != other).sum() < 0.05 * other.sum()
 
 
+@pytest.mark.parametrize("stride", [1, 2])
+def test_tiles_cut_the_outlines(source, stride):
+    data = tvdata.DataModule(
+        val=tvdata.sources.Tiles(source, 40),
+        batch_size=4,
+        num_workers=0,
+        fields={"masks": {"stride": stride}},
+    )
+    batch = next(iter(data.batches("val")))
+    whole = run([], outlined(source)[:1])
+    for row, (top, left) in enumerate(batch["tile"]["corner"].tolist()):
+        valid = batch["instance_valid"][row]
+        expected = whole["masks"][0, batch["labels"][row, valid], top : top + 40, left : left + 40]
+        difference = batch["masks"][row, valid] != expected[:, stride // 2 :: stride, stride // 2 :: stride]
+        assert expected.any() and difference.float().mean() <= 0.03 * (stride - 1)
+
+
 def batches(dataset, **options):
     steps = [T.RandomAffine(20), T.Resize(SIZE)]
     data = tvdata.DataModule(val=dataset, eval_transforms=steps, **{"batch_size": 6} | options)
@@ -211,6 +228,7 @@ def batches(dataset, **options):
     return torch.cat([each["masks"][each["instance_valid"]] for each in finished])
 
 
+@pytest.mark.slow
 def test_loaders_and_the_cache_draw_the_same(source, tmp_path):
     expected = batches(source)
     assert torch.equal(batches(source, batch_size=1), expected)

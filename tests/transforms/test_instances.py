@@ -53,6 +53,31 @@ def test_copy_paste_agrees_with_pasting_by_hand(backend):
     assert (batch["label"].diagonal() == 1).sum() == 1  # Only the partner without objects gives none.
 
 
+PASTE, CUT = T.CopyPaste(1, num_classes=6), T.CutMix(num_classes=6)
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [PASTE, T.RandomHorizontalFlip(), PASTE],
+        [T.RandomChoice([PASTE, CUT, T.Mosaic(num_classes=6)])],
+        [T.RandomOrder([PASTE, CUT, T.RandomVerticalFlip()])],
+        [T.Resize((48, 60), "nearest"), T.Mosaic(96, num_classes=6), PASTE, T.CenterCrop(64)],
+        [T.Grayscale(), PASTE, T.RandomCrop(12, around="mask")],
+    ],
+    ids=["twice", "choice", "order", "mosaic", "crop"],
+)
+def test_pasted_pixels_and_masks_stay_together(steps):
+    samples = [scene(seed) for seed in range(6)]
+    for sample in samples:
+        sample["mask"] = sample["masks"].any(0).astype(np.uint8)
+        sample["image"] = np.dstack([255 * sample["mask"]] * 3)
+    batch = run(steps, samples)
+    marked = batch["masks"].any(1)
+    assert marked.sum() > 400
+    assert torch.equal(batch["image"][:, 0] > 0.5, marked) and torch.equal(batch["mask"] == 1, marked)
+
+
 def test_copy_paste_draws_as_often_as_it_is_told():
     samples = [scene(seed, 8) for seed in range(200)]
 
