@@ -190,7 +190,7 @@ def _torchvision_jitter(folder: Path, size: int, *, tuned: bool) -> Run:
             **{key: pad_sequence([each[key] for each in targets], True) for key in ("boxes", "labels")},
         }
 
-    return lambda: last(map(batch, torch.randperm(len(dataset)).split(_JITTER_BATCH)))
+    return lambda: last(map(batch, torch.split(torch.randperm(len(dataset)), _JITTER_BATCH)))
 
 
 def masks(work: Workload, mosaic_size: int = 640, jitter_size: int = 1024) -> Iterator[Case]:

@@ -112,7 +112,7 @@ class Finisher:
             )
             source = self._call(stage, outputs[stage.source]) if stage.call else outputs[stage.source]
             if copies := stage.copies:
-                for images in source.split(copies.elements):  # A batch of clips has one per frame.
+                for images in source.view(-1, copies.elements):  # A batch of clips has one per frame.
                     runs.copy(images, self._read(copies.table), copies.total, self.backend)
             launches = [
                 replace(each, uploaded=tuple(map(self._read, each.uploaded))) for each in stage.launches
