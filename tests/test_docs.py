@@ -1,5 +1,6 @@
 """The manual: its code runs, and its links lead somewhere."""
 
+import inspect
 import json
 import re
 import struct
@@ -23,8 +24,12 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
+def blocks_in(text):
+    return re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+
+
 def blocks(page):
-    return re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+    return blocks_in(page.read_text())
 
 
 def write(path, content):
@@ -129,6 +134,17 @@ def test_the_code_runs(page, tmp_path, monkeypatch):
     for block in blocks(page):
         names = given | names | {"dm": given["dm"]}
         exec(block if torch.cuda.is_available() else block.replace('"cuda"', '"cpu"'), names)
+
+
+def test_the_examples_in_docstrings_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_the_files_that_the_manual_names()
+    values = [getattr(module, name) for module in (tvdata, tvdata.frames) for name in module.__all__]
+    examples = [block for value in values for block in blocks_in(inspect.getdoc(value))]
+    given = given_names() | {"np": np}
+    assert examples
+    for example in examples:
+        exec(example, dict(given))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

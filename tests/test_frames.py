@@ -312,7 +312,7 @@ def test_bad_frames(options, error, message):
         (noise(6, 7, 3), "BGRA", ValueError, "does not fit an image of 3 channel.*RGB, BGR"),
         (noise(6, 7, 3), "GBR", ValueError, "order='GBR' is not valid"),
         (noise(6, 7, 5), None, ValueError, "1 to 4 channels"),
-        (noise(2, 6, 7, 3), None, ValueError, "call once a frame"),
+        (noise(2, 6, 7, 3), None, ValueError, "call once per frame"),
         (noise(0, 7, 3), None, ValueError, "image is empty"),
         (np.zeros((6, 7, 3), np.int64), None, TypeError, "uint8, uint16 or float, not int64"),
         ("photo.jpg", None, TypeError, "open a file with Pillow"),

@@ -88,7 +88,7 @@ def interval_or_fixed(name: str, value: Any, low: float) -> tuple[float, float]:
 
 
 def symmetric(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> tuple[float, float]:
-    """Return a `(min, max)` pair within `low` and `high`. One number stands for so much either way."""
+    """Return a `(min, max)` pair within `low` and `high`. A single number `x` stands for `(-x, x)`."""
     if is_sequence(value):
         return interval(name, value, low, high)
     limit = number(name, value, 0, min(high, -low))
@@ -117,8 +117,8 @@ def colour(value: Any, name: str = "fill") -> tuple[float, ...]:
     """Return a colour: one value in 0..1, or one per channel."""
     if isinstance(value, Mapping):
         raise TypeError(
-            f"{name} is the images' colour alone. Masks are filled with their field's ignore_index, "
-            "and dense fields with their field's fill."
+            f"{name} sets only the colour of images. Masks are filled with their field's ignore_index, and "
+            "dense fields with their field's fill."
         )
     values = numbers(name, 0 if value is None else value)
     if not all(0 <= item <= 1 for item in values):

@@ -23,9 +23,13 @@ from tvdata.trainer.packages import BaseCallback, both
 class ChannelsLast(BaseCallback):
     """Converts the model's 4-D weights and buffers to channels-last, the layout of tvdata's batches.
 
-    If the data module declares a `clip` field, the 5-D ones become `channels_last_3d`. It acts before the
-    optimiser and DDP see the weights, also on layers made in `setup` or `configure_model`. Values are
-    unchanged, and checkpoints load with or without it.
+    ```python
+    trainer = L.Trainer(callbacks=[tvdata.ChannelsLast()])
+    ```
+
+    If the data module declares a `clip` field, 5-D weights become `channels_last_3d` too. The conversion
+    happens before the optimiser and DDP see the weights, and includes layers that are made in `setup` or
+    `configure_model`. No value changes, so checkpoints load with or without this callback.
     """
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
@@ -78,16 +82,22 @@ def has_clips(data: object) -> bool:
 class LogPreview(BaseCallback):
     """Sends the data module's `preview()` to the Trainer's loggers when training starts, on rank 0.
 
-    TensorBoard, MLflow and loggers with a `log_image` method, such as Weights & Biases, get it under
-    `preview/SPLIT`. With none of them it is saved in the log folder, as `preview/SPLIT-epoch-N.png`. Each
-    member of a `Combined` that has the split gets its own, under `preview/MEMBER/SPLIT`.
+    ```python
+    trainer = L.Trainer(callbacks=[tvdata.LogPreview(every_n_epochs=10)])
+    ```
+
+    TensorBoard, MLflow and any logger with a `log_image` method, such as Weights & Biases, get the picture
+    under `preview/SPLIT`. If the Trainer has none of these, the picture is saved in the log folder as
+    `preview/SPLIT-epoch-N.png`. With a `Combined`, each member that has the split gets its own picture, under
+    `preview/MEMBER/SPLIT`.
 
     Args:
-        split: The split to draw.
-        samples: The number of rows, or the indices of their samples.
-        draws: The number of augmentations per sample. By default there are five columns of them.
+        split: The split to show.
+        samples: The number of samples to show, or their indices.
+        draws: The number of augmentations per sample. The default is that of `DataModule.preview`.
         size: The longer side of each image, in pixels.
-        every_n_epochs: Also send one as each epoch starts whose number is a multiple of this.
+        every_n_epochs: If given, a picture is also sent at the start of each epoch whose number is a multiple
+            of this.
     """
 
     def __init__(

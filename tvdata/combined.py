@@ -21,15 +21,25 @@ from tvdata.trainer.packages import BaseDataModule, package_of
 
 
 class Combined(BaseDataModule):
-    """A data module whose training batch is a dict of its members' finished batches.
+    """Trains on several data modules at once. A training batch is a dict of their finished batches.
 
-    Each member's seed is mixed with its name, so that no two draw alike. Validation, testing and prediction
-    go through the members that have the split, one after the other, and give each one's own batches.
+    ```python
+    crop = [T.RandomResizedCrop(224)]
+    labelled = tvdata.DataModule(train=sources.ImageFolder("photos"), train_transforms=crop)
+    unlabelled = tvdata.DataModule(train=sources.ImageFolder("images"), train_transforms=crop)
+    data = tvdata.Combined({"labelled": labelled, "unlabelled": unlabelled})
+    # The model reads batch["labelled"]["image"] and batch["unlabelled"]["image"].
+    ```
+
+    Each member's seed is mixed with its name, so no two members make the same draws. Validation, testing and
+    prediction go through the members that have that split, one after the other, with each member's own
+    batches.
 
     Args:
-        members: Data modules by name.
-        mode: `"max_size_cycle"` ends an epoch with the longest member, and starts the others again with new
-            draws. `"min_size"` ends it with the shortest. `"max_size"` gives `None` for one that has ended.
+        members: The data modules, by name.
+        mode: When a training epoch ends. `"max_size_cycle"` ends it with the longest member, and restarts the
+            shorter ones with new draws. `"max_size"` also ends it with the longest, but gives `None` for a
+            member that has ended. `"min_size"` ends it with the shortest.
     """
 
     def __init__(
@@ -44,8 +54,8 @@ class Combined(BaseDataModule):
         for name, member in members.items():
             if not isinstance(name, str) or not isinstance(member, DataModule):
                 raise TypeError(
-                    f"Combined's member {name!r} is a {type(member).__name__}. Give each a string as its "
-                    "name, and wrap a dataset as tvdata.DataModule(train=dataset)."
+                    f"Combined's member {name!r} is a {type(member).__name__}. Each member must be a data "
+                    "module, with a string as its name. Wrap a dataset as tvdata.DataModule(train=dataset)."
                 )
         if len(set(map(id, members.values()))) < len(members):
             raise ValueError("Combined has one data module under two names. Make a data module for each.")
@@ -90,7 +100,7 @@ class Combined(BaseDataModule):
         return package_of(self.trainer).utilities.CombinedLoader(loaders, self.mode)
 
     def val_dataloader(self) -> Any:
-        """Return the members' validation loaders, under `member` or `member/set`."""
+        """Return the members' validation loaders. Several come as a dict, under `member` or `member/set`."""
         if self.trainer and self.trainer.state.fn == "fit" and not self._having("val", needed=False):
             return next(iter(self.members.values())).val_dataloader()  # It says that validation is skipped.
         return self._eval_loaders("val")
@@ -114,7 +124,11 @@ class Combined(BaseDataModule):
         return maker.on_after_batch_transfer(batch, dataloader_idx)
 
     def state_dict(self) -> dict[str, Any]:
-        """Return each member's state, and the preprocessing of the first that validates, if any does."""
+        """Return each member's state.
+
+        The preprocessing that `Pipeline.from_checkpoint` restores is that of the first member with validation
+        data, or else of the first member.
+        """
         states = {name: member.state_dict() for name, member in self.members.items()}
         lead = next(iter(self._having("val", needed=False) or self.members))
         return {key: states[lead].get(key) for key in ("version", "seed", "preprocessing")} | {
@@ -174,8 +188,8 @@ def _warn_of_leaks(members: Mapping[str, Mapping[str, Part]]) -> None:
                 path = known.path(ids[shared.argmax()])
                 first = f", first {path!r}" if path else ""
                 warnings.warn(
-                    f"The member {trainer!r} trains on {shared.sum()} of the {len(ids)} samples in {where}"
-                    f"{first}, which flatters the metrics. Remove them from one of the two.",
+                    f"The member {trainer!r} trains on {shared.sum()} of the {len(ids)} samples in "
+                    f"{where}{first}, which flatters the metrics. Remove them from one of the two.",
                     DataWarning,
                     stacklevel=3,
                 )

@@ -37,52 +37,74 @@ Loaders = DataLoader[Any] | dict[str, DataLoader[Any]]
 class DataModule(BaseDataModule):
     """Loads datasets, and augments each batch on the device that trains on it.
 
-    The splits, the lists of transforms, the batch sizes and `num_workers` are attributes too. Assigning one
-    applies to the next loader.
+    ```python
+    dm = tvdata.DataModule(
+        train=sources.ImageFolder("photos"),
+        val_fraction=0.1,
+        train_transforms=[T.RandomResizedCrop(224), T.RandomHorizontalFlip()],
+        eval_transforms=[T.Resize(256), T.CenterCrop(224)],
+        normalize="imagenet",
+    )
+    batch = next(dm.batches("train"))  # Or trainer.fit(model, datamodule=dm).
+    ```
+
+    The splits, the lists of transforms, the batch sizes and `num_workers` are also attributes. If you assign
+    one, the new value applies to the next loader that is made.
 
     Args:
-        train: A source, a map-style or iterable dataset, or a function without arguments that returns one.
-            A function is called once a node in `prepare_data`, where it may download, and on every rank in
-            `setup`.
-        val: As `train`, or a mapping of names to these.
-        test: As `val`.
-        predict: As `train`, or `"val"` or `"test"` to predict on that split.
-        fields: Each key's kind, added to what the sources declare.
-        train_transforms: A list of transforms, or a mapping of names to transforms or `None`.
-        eval_transforms: The same, for every split but `train`.
-        predict_transforms: The same, for `predict`. `None` uses `eval_transforms`.
-        normalize: `None` for values in 0..1, `"imagenet"`, or a mapping with `mean` and `std`.
-        memory_format: `"channels_last"` or `"contiguous"`.
-        dtype: Of image fields. `None` follows the Trainer's precision.
-        output: Keys, such as `("image", "label")`, whose values make up the batch as a tuple.
-        batch_size: Training samples per step on each device.
-        eval_batch_size: The same for the other splits. `None` uses `batch_size`.
-        num_workers: Threads for sources, processes for other datasets. `"auto"` shares the
-            available CPUs among a node's ranks, and 0 loads in the calling thread.
-        prefetch_bytes: The most that a rank holds in batches ahead of the model, pinned memory included. One
-            batch is always allowed. `None` stands for 4 GiB.
+        train: A source, a map-style or iterable dataset, or a function without arguments that returns one. A
+            function is called once per node in `prepare_data`, where it may download, and then on every rank
+            in `setup`.
+        val: The validation data, in any form that `train` takes, or a mapping of names to several sets.
+        test: The test data, in any form that `val` takes.
+        predict: The data to predict on, in any form that `train` takes, or `"val"` or `"test"` to predict on
+            that split.
+        fields: The kind of each key of a sample, such as `{"depth": "dense"}`. These add to the fields that
+            the sources declare.
+        train_transforms: A list of transforms, or a mapping of names to transforms in which `None` turns an
+            entry off.
+        eval_transforms: The transforms for every split except `train`, in the same forms.
+        predict_transforms: The transforms for `predict`. By default they are `eval_transforms`.
+        normalize: `"imagenet"`, a mapping with `mean` and `std`, or `None` to leave values in 0..1.
+        memory_format: The layout of the images in memory, `"channels_last"` or `"contiguous"`.
+        dtype: The dtype of the images in a batch. By default it follows the Trainer's precision.
+        output: Keys such as `("image", "label")`. A batch is then a tuple of their values, instead of a dict.
+        batch_size: The number of training samples per step on each device.
+        eval_batch_size: The batch size of the other splits. By default it is `batch_size`.
+        num_workers: The number of threads that read a source, or of processes that read any other dataset.
+            `"auto"` shares the available CPUs among a node's ranks, and 0 loads in the calling thread.
+        prefetch_bytes: The most memory that a rank may fill with batches ahead of the model, including pinned
+            memory. One batch is always allowed. The default is 4 GiB.
         shuffle: Whether each training epoch has a new order.
-        drop_last: Whether to drop a last training step that is not full.
-        sample_weights: `"balanced"`, or a weight for each sample of `train`. Draws with replacement.
-        sampler: A function `(dataset, epoch)` that returns the epoch's indices into `dataset`, the training
-            samples left after any split. It must return the same on every rank and in every run. Or a
-            `ClassBatches`.
-        repeats: How often each drawn sample comes, freshly augmented. The epoch keeps its length.
-        epoch_size: Training samples per epoch, if that is not the dataset's length.
-        batch_by: `"aspect"` makes training batches of similar shape, so that `PadToLargest` pads less.
+        drop_last: Whether to drop the last training step of an epoch if it is not full.
+        sample_weights: One weight per sample of `train`, or `"balanced"` to draw all classes equally often.
+            Samples are then drawn with replacement.
+        sampler: A `ClassBatches`, or a function `(dataset, epoch)` that returns the epoch's indices into
+            `dataset`, which holds the training samples that remain after any split. The function must return
+            the same indices on every rank and in every run.
+        repeats: How many times each drawn sample is used, each time with a new augmentation. The epoch keeps
+            its length.
+        epoch_size: The number of training samples per epoch. By default it is the dataset's length.
+        batch_by: With `"aspect"`, each training batch holds images of similar shape, so that `PadToLargest`
+            pads less.
         val_fraction: The share of `train` to hold out for validation if `val` is not given.
-        test_fraction: The same for `test`.
-        groups: Samples of `train` that must stay in one split: the name of a `Table`'s column, one value per
-            sample, or a function that returns those values for the dataset.
-        folds: Into how many folds `train` is divided for cross-validation.
-        fold: Which of them is `val`, counted from 0. `None` is the first.
-        split_seed: Decides which samples are held out.
-        seed: Decides order and augmentation. `None` follows `seed_everything`, or else is 0.
-        cache: A folder, or a `Cache`, that keeps decoded pixels. It is filled when the first loader is made.
-        decode: `"host"`, or `"device"` to decode JPEG files on the GPU where there is one.
-        on_error: `"raise"`, or `"skip"` to put a stand-in, marked as filler, in an unreadable sample's place.
-        max_skipped: The share of a split's samples that may be skipped before that is an error too.
-        backend: `"auto"`, `"triton"`, `"numba"` or `"torch"`.
+        test_fraction: The share of `train` to hold out for testing if `test` is not given.
+        groups: Says which samples of `train` must stay in the same split, such as those of one patient. Give
+            the name of a `Table`'s column, one value per sample, or a function that takes the dataset and
+            returns those values.
+        folds: The number of folds into which `train` is divided for cross-validation.
+        fold: The fold to validate on, counted from 0. By default it is the first.
+        split_seed: The seed that decides which samples are held out.
+        seed: The seed that decides the order and the augmentation. By default it is the one given to
+            `seed_everything`, or else 0.
+        cache: A folder, or a `Cache`, in which to keep decoded pixels. It is filled when the first loader is
+            made.
+        decode: `"host"` decodes on the CPU, and `"device"` decodes JPEG files on the GPU if there is one.
+        on_error: What to do if a sample cannot be read. `"raise"` stops the run. `"skip"` puts another sample
+            in its place, and marks that row in `batch["tvdata"]["filler"]`.
+        max_skipped: The share of a split's samples that may be skipped. Any more raise an error.
+        backend: The kernels that render the batches: `"triton"`, `"numba"`, `"torch"`, or `"auto"` for the
+            fastest that work on the device.
     """
 
     train = Assignable()
@@ -176,7 +198,8 @@ class DataModule(BaseDataModule):
     def load_from_checkpoint(cls, checkpoint_path: Any, *positional: Any, **named: Any) -> Self:
         """Return a data module with a checkpoint's evaluation transforms, fields, normalisation and classes.
 
-        Pass the datasets and any other argument by name. Those, and what a subclass sets, take precedence.
+        Pass the datasets and any other argument by name. What you pass, and what a subclass sets, takes
+        precedence over the checkpoint.
         """
         data = super().load_from_checkpoint(checkpoint_path, *positional, **named)
         passed = restoring.taken(cls, named)
@@ -191,29 +214,32 @@ class DataModule(BaseDataModule):
 
     @property
     def classes(self) -> list[Any] | None:
-        """The class names that labels index in every split, or `None` if no dataset names them."""
+        """The class names, in the order of the labels of all splits, or `None` if no dataset has any."""
         classes = self._ready().build().classes
         return None if classes is None else list(classes)
 
     @property
     def num_classes(self) -> int | None:
-        """The length of `classes`, or else the largest known label plus one, or else `None`."""
+        """The number of classes, or `None` if it is not known.
+
+        It is the length of `classes`. Without class names, it is the largest known label plus one.
+        """
         return self._ready().build().num_classes
 
     @property
     def skipped(self) -> dict[str, list[str]]:
-        """For each split, a message for each sample that `on_error="skip"` has skipped on this rank."""
+        """One message per sample that `on_error="skip"` has skipped on this rank, listed by split."""
         skip_logs = self._arguments.latest.skip_logs.items()
         return {key: list(skip_log.messages.values()) for key, skip_log in skip_logs if skip_log.messages}
 
     def batches(self, split: str, *, epoch: int = 0, device: torch.device | str = "cpu") -> Iterator[Any]:
-        """Yield one epoch of finished batches, with no need of a Trainer.
+        """Yield one epoch of finished batches, without a Trainer.
 
         Args:
-            split: `"train"`, `"val"`, `"test"` or `"predict"`. Named sets come one after the other, and
-                `"val/name"` picks one.
-            epoch: The training epoch, which decides order and augmentation. Other splits ignore it.
-            device: Where batches are rendered.
+            split: `"train"`, `"val"`, `"test"` or `"predict"`. If the split has several named sets, they
+                follow one another, and `"val/name"` picks one of them.
+            epoch: The training epoch, which decides the order and the augmentation. Other splits ignore it.
+            device: The device that renders the batches.
         """
         epoch, device = integer("epoch", epoch, 0), torch.device(device)
         loaders = [self._loader(key, epoch, device, follow=False) for key in self._ready(split).keys(split)]
@@ -238,23 +264,30 @@ class DataModule(BaseDataModule):
         path: str | os.PathLike[str] | None = None,
         device: torch.device | str = "cpu",
     ) -> Image.Image:
-        """Return a picture of samples beside their augmentations, targets drawn. Training is unaffected.
+        """Return a picture of some samples beside their augmentations, with their targets drawn on.
+
+        Making one does not change what training sees.
 
         Args:
-            split: As for `batches`. Of several named sets, the first is shown.
-            samples: The number of rows, or their indices as in `batch["tvdata"]["index"]`.
-            draws: Augmentations of each sample. By default five columns' worth, and one outside training.
-            epoch: The training epoch, whose own draw comes first.
+            split: The split to show, named as in `batches`. Of several named sets, the first is shown.
+            samples: The number of samples to show, or their indices as in `batch["tvdata"]["index"]`.
+            draws: The number of augmentations per sample. By default there are enough to fill five columns
+                for `train`, and one for any other split.
+            epoch: The training epoch. The first augmentation shown is the one that this epoch draws.
             size: The longer side of each image, in pixels.
-            path: A file to save the picture to as well.
-            device: Where the draws are rendered.
+            path: If given, the picture is also saved to this file.
+            device: The device that renders the augmentations.
         """
         return contact_sheet(
             self._ready(split), self._run(torch.device(device)), split, samples, draws, epoch, size, path
         )
 
     def finish(self, packed: PackedBatch) -> Any:
-        """Render a packed batch on the device where it lies, with the settings of the module that made it."""
+        """Turn a packed batch from one of the loaders into the augmented batch that a model takes.
+
+        A Trainer does this for you. In a loop of your own, call `dm.finish(packed.to(device))`. The batch is
+        rendered on that device, with the settings of the data module that packed it.
+        """
         if not isinstance(packed, PackedBatch) or packed.origin is None:
             raise TypeError(
                 f"finish() takes what this data module's loaders yield, not {type(packed).__name__}. "
@@ -286,14 +319,14 @@ class DataModule(BaseDataModule):
         return self._loader(key, self._fitting.current_epoch if self._fitting else 0)
 
     def val_dataloader(self) -> Loaders:
-        """Return a loader of packed validation batches, or one for each named set."""
+        """Return a loader of packed validation batches, or a dict with one loader per named set."""
         if self._fitting and not self._ready().build().keys("val"):
             warnings.warn(f"Validation is skipped. {missing('val')}", stacklevel=2)
             return {}
         return self._eval_loaders("val")
 
     def test_dataloader(self) -> Loaders:
-        """Return a loader of packed test batches, or one for each named set."""
+        """Return a loader of packed test batches, or a dict with one loader per named set."""
         return self._eval_loaders("test")
 
     def predict_dataloader(self) -> Loaders:
@@ -305,7 +338,7 @@ class DataModule(BaseDataModule):
         return self.finish(batch) if isinstance(batch, PackedBatch) else batch
 
     def state_dict(self) -> dict[str, Any]:
-        """Return, as plain values, the seed, each split's members and what else an exact resume needs."""
+        """Return the seed, a record of each split's samples, and all else that an exact resume needs."""
         saved: dict[str, Any] = {"version": state.VERSION, "seed": self._current_seed()}
         # The Tuner reloads a checkpoint from before the first step with another batch size.
         started = self.trainer is None or has_started(self.trainer)
@@ -318,7 +351,10 @@ class DataModule(BaseDataModule):
         return saved | self._history.record(factory, self._run(), self._global_batch())
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """Take over the seed unless one was given, and warn of a leak or of a resume that is not exact."""
+        """Restore a saved state. Its seed is used unless `seed` was given.
+
+        A warning says if samples that were trained on are now held out, or if resuming will not be exact.
+        """
         state.check_version(state_dict)
         self._run_seed, self._loaded, self._stage_begun = state_dict["seed"], state_dict, bool(self._running)
         if self._fitting:
@@ -438,5 +474,5 @@ def prepared(data: DataModule, device: torch.device | None = None) -> tuple[Load
 
 
 def join(data: DataModule, number: int) -> None:
-    """Give a data module other draws than the others that it trains beside, which have other numbers."""
+    """Mix `number` into a data module's seed, so that the members of a `Combined` draw differently."""
     data._seed_offset = number

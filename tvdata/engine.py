@@ -32,7 +32,7 @@ from tvdata.samples.values import Columns, as_array, has_device_values, to_host
 from tvdata.transforms._per_sample import Prelude
 
 _DTYPES = ("float32", "float16", "bfloat16", "float64")
-_MEMORY_FORMATS = ("channels_last", "channels_last_3d", "contiguous")  # The first two are one.
+_MEMORY_FORMATS = ("channels_last", "channels_last_3d", "contiguous")  # The first two mean the same.
 _HOST = torch.device("cpu")
 
 
@@ -66,7 +66,7 @@ def _per_sample(name: str, values: Any, count: int, dtype: type) -> np.ndarray:
         return np.zeros(count, dtype)
     array = as_array(values)
     if array.shape != (count,) or array.dtype.kind not in "bui":
-        raise ValueError(f"{name} must be {count} integers, one a sample, not {values!r}.")
+        raise ValueError(f"{name} must be {count} integers, one per sample, not {values!r}.")
     return array.astype(dtype)
 
 
@@ -74,8 +74,8 @@ class Engine:
     """Transforms and output settings. It pickles, and several threads may pack with it at once.
 
     Args:
-        declared: The fields that the dataset declares, under the user's `fields`.
-        num_classes: Of the dataset, for mixing transforms that do not say.
+        declared: The fields that the dataset declares. The user's `fields` take precedence.
+        num_classes: The dataset's number of classes, for mixing transforms that are not given one.
     """
 
     def __init__(
@@ -114,7 +114,8 @@ class Engine:
         if mixers and independent:
             raise ValueError(
                 f"{mixers[0]} cannot mix samples with the independent field {independent[0]!r}: each image "
-                "would get another partner, and the labels could follow only one. Leave the transform out."
+                "of a sample would get a different partner, and the labels could follow only one of them. "
+                "Leave the transform out."
             )
 
     def __getstate__(self) -> dict[str, Any]:
@@ -208,7 +209,7 @@ class Engine:
             warnings.warn(message, category, stacklevel=4)
 
     def backend_name(self, device: torch.device, plain: bool = True) -> str:
-        """Return the backend that renders for `device`, batches of resizes alone or of any steps."""
+        """Return the backend that renders for `device`. `plain` says that the batches need only resizes."""
         return _choice(indexed(device), plain) if self.backend == "auto" else self.backend
 
 

@@ -9,7 +9,7 @@ class SampleError(OSError):
     """A sample could not be read. The message names the file and the cause.
 
     Attributes:
-        row: The sample's place in its batch, where that is known.
+        row: The sample's position in its batch, or `None` if that is not known.
     """
 
     row: int | None = None

@@ -25,12 +25,11 @@ DEFAULT_KINDS = {
     "label": "label",
 }
 LARGEST_ID = 2**24  # Kernels carry a mask's ids as float32.
-_UNSUPPORTED = ("volume",)
 
 
 @dataclass(frozen=True)
 class Normalization:
-    """Mean and standard deviation, each one value or one a channel."""
+    """Mean and standard deviation, each one value or one per channel."""
 
     mean: tuple[float, ...] = (0.0,)
     std: tuple[float, ...] = (1.0,)
@@ -48,7 +47,9 @@ def parse_normalize(value: Any) -> Normalization:
     mean = arguments.numbers("normalize's mean", value["mean"])
     std = tuple(arguments.positive("normalize's std", s) for s in arguments.numbers("std", value["std"]))
     if len(mean) != len(std) and 1 not in (len(mean), len(std)):
-        raise ValueError(f"normalize has {len(mean)} means but {len(std)} stds. Give one of each a channel.")
+        raise ValueError(
+            f"normalize has {len(mean)} means but {len(std)} stds. Give one of each per channel."
+        )
     return Normalization(mean, std)
 
 
@@ -172,7 +173,7 @@ def _parse_field(key: str, options: dict[str, Any]) -> Field:
     kind = options.pop("kind", DEFAULT_KINDS.get(key))
     if kind == "video":
         raise ValueError("the kind 'video' is not supported under that name. Use 'clip'.")
-    if kind in _UNSUPPORTED:
+    if kind == "volume":
         raise ValueError(f"the kind {kind!r} is not supported. Use 'keep' to pass the value on untouched.")
     parsers = _OPTIONS[one_of("kind", kind, _OPTIONS)]
     for name in options:
@@ -185,7 +186,8 @@ def _parse_field(key: str, options: dict[str, Any]) -> Field:
     )
     if parsed.num_classes not in (None, parsed.class_count):
         raise ValueError(
-            f"num_classes is {parsed.num_classes}, but it has {parsed.class_count} classes. Leave it out."
+            f"num_classes is {parsed.num_classes}, but it has {parsed.class_count} classes. Leave "
+            "num_classes out."
         )
     _check_window(parsed.min_value, parsed.max_value)
     return parsed
@@ -210,8 +212,8 @@ def merge_fields(fields: Any, declared: Any = None) -> dict[str, Any]:
             same_kind = options.get("kind", under.get("kind")) == under.get("kind")
             if (own := under.get("classes")) and _classes(options.get("classes") or own) != _classes(own):
                 raise ValueError(
-                    f"fields[{key!r}] lists other classes than the dataset, whose labels index "
-                    f"{list(own)[:10]}. Leave the option out."
+                    f"fields[{key!r}] lists other classes than the dataset, whose labels stand for "
+                    f"{list(own)[:10]}. Leave the option 'classes' out."
                 )
             merged[key] = under | options if same_kind else options
     return merged

@@ -1,6 +1,6 @@
 """Host memory that is used again once its tensor is gone.
 
-Fresh memory costs a page fault for every page, which for a batch is more than rendering it.
+Fresh memory costs one page fault per page, which for a batch takes longer than rendering it.
 """
 
 import math

@@ -15,19 +15,28 @@ from tvdata.samples.values import Columns
 
 
 class Pipeline:
-    """Turns samples into an augmented batch, as `DataModule` does, without Lightning.
+    """Turns samples into an augmented batch, as `DataModule` does, but without Lightning.
+
+    ```python
+    pipeline = tvdata.Pipeline([T.Resize(256), T.CenterCrop(224)], normalize="imagenet")
+    images = pipeline([{"image": "photos/cat/0.jpg"}, {"image": "photos/dog/1.jpg"}])["image"]
+    ```
 
     Args:
-        transforms: A list, or a name to transform mapping in which `None` switches an entry off.
-        fields: Key to kind, or to a mapping of the kind and its options.
-        normalize: `None` for values in 0..1, `"imagenet"`, or `{"mean": ..., "std": ...}`.
-        memory_format: `"channels_last"` or `"contiguous"`.
-        dtype: Of image fields; `None` is float32.
-        seed: With the epoch and a sample's index, it decides all of that sample's draws.
-        backend: `"auto"`, `"triton"`, `"numba"` or `"torch"`.
+        transforms: A list of transforms, or a mapping of names to transforms in which `None` turns an entry
+            off.
+        fields: The kind of each key of a sample, such as `{"depth": "dense"}`. In place of a kind, you can
+            give a mapping that holds `kind` and its options.
+        normalize: `"imagenet"`, a mapping with `mean` and `std`, or `None` to leave values in 0..1.
+        memory_format: The layout of the images in memory, `"channels_last"` or `"contiguous"`.
+        dtype: The dtype of the images in a batch. By default it is float32.
+        seed: Together with the epoch and a sample's index, the seed decides all of that sample's draws.
+        backend: The kernels that render the batches: `"triton"`, `"numba"`, `"torch"`, or `"auto"` for the
+            fastest that work on the device.
 
     Attributes:
-        classes: The class names of the training run, after `from_checkpoint`. Otherwise `None`.
+        classes: The class names of the training run if the pipeline comes from `from_checkpoint`, and
+            otherwise `None`.
     """
 
     classes: list[Any] | None = None
@@ -59,11 +68,11 @@ class Pipeline:
     def from_checkpoint(cls, path: str | os.PathLike[str] | Mapping[str, Any], **options: Any) -> Self:
         """Return the evaluation pipeline of the run that wrote a checkpoint, with its `classes`.
 
-        Images that are given as paths or bytes are read in the `mode` of that run's source. The file is
-        loaded weights-only, and only tvdata's own transforms are built.
+        Images that you pass as paths or bytes are read in the `mode` of that run's source. No code from the
+        file runs: it is loaded with `weights_only=True`, and only tvdata's own transforms are built.
 
         Args:
-            path: The file, or what `torch.load` returned for it.
+            path: The checkpoint's file, or what `torch.load` returned for it.
             options: Arguments of `Pipeline` that replace the saved ones, such as `transforms` or `dtype`.
 
         Raises:
@@ -82,10 +91,12 @@ class Pipeline:
     def to_module(self, key: str | None = None) -> torch.nn.Module:
         """Return plain torch operations that turn uint8 `(B, C, H, W)` images into the model's input.
 
-        The module passes `torch.export` and ONNX export with a free batch size, height and width.
+        The module can be exported with `torch.export` or to ONNX, with a dynamic batch size, height and
+        width.
 
         Args:
-            key: The image field to follow. By default `"image"`, or else the only one that is declared.
+            key: The image field whose steps and normalisation the module applies. By default it is the only
+                one that is declared, or else `"image"`.
 
         Raises:
             ValueError: If a transform is random, or does more than resize, crop, pad, flip or change the
@@ -101,13 +112,15 @@ class Pipeline:
         epoch: int = 0,
         device: str | torch.device | None = None,
     ) -> dict[str, Any]:
-        """Return the batch of `samples`.
+        """Transform `samples`, and return them as one batch.
 
         Args:
             samples: A list of dicts or tuples, or one dict of stacked tensors.
-            indices: Each sample's index. Without them samples are counted, so every call draws afresh.
-            epoch: Changes all draws, and picks a `Schedule`'s transforms.
-            device: Where to render. By default that is where stacked tensors lie, else the CPU.
+            indices: The index of each sample, which decides its draws. By default the pipeline numbers the
+                samples as they come, so every call makes new draws.
+            epoch: The epoch. Each has different draws, and a `Schedule` picks its transforms by it.
+            device: The device that renders the batch. By default it is the one that holds the stacked
+                tensors, or else the CPU.
         """
         if device is None:
             stacked = samples.values() if isinstance(samples, Mapping) else ()

@@ -60,11 +60,11 @@ def record(
     """Return an engine's settings as built-in values. What is not tvdata's own is recorded by name alone.
 
     Args:
-        engine: That of an evaluation split.
+        engine: The engine of an evaluation split.
         classes: The names that labels index.
         datasets: The innermost training datasets. If they read their files in one `mode`, it is recorded,
             and so are their `bands`.
-        max_side: That of the cache, if there is one.
+        max_side: The cache's `max_side`, if it has one.
     """
     datasets = list(datasets)
     bands = [getattr(each, "bands", None) for each in datasets]

@@ -85,7 +85,7 @@ def test_a_checkpoint_of_another_model_or_other_classes_is_refused(photos, chang
     Path("other/red").rename("other/rose")
     run = ["data=folder", "data.train.root=photos", "augment.size=8", "trainer.max_epochs=1", *QUICK_START]
     fit(*run)
-    with pytest.raises(SystemExit, match="another model, or of other classes"):
+    with pytest.raises(SystemExit, match="another model, or has other classes"):
         fit(*run, *change, f"ckpt_path={checkpoints()[0]}")
 
 

@@ -232,7 +232,7 @@ def test_bad_members():
     one = member(2)
     for members, message in (
         ([one], "by name"),
-        ({"a": Numbered(2)}, "wrap a dataset"),
+        ({"a": Numbered(2)}, "Wrap a dataset"),
         ({"a": one, "b": one}, "two"),
     ):
         with pytest.raises((TypeError, ValueError), match=message):

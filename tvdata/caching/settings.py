@@ -10,14 +10,21 @@ from tvdata import arguments
 class Cache:
     """Keeps decoded pixels in a folder, so that each file is decoded once and not in every epoch.
 
-    Video files are kept encoded, which makes remote ones local.
+    ```python
+    cache = tvdata.Cache("decoded", max_side=512)
+    dm = tvdata.DataModule(train=sources.ImageFolder("photos"), cache=cache)
+    ```
+
+    Video files are stored without being decoded, so caching them only saves downloading remote ones again.
 
     Args:
-        folder: Made if need be. Splits, ranks and runs can share it.
-        max_side: Larger samples are stored shrunk to this longer side. Transforms then see the smaller
-            sample; `original_size` and `to_original` still refer to the source.
-        on_device: Whether the store is copied to the training device once, so that only plans cross the bus.
-        key: The version of the data. With another key, everything is read again. Change it when the data
+        folder: The cache's local folder, which is created if it does not exist. Splits, ranks and runs can
+            share it.
+        max_side: If given, larger samples are shrunk to this longer side before they are stored. Transforms
+            then see the smaller sample, but `original_size` and `to_original` still refer to the source.
+        on_device: Whether to copy the whole cache to the training device once, so that no pixels have to be
+            copied per batch.
+        key: The version of the data. When the key changes, everything is read again. Change it when the data
             changes in a way that tvdata cannot see, as in a database.
     """
 

@@ -20,29 +20,30 @@ _STAGES = ("train", "val", "test")
 
 
 class Classifier(LightningModule):
-    """Trains with cross-entropy and AdamW, on a linear warm-up and a cosine decay.
+    """Trains a network with cross-entropy and AdamW, on a linear warm-up followed by a cosine decay.
 
-    Labels are `(B,)` class ids or `(B, classes)` weights. Filler rows count in neither the loss nor
-    the metrics, `{train,val,test}/{loss,accuracy}`, which pool all loaders of their stage.
+    Labels are `(B,)` class ids or `(B, classes)` weights. The metrics are logged as
+    `{train,val,test}/{loss,accuracy}`, and each covers all loaders of its stage. Filler rows count in neither
+    the loss nor the metrics.
 
-    With `multi_label`, each class is a decision of its own. The loss is then binary cross-entropy,
-    `accuracy` is balanced between presence and absence, and `{val,test}/auroc` are logged too.
+    With `multi_label`, each class is a separate decision. The loss is then binary cross-entropy, `accuracy`
+    is balanced between presence and absence, and `{val,test}/auroc` are logged too.
 
     With `regression`, the outputs are the values of `target` fields. The loss is the squared error in units
-    of each value's standard deviation, and the metrics are `mae`, `rmse` and `r2`. In both cases, a NaN
-    stands for a value that is not known, and does not count.
+    of each value's standard deviation, and the metrics are `mae`, `rmse` and `r2`. In both cases, NaN stands
+    for an unknown value, which does not count.
 
     Args:
-        network: Maps `(B, channels, H, W)` images to `(B, classes)` logits.
-        channels: What `network` takes.
+        network: A module that maps `(B, channels, H, W)` images to `(B, classes)` logits.
+        channels: The number of channels that `network` takes.
         lr: The highest learning rate.
-        weight_decay: Applies to weights, not to biases and norms.
+        weight_decay: The decay of the weights. Biases and normalisation layers get none.
         warmup: The share of all steps over which the learning rate rises.
-        label_smoothing: As in `torch.nn.functional.cross_entropy`.
-        multi_label: Whether a sample may have any number of classes. With `None`, `tvdata fit` looks at
-            the labels.
+        label_smoothing: The smoothing, as in `torch.nn.functional.cross_entropy`.
+        multi_label: Whether a sample may have any number of classes. With `None`, `tvdata fit` decides that
+            from the labels.
         regression: For each target field, the `mean` and `std` of each of its values. The network learns
-            standard scores, and `forward` turns them back.
+            standardised values, and `forward` converts them back to the target's units.
 
     Attributes:
         tta: With `"flip"`, `predict_step` averages the scores of each image and of its mirror image.
@@ -73,7 +74,10 @@ class Classifier(LightningModule):
         self.means = nn.ModuleDict({f"{stage}/loss": RealRowMean() for stage in _STAGES})
         if regression:
             if multi_label:
-                raise ValueError("multi_label is for classes, but the data has targets alone. Leave it out.")
+                raise ValueError(
+                    "multi_label is for classes, but the data has only regression targets. Leave "
+                    "multi_label out."
+                )
             names = [(stage, name) for stage in _STAGES for name in RegressionError.NAMES]
             self.means.update({f"{stage}/{name}": RegressionError(name) for stage, name in names})
         else:
@@ -96,8 +100,8 @@ class Classifier(LightningModule):
             )
         if image.dtype != self.dtype and not torch.is_autocast_enabled(image.device.type):
             raise ValueError(
-                f"The model is {self.dtype} and the images are {image.dtype}. "
-                "Set trainer.precision, which data.dtype=null follows."
+                f"The model is {self.dtype} and the images are {image.dtype}. Set trainer.precision instead "
+                "of data.dtype, and the images get the matching dtype."
             )
         try:
             logits: Tensor = self.network(image)
@@ -113,7 +117,7 @@ class Classifier(LightningModule):
         return logits
 
     def scores(self, outputs: Tensor) -> Tensor:
-        """Return the probabilities that `forward`'s logits stand for, or a regression's own values."""
+        """Return the probabilities for the logits of `forward`. A regression's values stay as they are."""
         if self.regression:
             return outputs
         return outputs.float().sigmoid() if self.multi_label else outputs.float().softmax(1)
@@ -126,9 +130,9 @@ class Classifier(LightningModule):
     def _step(self, stage: str, batch: dict[str, Any]) -> Tensor:
         if "views" in batch:
             raise ValueError(
-                "This augmentation makes several views of a sample, for a self-supervised loss, and "
-                "`tvdata fit` trains a classifier on one. Choose a preset such as augment=basic, "
-                'or read batch["views"] in a LightningModule of your own, as examples/simclr.py does.'
+                "This augmentation makes several views per sample, for a self-supervised loss, but `tvdata "
+                "fit` trains a classifier on a single view. Choose a preset such as augment=basic, or read "
+                'batch["views"] in a LightningModule of your own, as examples/simclr.py does.'
             )
         if not {"image", *(self.regression or ["label"])} <= batch.keys():
             wanted = "' and '".join(self.regression or ["label"])
@@ -227,8 +231,8 @@ class Classifier(LightningModule):
         ]
         if shapes[0] != shapes[1] or saved.get("classes") != self.hparams.get("classes"):
             raise ValueError(
-                "The checkpoint is of another model, or of other classes. To resume a run, repeat its "
-                "overrides, which its .hydra/overrides.yaml lists."
+                "The checkpoint is of another model, or has other classes. To resume a run, repeat its "
+                "overrides, which are listed in its .hydra/overrides.yaml."
             )
         if self.regression and saved.get("regression"):  # The weights were learnt on these scales.
             self.regression = self.hparams["regression"] = saved["regression"]

@@ -17,8 +17,8 @@ class SmallClassifier(Classifier):
 
     Args:
         classes: The class names, in the order of the labels.
-        width: The features of the first convolution; the last has four times as many.
-        channels: Of the images.
+        width: The number of features of the first convolution. The last has four times as many.
+        channels: The number of channels of the images.
         **training: The other arguments of `Classifier`.
     """
 
@@ -34,15 +34,16 @@ class SmallClassifier(Classifier):
 
 
 class TimmClassifier(Classifier):
-    """Any model of timm, with a new head.
+    """Any model from timm, with a new head for the classes.
 
     Args:
         classes: The class names, in the order of the labels.
-        name: As `timm.create_model` takes it.
-        pretrained: Whether to download and start from its weights.
-        size: Of the images, for models that are built for one size, as most transformers are.
+        name: The model's name, as `timm.create_model` takes it.
+        pretrained: Whether to download the model's pretrained weights and start from them.
+        size: The size of the images. Only models that are built for one size use it, as most transformers
+            are.
         options: Further arguments of `timm.create_model`, such as `drop_path_rate`.
-        channels: Of the images.
+        channels: The number of channels of the images.
         **training: The other arguments of `Classifier`.
     """
 

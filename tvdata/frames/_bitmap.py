@@ -37,7 +37,7 @@ def _interleaved(image: object) -> np.ndarray:
     if array.ndim != 3 or min(array.shape[0], array.shape[2]) > _MOST_CHANNELS:
         raise ValueError(
             f"image must be one HW, HWC or CHW bitmap of 1 to 4 channels, not shape {array.shape}. "
-            "To fill a batch, call once a frame with out= and offset=."
+            "To fill a batch, call once per frame with out= and offset=."
         )
     if isinstance(image, torch.Tensor):
         return array.transpose(1, 2, 0) if array.shape[0] <= _MOST_CHANNELS else array
@@ -64,21 +64,27 @@ def to_tensor(
     out: torch.Tensor | None = None,
     offset: int = 0,
 ) -> torch.Tensor:
-    """Turn a bitmap into a normalised batch of one, at its own size. Alpha is dropped.
+    """Turn a bitmap into a normalised batch of one image, without resizing it. Any alpha is dropped.
+
+    ```python
+    screenshot = np.zeros((224, 224, 4), np.uint8)
+    image = tvdata.frames.to_tensor(screenshot, order="BGRA", mean=0.5, std=0.25)
+    ```
 
     Args:
-        image: A PIL image, an HWC array, a CHW tensor or HW, with any strides. uint8 and uint16 are
-            scaled to 0..1, and floats are taken as they are.
-        order: The image's channels: `"RGB"`, `"BGR"`, `"RGBA"`, `"BGRA"`, `"ARGB"`, `"ABGR"`, or `"L"` and
-            `"LA"` for grey. By default red comes first and alpha last.
-        mean: Subtracted from the scaled values: one value, or one for each of red, green and blue.
-        std: What they are then divided by, likewise.
-        memory_format: `"channels_last"` or `"contiguous"`. `out` keeps its own.
+        image: A PIL image, an HWC array, a CHW tensor, or a 2-D array or tensor, with any strides. uint8 and
+            uint16 values are scaled to 0..1, and floats are taken as they are.
+        order: The order of the image's channels: `"RGB"`, `"BGR"`, `"RGBA"`, `"BGRA"`, `"ARGB"`, `"ABGR"`, or
+            `"L"` and `"LA"` for grey. By default red comes first and alpha last.
+        mean: What to subtract from the scaled values. Give one value, or one each for red, green and blue.
+        std: What to divide them by afterwards, in the same form.
+        memory_format: The result's layout, `"channels_last"` or `"contiguous"`. `out` keeps its own.
         out: An `(N, C, H, W)` floating-point tensor to write into.
-        offset: Which of `out`'s frames is written.
+        offset: The index of the frame in `out` to write.
 
     Returns:
-        A `(1, C, H, W)` tensor, RGB or of one grey channel: float32, or the view `out[offset:offset + 1]`.
+        A `(1, C, H, W)` tensor that is RGB or has one grey channel. It is a new float32 tensor, or the view
+        `out[offset:offset + 1]` if `out` is given.
     """
     array = _interleaved(image)
     if not array.size:

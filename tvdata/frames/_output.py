@@ -77,7 +77,7 @@ class Output:
         self.planar, offset = layout == "contiguous", arguments.integer("offset", offset)
         if out is None and offset:
             raise ValueError(
-                f"offset={offset} is a place in out, but there is no out. Pass one, or no offset."
+                f"offset={offset} is an index into out, but there is no out. Pass out=, or leave offset out."
             )
         self.slot = None if out is None else _slot(out, offset, shape)
 

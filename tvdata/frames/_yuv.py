@@ -111,27 +111,33 @@ def yuv420_to_tensor(
     out: torch.Tensor | None = None,
     offset: int = 0,
 ) -> torch.Tensor:
-    """Turn a BT.601 camera frame upright, and resize its middle into a normalised RGB batch of one.
+    """Turn a BT.601 camera frame upright, and resize its middle into a normalised batch of one RGB image.
 
-    The resize is bilinear and antialiased, as `Resize`'s is by default.
+    ```python
+    y, uv = np.zeros((1080, 1920), np.uint8), np.zeros((540, 1920), np.uint8)  # An NV12 frame.
+    image = tvdata.frames.yuv420_to_tensor(y, uv[:, 0::2], uv[:, 1::2], size=224, rotation=90)
+    ```
+
+    The resize is bilinear and antialiased, like the default of `Resize`.
 
     Args:
         y: The `(H, W)` uint8 luma plane. All planes may have any strides, and none is copied.
-        u: The blue-difference plane, of half that height and width, rounded up.
-        v: The red-difference plane, likewise.
-        size: Of the result: `(height, width)`, or the side of a square.
-        rotation: Degrees by which the frame is first turned clockwise, a multiple of 90.
-        crop_fraction: The crop's sides, as a share of the largest centred crop that has `size`'s shape.
-            `224 / 256` stands for `Resize(256)` and `CenterCrop(224)`.
-        full_range: Whether luma spans 0..255, as in JPEG, and not 16..235, as in video.
-        mean: Subtracted from values in 0..1: one value, or one for each of red, green and blue.
-        std: What they are then divided by, likewise.
-        memory_format: `"channels_last"` or `"contiguous"`. `out` keeps its own.
+        u: The blue-difference plane, with half that height and width, rounded up.
+        v: The red-difference plane, with the same shape as `u`.
+        size: The size of the result, as `(height, width)` or as the side of a square.
+        rotation: The degrees by which the frame is first turned clockwise. It must be a multiple of 90.
+        crop_fraction: The length of the crop's sides, as a share of the largest centred crop that has the
+            shape of `size`. `224 / 256` corresponds to `Resize(256)` followed by `CenterCrop(224)`.
+        full_range: Whether luma spans 0..255, as in JPEG, instead of 16..235, as in video.
+        mean: What to subtract from the values in 0..1. Give one value, or one each for red, green and blue.
+        std: What to divide them by afterwards, in the same form.
+        memory_format: The result's layout, `"channels_last"` or `"contiguous"`. `out` keeps its own.
         out: An `(N, 3, height, width)` floating-point tensor to write into.
-        offset: Which of `out`'s frames is written.
+        offset: The index of the frame in `out` to write.
 
     Returns:
-        A `(1, 3, height, width)` tensor: float32, or the view `out[offset:offset + 1]`.
+        A `(1, 3, height, width)` tensor. It is a new float32 tensor, or the view `out[offset:offset + 1]` if
+        `out` is given.
     """
     y, u, v = _planes(y, u, v)
     sides, turns = arguments.height_width("size", size), _quarter_turns(rotation)

@@ -13,13 +13,17 @@ from tvdata.loading.order import Order, generator, occurrences
 class ClassBatches:
     """A `sampler` that gives each rank batches of `classes` classes with `samples` samples each.
 
-    It sets the data module's `batch_size` to their product. A class's samples stand side by side in a batch.
-    Classes take turns in random order, and so do the samples of a class. A class with too few samples repeats
-    them, freshly augmented.
+    ```python
+    dm = tvdata.DataModule(train=sources.ImageFolder("photos"), sampler=tvdata.ClassBatches(2, 4))
+    ```
+
+    It sets the data module's `batch_size` to `classes * samples`. The samples of a class are next to each
+    other in a batch. Classes take turns in random order, and so do the samples of each class. A class with
+    too few samples repeats them, each time with a new augmentation.
 
     Args:
-        classes: The classes per batch.
-        samples: The samples per class.
+        classes: The number of classes per batch.
+        samples: The number of samples per class in a batch.
     """
 
     classes: int
@@ -45,7 +49,8 @@ class ClassOrder(Order):
         _, starts, sizes = np.unique(self.labels[line], return_index=True, return_counts=True)
         if len(sizes) < classes:
             raise ValueError(
-                f"ClassBatches asks for {classes} classes per batch, but train has {len(sizes)}. Lower it."
+                f"ClassBatches asks for {classes} classes per batch, but train has {len(sizes)}. Ask for "
+                "fewer classes."
             )
         steps = -(-(self.size or len(self.dataset)) // (classes * samples * self.ranks))
         count, per_round = steps * self.ranks, len(sizes) // classes
