@@ -8,12 +8,12 @@ defaults:
 
 seed: 0
 ckpt_path: null  # a checkpoint to resume from, to predict with or to export
-preprocessing: checkpoint  # where predict and export take it from; `config` uses the groups augment and data
+preprocessing: checkpoint  # for predict and export; `config` takes it from the groups augment and data instead
 
 predict:
   root: null  # a folder of images; without it, data.predict says what to predict on
   file: null  # by default predictions.csv in the run's folder
-  tta: null  # `flip` also looks at each image's mirror image
+  tta: null  # `flip` averages the scores of each image and of its mirror image
 export:
   file: null  # by default model.onnx in the run's folder
 preview:
@@ -25,14 +25,14 @@ preview:
   size: 224
 check:
   json: false
-  limit: null  # samples of each split
+  limit: null  # the most samples to read per split
 bench:
   json: false
-  seconds: 3  # for each stage
+  seconds: 3  # per stage
   model: true
 cache:
-  compact: false  # drop what is dead from the folder data.cache, instead of filling it
-  unused_days: null  # with compact, also drop what no run has opened for this long
+  compact: false  # drop outdated entries from the folder data.cache, instead of filling it
+  unused_days: null  # with compact, also drop what no run has opened for this many days
 
 hydra:
   job:

@@ -1,7 +1,7 @@
 # @package _global_
 # DeiT (Touvron et al., 2021). It also sets a key of the data group, so list it after that group.
-# Its code draws one mix for a whole batch, and smooths the labels as it mixes them. Here each sample draws
-# its own mix, and the loss smooths: the shipped models read augment.label_smoothing, and yours should too.
+# The paper's code draws one mix per batch, and smooths the labels as it mixes them. Here each sample draws its
+# own mix, and smoothing is left to the loss. The shipped models read augment.label_smoothing, and yours should too.
 defaults:
   - shared/inception_crop@augment
   - _self_

@@ -11,7 +11,7 @@ train:
     p: 0.5
   turn:
     _target_: tvdata.transforms.RandomRotate90
-    p: 1.0  # 0 if the size is not square
+    p: 1.0  # set it to 0 if the size is not square
   geometry: null
   colour: null
 

@@ -1,6 +1,7 @@
 # Top-down pose, with the scale and rotation factors of Simple Baselines (Xiao et al., 2018). Each sample is
-# one person, with a box. Its code draws both from clipped normals, with angles of up to 80 degrees, and turns
-# 60% of the samples. Here both are uniform, and all samples are turned unless p_rotate is lowered to 0.6.
+# one person, with a box. The paper's code draws scale and angle from clipped normals, with angles of up to 80
+# degrees, and turns 60% of the samples. Here both are uniform, and all samples are turned unless you lower
+# p_rotate to 0.6.
 size: ${oc.select:data.train.size,${oc.create:[256,192]}}
 interpolation: bilinear
 padding: 1.25

@@ -1,4 +1,4 @@
-# Images and the same at a lower resolution. It goes with augment=patches.
+# Images paired with their low-resolution versions, for super-resolution. Use it with augment=patches.
 defaults:
   - shared/module@_here_
   - _self_
@@ -6,7 +6,7 @@ defaults:
 train:
   _target_: tvdata.sources.ImagePairs
   images: ???
-  low: null  # without it, each crop is shrunk
+  low: null  # the folder of the low-resolution images; without it, they are made by shrinking each crop
   stride: 4
   low_suffix: ""
   mode: RGB

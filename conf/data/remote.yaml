@@ -4,7 +4,7 @@ defaults:
 
 train:
   root: ???  # a URL, such as s3://bucket/photos or zip://photos::photos.zip
-  storage_options:  # for fsspec, where they are set. Hydra saves overrides, so leave secrets in the environment
+  storage_options:  # passed to fsspec unless null. Hydra saves overrides, so keep secrets in the environment
     anon: null  # true for a public bucket
     endpoint_url: null
     profile: null

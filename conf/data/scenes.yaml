@@ -1,5 +1,5 @@
 # Large scenes and their masks. Training reads random windows, and the other splits are grids of tiles.
-# It goes with augment=patches.
+# Use it with augment=patches.
 defaults:
   - shared/module@_here_
   - _self_
@@ -51,4 +51,4 @@ predict:
   storage_options: ${oc.select:..train.storage_options,null}
 normalize: null  # `tvdata check` prints each band's mean and std
 batch_size: 16
-epoch_size: 1024  # windows, since an epoch would otherwise take one from each scene
+epoch_size: 1024  # windows per epoch; without it, an epoch would take only one per scene

@@ -437,7 +437,7 @@ def test_a_sample_that_differed_only_when_it_was_stored_is_refused_and_not_kept(
 
 def test_a_random_stand_in_for_one_sample_draws_a_warning_and_keeps_the_cache(tmp_path, fills):
     for _ in range(2):
-        with pytest.warns(sources.DataWarning, match="Sample 1 of Labelled is another each time"):
+        with pytest.warns(sources.DataWarning, match="Sample 1 of Labelled is different each time"):
             epoch(calling(lambda index: index == UNPROBED and int.from_bytes(os.urandom(3))), tmp_path)
     assert fills == [COUNT]
 

@@ -41,7 +41,7 @@ TYPO = "+augment.train.up={_target_:tvdata.transforms.RandomVerticalFlp}"
         ("fit ckpt_path=gone.ckpt", "ckpt_path=gone.ckpt does not exist"),
         ("fit ckpt_path=photos/red/0.png", "0.png is not a checkpoint"),
         ("fit seed=abc", "seed must be an integer"),
-        ("fit augment.train.geometry.p=1", "augment.train.geometry is null.*Set it whole"),
+        ("fit augment.train.geometry.p=1", "augment.train.geometry is null.*Set all of it at once"),
         ("fit data.batch_size=1,2", "add --multirun"),
         ("fit photos", "'photos' is not an override.*data=folder data.train.root="),
         ("fit -m photos", "'photos' is not an override"),

@@ -187,9 +187,10 @@ class Cached(Source):
                 continue
             # An error would end only those runs that happen to choose this sample.
             warnings.warn(
-                f"Sample {index} of {type(self._dataset).__name__} is another each time that it is read, and "
-                "the cache has frozen one. If a random sample stands in for an unreadable file, raise "
-                'instead and pass on_error="skip". Move random transforms into train_transforms.',
+                f"Sample {index} of {type(self._dataset).__name__} is different each time that it is read, "
+                "and the cache has frozen one version of it. If the dataset returns a random sample in "
+                'place of an unreadable file, raise instead and pass on_error="skip". Move random '
+                "transforms into train_transforms.",
                 DataWarning,
                 stacklevel=2,
             )
@@ -229,7 +230,8 @@ class Cached(Source):
     def _random(self) -> ValueError:
         return ValueError(
             f"{type(self._dataset).__name__} returns another sample each time that an index is read, and a "
-            "cache would freeze one. Move its random transforms into train_transforms, or drop cache=."
+            "cache would freeze one of them. Move its random transforms into train_transforms, or drop "
+            "cache=."
         )
 
     def _holds(self, key: str, entry: tuple[Any, ...], array: np.ndarray, original: tuple[int, int]) -> bool:

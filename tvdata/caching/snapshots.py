@@ -108,9 +108,8 @@ def _of_array(array: np.ndarray) -> object:
     while isinstance(whole.base, np.ndarray):
         whole = whole.base
     form = array.shape, repr(array.dtype.descr).encode()
-    if (
-        isinstance(whole, np.memmap) and whole.mode == "r" and whole.filename
-    ):  # Its file says when it changes.
+    if isinstance(whole, np.memmap) and whole.mode == "r" and whole.filename:
+        # The file's name is enough, since its size and times show when it changes.
         return form, array.strides, whole.filename, whole.offset + array.ctypes.data - whole.ctypes.data
     return form, xxh3_128_digest(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
 

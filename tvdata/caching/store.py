@@ -284,7 +284,7 @@ class Writer:
     """Appends to a store. An array whose bytes are there already takes no room.
 
     Attributes:
-        size: Of the pixel file so far.
+        size: The size of the pixel file so far.
         due: The monotonic time of the next commit.
     """
 
@@ -345,5 +345,5 @@ class Writer:
         except OSError as error:
             raise OSError(
                 f"Cannot write the cache '{self._store.folder}': {error.strerror or error}. Free some space "
-                "and run again, which goes on from what is stored, or choose another folder."
+                "and run again, or choose another folder. What is already stored is kept."
             ) from error

@@ -75,7 +75,7 @@ def warn_if_dead(store: Store, in_use: np.ndarray) -> None:
             warnings.warn(
                 f"{dead / size:.0%} of the cache '{store.folder.parent}' ({dead / 1e6:,.1f} MB) holds "
                 "earlier versions of the data. Reclaim that with `tvdata cache data.cache=FOLDER "
-                "cache.compact=true`, and add cache.unused_days=DAYS to drop what was stored for a dataset "
-                "with other attributes too.",
+                "cache.compact=true`. Add cache.unused_days=DAYS to also drop whatever no run has opened "
+                "for that long, such as the samples of a dataset whose attributes have since changed.",
                 stacklevel=2,
             )

@@ -13,8 +13,8 @@ COMMANDS = {
     "preview": "draw samples beside their augmentations, into a PNG",
     "check": "read all data; report faults, class counts, sizes, mean and std",
     "bench": "time fetch, transfer, render and the model; name the bottleneck",
-    "cache": "decode the data once, into the folder data.cache; or compact that",
-    "compile": "compile the CPU kernels ahead, as for a container image",
+    "cache": "decode the data once into the folder data.cache, or compact it",
+    "compile": "compile the CPU kernels ahead of time, as for a container image",
 }
 
 _USAGE = """\

@@ -60,7 +60,7 @@ class Stopwatch(Callback):
         return True
 
     def measure(self, work: Iterator[int]) -> float:
-        """Return images a second, of endless work that yields the size of each batch when it is done."""
+        """Return images per second, of endless work that yields the size of each batch when it is done."""
         any(map(self.lap, work))
         return self.rate
 
@@ -76,7 +76,7 @@ class Stopwatch(Callback):
 
 
 def run(cfg: DictConfig) -> None:
-    """Print each stage's images a second on one device, the bottleneck, and what to change."""
+    """Print each stage's images per second on one device, the bottleneck, and what to change."""
     seconds, as_json = positive("bench.seconds", cfg.bench.seconds), flag("bench.json", cfg.bench.json)
     with_model = flag("bench.model", cfg.bench.model)
     builders.seed(cfg.seed)
@@ -101,7 +101,7 @@ def run(cfg: DictConfig) -> None:
         return
     absent = {
         "transfer": "nothing to copy on the CPU",
-        "model": "not timed: needs one image and one label a sample" if with_model else "not timed",
+        "model": "not timed: needs one image and one label per sample" if with_model else "not timed",
     }
     print(f"images/s of each stage alone, on {setup.device} at batch size {data.batch_size}:")
     for stage, text in _STAGES.items():
@@ -127,9 +127,8 @@ def _measure(
         # The warm-up uses up what the workers have packed ahead.
         rates["fetch"] = Stopwatch(seconds, 2 * workers + 1, device).measure(map(len, batches))
     if device.type != "cpu":
-        packed = [
-            each.pin_memory() if each.upload else each for each in packed
-        ]  # Without their early copies.
+        # A batch that was copied early is pinned again, which forgets that copy.
+        packed = [each.pin_memory() if each.upload else each for each in packed]
         rates["transfer"] = Stopwatch(seconds, _KEPT, device).measure(
             len(p.to(device)) for p in cycle(packed)
         )

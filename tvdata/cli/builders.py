@@ -1,4 +1,4 @@
-"""Targets for the configs, where YAML cannot say it: a condition, a division, a mapping made a list."""
+"""Targets for the configs, for what YAML cannot express, such as a condition or a division."""
 
 import inspect
 import os

@@ -5,8 +5,9 @@ import sys
 from collections.abc import Sequence
 
 _DESCRIPTION = (
-    "Compile every CPU kernel into numba's cache. NUMBA_CACHE_DIR chooses the folder. The kernels serve "
-    "the same model of CPU only, unless NUMBA_CPU_NAME and NUMBA_CPU_FEATURES name one, now and later."
+    "Compile every CPU kernel into numba's cache. NUMBA_CACHE_DIR chooses the folder. The kernels are only "
+    "used on the same model of CPU. To use them on others, set NUMBA_CPU_NAME and NUMBA_CPU_FEATURES to the "
+    "same values now and when you run them."
 )
 
 

@@ -30,7 +30,9 @@ class _Served(nn.Module):
 def run(cfg: DictConfig) -> None:
     """Write the graph, and say what it takes and gives."""
     if not (find_spec("onnx") and find_spec("onnxscript")):
-        raise ImportError("It needs onnx and onnxscript. Run `pip install 'tvdata-lightning[export]'`.")
+        raise ImportError(
+            "Exporting needs onnx and onnxscript. Run `pip install 'tvdata-lightning[export]'`."
+        )
     file = outputs.destination("export.file", cfg.export.file, "model.onnx")
     trained = Trained(cfg)
     trained.settings["memory_format"] = "contiguous"

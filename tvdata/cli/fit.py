@@ -81,7 +81,10 @@ def run(cfg: DictConfig) -> float | None:
             if (key := f"{stage}/{name}") in metrics:
                 print(f"{key}: {metrics[key]:{form}}")
         if getattr(model, "multi_label", False):
-            print("The data is multi-label: accuracy is balanced per class, and guessing scores 50% in both.")
+            print(
+                "The data is multi-label, so accuracy is balanced per class. Guessing scores 50% in "
+                "accuracy and in auroc."
+            )
         if checkpoint:
             print(f"checkpoint: {checkpoint}")
     return next((float(metrics[key]) for key in ("val/accuracy", "val/r2") if key in metrics), None)

@@ -15,7 +15,7 @@ def unknown(path: str, parent: DictConfig) -> str:
     """Explain that `path` is not a key. `parent` is the node that lacks its last part."""
     slot, _, name = path.rpartition(".")
     if not parent:
-        return f"{slot} is null, so it has no keys. Set it whole: '{slot}={{KEY:VALUE,...}}'."
+        return f"{slot} is null, so it has no keys. Set all of it at once: '{slot}={{KEY:VALUE,...}}'."
     names = [str(key) for key in parent if not str(key).startswith("_") and key != "hydra"]
     if not get_close_matches(name, names, cutoff=0.8):
         if options := _options_with(path):

@@ -67,7 +67,8 @@ def run(cfg: DictConfig) -> None:
     part = factory.build().parts[key]
     if isinstance(part.whole, Stream):
         raise ValueError(
-            "data.predict is an iterable dataset, whose rows have no order. Give a map-style one."
+            "data.predict is an iterable dataset, whose rows have no order. Give it a dataset with "
+            "`__getitem__` and `__len__`."
         )
 
     settings = cfg.trainer.copy()

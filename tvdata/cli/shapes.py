@@ -23,7 +23,7 @@ _OUTLINES = {
 
 
 class Shapes(Dataset[dict[str, Any]]):
-    """One shape a picture, of random colour, place, size and angle, on a noisy ground.
+    """One shape per picture, of random colour, place, size and angle, on a noisy ground.
 
     Args:
         count: The number of pictures.

@@ -25,9 +25,9 @@ class Trained:
     """What the checkpoint `cfg.ckpt_path` holds.
 
     Attributes:
-        model: With its weights, in evaluation mode.
+        model: The model with its weights, in evaluation mode.
         classes: The names of the model's outputs.
-        state: That of the data module, or `None` if there is none.
+        state: The data module's saved state, or `None` if there is none.
         settings: The `transforms`, `fields`, `normalize` and `memory_format` of evaluation.
         mode, bands: How image files are to be read.
     """
@@ -62,8 +62,8 @@ class Trained:
         overrides = HydraConfig.get().overrides.task
         if idle := [word for word in overrides if word.lstrip("+~").startswith(_SAVED_KEYS)]:
             warnings.warn(
-                f"The preprocessing is the checkpoint's, whatever {' '.join(idle)} says. To change it, add "
-                "preprocessing=config.",
+                f"The preprocessing comes from the checkpoint, whatever {' '.join(idle)} says. To change "
+                "it, add preprocessing=config.",
                 stacklevel=1,
             )
 

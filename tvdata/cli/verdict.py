@@ -1,4 +1,4 @@
-"""Which stage holds training back, and what to change, given each stage's images a second."""
+"""Which stage holds training back, and what to change, given each stage's images per second."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

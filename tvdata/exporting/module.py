@@ -12,12 +12,8 @@ from tvdata.fields import Field
 from tvdata.transforms._albumentations.containers import FilterBoxes
 from tvdata.transforms._albumentations.settings import AlbumentationsSettings
 
-_FOLLOWED = {
-    "max_value",
-    "normalize",
-    "layout",
-    "independent",
-}  # The options of an image field that a module honours.
+# The options of an image field that a module honours.
+_FOLLOWED = {"max_value", "normalize", "layout", "independent"}
 
 
 class Preprocessing(nn.Module):

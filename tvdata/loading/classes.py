@@ -22,7 +22,7 @@ _MOST_GAPS = 100_000  # With more unused ids than this, labels are codes, and no
 
 
 def labels_of(dataset: Any) -> Ints | None:
-    """Return one class index a sample, or `None` if they cannot be known without reading samples."""
+    """Return one class index per sample, or `None` if they cannot be known without reading samples."""
     if isinstance(dataset, Subset):
         labels = labels_of(dataset.dataset)
         return None if labels is None else labels[np.asarray(dataset.indices, dtype=np.int64)]

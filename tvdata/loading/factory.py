@@ -102,7 +102,8 @@ class LoaderFactory:
         self._splits: Splits | None = None
         self._cached = self.cache and CachedParts(self.cache, self.fields)
         self._engines: dict[tuple[str, int], Engine] = {}
-        self._pixel_limit, self._sizes = PixelLimit(), ImageSizes()
+        self._sizes = ImageSizes()
+        self._pixel_limit = PixelLimit()  # It acts when a spawned rank unpickles it.
         self._name = uuid4().hex
 
     def with_transforms(self, split_transforms: Mapping[str, Any]) -> "LoaderFactory":

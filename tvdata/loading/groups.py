@@ -75,8 +75,8 @@ def group_numbers(groups: Any, train: Any) -> Ints:
         if value is None or str(value) in ("", "<NA>", "NaT") or value != value:
             row = next(row for row, each in enumerate(values) if each is value)
             raise ValueError(
-                f"groups has no value for sample {row} of train. Give every sample a group, "
-                "a new one if it stands alone."
+                f"groups has no value for sample {row} of train. Give every sample a group. A sample that "
+                "belongs with no other needs a group of its own."
             )
     return np.array(list(map(numbers.__getitem__, values)), np.int64)
 

@@ -97,7 +97,7 @@ class Members:
                 are = f"have the same image as one of train, first {path!r}" if path else "are in train too"
                 remedy = "Remove them from one of the two."
                 if key in self._held:
-                    remedy = "There are too few different images to hold whole ones out."
+                    remedy = "There are too few different images to keep each in one split. Add more images."
                 warnings.warn(
                     f"{shared.sum()} of the {len(ids)} samples of {key} {are}, {_FLATTERS}. {remedy}",
                     DataWarning,

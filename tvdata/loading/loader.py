@@ -20,7 +20,7 @@ from tvdata.loading.threads import on_threads
 from tvdata.packing.batch import PackedBatch
 
 # Given a loader and whether this is its first pass: the epoch, the step to start at and the number of earlier
-# passes in that epoch, or None for no say.
+# passes in that epoch, or None to let the loader decide.
 Position = Callable[["Loader", bool], tuple[int, int, int] | None]
 
 
@@ -94,13 +94,8 @@ class Loader(BaseLoader):
         **options: Any,
     ) -> None:
         super().__init__(dataset, **options)
-        self.rank_sampler, self.batch_reader, self.skip_log, self.position = (
-            rank_sampler,
-            batch_reader,
-            skip_log,
-            position,
-        )
-        self.prefetch, self.maker = prefetch, maker
+        self.rank_sampler, self.batch_reader, self.skip_log = rank_sampler, batch_reader, skip_log
+        self.prefetch, self.position, self.maker = prefetch, position, maker
         self._reached = (rank_sampler.epoch, 0)
         self._restored: dict[int, int] = {}
         self._idle: Processes | None = None

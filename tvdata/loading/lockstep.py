@@ -53,9 +53,10 @@ def in_step(batches: Iterator[PackedBatch], drop_last: bool, origin: Any) -> Ite
         first, unequal = False, unequal + bool(finished)
         if packed is None and unequal == 2:
             warnings.warn(
-                "This rank's share of the stream has ended before the others', so it repeats a batch, marked "
-                'in batch["tvdata"]["filler"], until they end. Use a number of equal shards that the ranks '
-                "divide, or drop_last=True to end a training epoch with the shortest share.",
+                "This rank's share of the stream has ended before the others', so it repeats a batch, "
+                'marked in batch["tvdata"]["filler"], until they end. Use shards of equal size whose number '
+                "is a multiple of the number of ranks, or drop_last=True to end a training epoch with the "
+                "shortest share.",
                 stacklevel=2,
             )
         if packed is not None:

@@ -33,7 +33,7 @@ def check_weights(given: Any) -> str | Weights | None:
         return None
     if isinstance(given, str):
         return str(one_of("sample_weights", given, ["balanced"]))
-    problem = 'sample_weights must be "balanced" or one finite, non-negative number a sample, not all zero.'
+    problem = 'sample_weights must be "balanced" or one finite, non-negative number per sample, not all zero.'
     try:
         weights = np.array(given.tolist() if hasattr(given, "tolist") else list(given), dtype=np.float64)
     except (TypeError, ValueError) as error:
@@ -65,11 +65,14 @@ def chances(weights: str | Weights, whole: Any, indices: Ints | None) -> Weights
         shares = weights[kept]
     else:
         raise ValueError(
-            f"sample_weights has {len(weights)} weights, but train has {len(whole)} samples. Give one weight "
-            "a sample, held-out ones included."
+            f"sample_weights has {len(weights)} weights, but train has {len(whole)} samples. Give one "
+            "weight per sample, including those that are held out."
         )
     if not shares.any():
-        raise ValueError("sample_weights is zero for every sample left for training after the split.")
+        raise ValueError(
+            "sample_weights is zero for every sample left for training after the split. Give some of them a "
+            "weight above 0."
+        )
     return np.asarray(shares / shares.sum(), dtype=np.float64)
 
 

@@ -60,7 +60,8 @@ class BatchReader(Dataset[BatchResult]):
         # Threads would share the global generators that `PerSample` seeds for each sample.
         self.threaded = is_threaded(part.whole) and not engine.prelude.functions
         self._in_columns = gives_columns(part.whole)
-        self._dataset, self._pixel_limit = undecoded(part.whole), PixelLimit()
+        self._dataset = undecoded(part.whole)
+        self._pixel_limit = PixelLimit()  # It acts when a spawned worker unpickles it.
         batched = list(read_in_batches(part.whole))
         # A user's own `__getitems__` gets the whole batch, since it may be written for that.
         self._at_once = (

@@ -28,7 +28,7 @@ class RankSampler(DistributedSampler[int]):
     Args:
         order: The order that all ranks share.
         indices: Maps the order's indices to the dataset before any split; `None` if there was none.
-        batch_size: Samples a step on this rank.
+        batch_size: The samples per step on this rank.
         drop_last: Whether to drop a last step that is not full on every rank.
         rank: This process's place among the ranks.
         world_size: The number of ranks.

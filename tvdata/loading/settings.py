@@ -30,7 +30,8 @@ def holding(arguments: Mapping[str, Any], given: dict[str, Any]) -> Holding:
             raise ValueError(f"fold={fold} is not one of {folds} folds. They are numbered 0 to {folds - 1}.")
         if "val" in splits:
             warnings.warn(
-                "val is not used, since folds= validates on a fold of train. Drop one.", stacklevel=2
+                "val is not used, since folds= validates on a fold of train. Drop val= or folds=.",
+                stacklevel=2,
             )
             for key in [key for key in given if key.partition("/")[0] == "val"]:
                 del given[key]

@@ -12,7 +12,7 @@ Failures = dict[Hashable, str]
 
 
 class BatchResult(NamedTuple):
-    """A worker's batch, and a message for each sample that it had to skip. Users do not hear workers."""
+    """A worker's batch, and a message per skipped sample, for the training process to report."""
 
     packed: PackedBatch
     failures: Failures
@@ -44,7 +44,7 @@ class SkipLog:
 
     Args:
         split: Names it in messages.
-        share: Of the samples, how many may be skipped.
+        share: The share of the samples that may be skipped.
     """
 
     def __init__(self, split: str, share: float) -> None:

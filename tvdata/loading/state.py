@@ -53,7 +53,10 @@ def other_classes(saved: list[Any] | None, current: list[Any] | None, key: str |
     remedy = (
         "Make the data module with DataModule.load_from_checkpoint, which numbers the classes as they were."
         if key
-        else "Give the sources the classes= of training, which Pipeline.from_checkpoint(path).classes lists."
+        else (
+            "Give the sources the classes= that training used. Pipeline.from_checkpoint(path).classes lists "
+            "them."
+        )
     )
     for label, (old, new) in enumerate(zip(saved or (), current or (), strict=False)):
         if str(old) != str(new):

@@ -105,9 +105,9 @@ class StreamLoader(BaseLoader):
         if len(checksums) > 1:
             raise ValueError(
                 f"The {self.skip_log.split} stream starts with different samples in different workers or "
-                "ranks, so taking turns at it would repeat some samples and lose others. Seed its shuffling "
-                "and leave the splitting to tvdata, give it at least one shard a rank, or give it a method "
-                "shard(num_shards, index) that returns one reader's part."
+                "ranks, so dividing it among them would repeat some samples and lose others. Seed its "
+                "shuffling and leave the splitting to tvdata, give it at least one shard per rank, or give "
+                "it a method shard(num_shards, index) that returns one reader's part."
             )
 
     def passes_in(self, epoch: int) -> int:

@@ -87,7 +87,7 @@ def contact_sheet(
     check_options(samples, draws, size)
     epoch, key, seed = integer("epoch", epoch, 0), factory.keys(split)[0], run.seed
     if path is not None and Path(path).suffix.lower() not in Image.registered_extensions():
-        raise ValueError(f"path='{path}' does not name an image file. End it in .png or .jpg.")
+        raise ValueError(f"path='{path}' does not name an image file. Give it a suffix such as .png or .jpg.")
     training = key == "train"
     # Only a cache that shrinks images changes what the transforms see, and is worth filling for this.
     part = (

@@ -14,7 +14,7 @@ class History:
     """The training that has led to a model's weights.
 
     Attributes:
-        run: That of the latest training loader.
+        run: The settings of the latest training loader.
         earlier: The record of the splits in the checkpoint from which training was resumed.
     """
 

@@ -62,7 +62,7 @@ def restore(arguments: Arguments, recorded: Mapping[str, Any], passed: Collectio
         and "train_transforms" not in passed
     ):
         warnings.warn(
-            "A checkpoint holds no training transforms, so train comes raw. Pass train_transforms=.",
+            "A checkpoint holds no training transforms, so train is not transformed. Pass train_transforms=.",
             stacklevel=3,
         )
 

@@ -1,4 +1,4 @@
-# Generated data names its own size, and recipe=finetune that of its weights.
+# The size is that of generated data, or that of the weights under recipe=finetune, or else 224.
 size: ${oc.select:data.train.size,${oc.select:weights.size,224}}
 crop_fraction: 0.875
 crop_mode: ${oc.select:weights.crop_mode,center}  # or squash, or border

@@ -1,4 +1,4 @@
-# How the ImageNet recipes begin. Entries that a preset adds follow the geometry slot.
+# How the ImageNet recipes begin. Entries that a preset adds come after the empty `geometry` entry.
 defaults:
   - centre_crop@_here_
   - _self_
