@@ -14,8 +14,6 @@ from torch.nn.parameter import is_lazy
 from tvdata.arguments import integer
 from tvdata.combined import Combined
 from tvdata.datamodule import DataModule, prepared
-from tvdata.fields import parse_fields
-from tvdata.loading.datasets import declared_fields
 from tvdata.preview.drawing import check_options
 from tvdata.trainer.packages import BaseCallback, both
 
@@ -72,11 +70,8 @@ def has_clips(data: object) -> bool:
     if not isinstance(data, DataModule):
         return False
     factory = prepared(data)[0]
-    return any(
-        field.kind == "clip"
-        for key, part in factory.build().parts.items()
-        for field in parse_fields(factory.fields, declared_fields(key, part.whole)).values()
-    )
+    fields = (field for key in factory.build().parts for field in factory.fields_of(key).values())
+    return any(field.kind == "clip" for field in fields)
 
 
 class LogPreview(BaseCallback):

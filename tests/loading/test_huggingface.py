@@ -6,7 +6,7 @@ from PIL import Image
 from torch.utils.data import Subset
 
 import tvdata
-from tvdata.loading.classes import labels_of
+from tvdata.loading.labels import labels_of
 
 datasets = pytest.importorskip("datasets")
 

@@ -3,7 +3,7 @@ import pytest
 import torch
 from torch.utils.data import ConcatDataset, Subset, TensorDataset
 
-from tvdata.loading.classes import label_sets
+from tvdata.loading.labels import label_sets
 from tvdata.sources import Arrays, Table
 
 SETS = [[1, 0, 1], [0, 0, 0], [0, 0.5, 1]]

@@ -3,8 +3,9 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from tvdata.loading.order import Order, chances, check_weights, occurrences
+from tvdata.loading.order import Order, occurrences
 from tvdata.loading.sampler import RankSampler
+from tvdata.loading.weights import chances, check_weights
 
 
 class Labelled(list):

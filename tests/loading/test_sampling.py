@@ -10,7 +10,7 @@ from tests.helpers import noise
 from tests.loading.runs import Model, Naive, Numbered, fit, module, trainer
 from tvdata import sources
 from tvdata import transforms as T
-from tvdata.loading.order import chances
+from tvdata.loading.weights import chances
 from tvdata.trainer import running
 
 CROP = [T.RandomResizedCrop(4)]

@@ -6,8 +6,8 @@ from torch.utils.data import ConcatDataset, Subset, TensorDataset
 from torchvision.datasets import ImageFolder as TorchvisionFolder
 
 from tvdata import sources
-from tvdata.loading.classes import labels_of
 from tvdata.loading.holding import hold_out
+from tvdata.loading.labels import labels_of
 from tvdata.loading.splits import Splits
 
 LABELS = np.repeat([0, 1, 2, 3], [100, 50, 49, 1])

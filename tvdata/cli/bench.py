@@ -12,11 +12,12 @@ from typing import Any
 import torch
 from hydra.utils import instantiate
 from lightning.pytorch import Callback, LightningModule, Trainer
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig
 
 from tvdata.arguments import flag, positive
 from tvdata.callbacks import has_clips
 from tvdata.cli import builders
+from tvdata.cli.trainers import bare_trainer
 from tvdata.cli.verdict import Setup, verdict
 from tvdata.datamodule import DataModule, prepared
 from tvdata.loading.cpus import auto_workers
@@ -35,9 +36,7 @@ _STAGES = {
 }
 _ONE_DEVICE = {"devices": 1, "num_nodes": 1, "strategy": "auto", "fast_dev_run": False}
 _ENDLESS = {"max_epochs": 1, "max_steps": -1, "limit_train_batches": None, "limit_val_batches": 0}
-_SILENT = dict.fromkeys(
-    ("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"), False
-)
+_SILENT = {"enable_progress_bar": False, "enable_model_summary": False}
 
 
 class Stopwatch(Callback):
@@ -113,10 +112,7 @@ def run(cfg: DictConfig) -> None:
 def _measure(
     cfg: DictConfig, data: DataModule, seconds: float, with_model: bool
 ) -> tuple[dict[str, float], Setup]:
-    settings = cfg.trainer.copy()
-    OmegaConf.set_struct(settings, False)
-    settings.callbacks = {"channels_last": (settings.get("callbacks") or {}).get("channels_last")}
-    trainer: Trainer = instantiate(settings, **_ONE_DEVICE, **_ENDLESS, **_SILENT)
+    trainer = bare_trainer(cfg.trainer, **_ONE_DEVICE, **_ENDLESS, **_SILENT)
     device, rates = trainer.strategy.root_device, {}
     factory, run = prepared(data, device)
     (key,) = factory.keys("train")

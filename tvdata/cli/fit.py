@@ -1,14 +1,10 @@
 """`tvdata fit`: trains the configured model on the configured data."""
 
-import logging
 import os
 import warnings
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import product
 
-import torch
 from hydra.utils import instantiate
 from lightning.pytorch import Trainer
 from omegaconf import DictConfig
@@ -16,36 +12,9 @@ from omegaconf import DictConfig
 from tvdata.cli import builders
 from tvdata.cli.classifier import Classifier
 from tvdata.cli.labels import can_score
+from tvdata.cli.trainers import own_process_group, quiet
 
 _PRINTED = {"accuracy": ".1%", "auroc": ".1%", "mae": ".4g", "rmse": ".4g", "r2": ".3f"}
-_CHATTER = (
-    "does not have many workers",  # Batches are rendered outside the loader.
-    "smaller than the logging interval",  # Each epoch's metrics are logged all the same.
-    "`dict` across ranks is zero",  # The data module has already said that validation is skipped.
-    "LeafSpec",
-    "The dirpath has changed",  # Every run has its own folder.
-    "Tip: For seamless",
-    "TPU available: False",
-    "to estimate number of stepping batches",
-)
-
-
-@contextmanager
-def quiet() -> Iterator[None]:
-    """Hold back what Lightning says in every run, and no user of this command can act on."""
-
-    def useful(record: logging.LogRecord) -> bool:
-        return not any(text in record.getMessage() for text in _CHATTER)
-
-    logging.getLogger("lightning").handlers.clear()  # Hydra's handler already prints these messages
-    logger = logging.getLogger("lightning.pytorch.utilities.rank_zero")
-    logger.addFilter(useful)
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", f".*({'|'.join(_CHATTER)})")
-            yield
-    finally:
-        logger.removeFilter(useful)
 
 
 @quiet()
@@ -97,15 +66,3 @@ def _checkpoint(given: str) -> str:
     if os.path.isfile(path) and not zipfile.is_zipfile(path):
         raise ValueError(f"ckpt_path={path} is not a checkpoint, or is cut short. {remedy}")
     return path
-
-
-@contextmanager
-def own_process_group() -> Iterator[None]:
-    """Close the group of the ranks that this job starts, so that a sweep's next job can start its own."""
-    started_by_another, threads = "LOCAL_RANK" in os.environ, torch.get_num_threads()
-    try:
-        yield
-    finally:
-        if not started_by_another and torch.distributed.is_available() and torch.distributed.is_initialized():
-            torch.distributed.destroy_process_group()
-            torch.set_num_threads(threads)

@@ -9,11 +9,9 @@ from typing import Any
 import numpy as np
 
 from tvdata.datamodule import DataModule, prepared
-from tvdata.fields import parse_fields
-from tvdata.loading.classes import label_sets
-from tvdata.loading.datasets import declared_fields
+from tvdata.loading.isolation import IsolatedRng
+from tvdata.loading.labels import label_sets
 from tvdata.loading.splits import Part
-from tvdata.loading.stream_reader import IsolatedRng
 from tvdata.loading.streams import Stream
 from tvdata.loading.wrappers import undecoded
 from tvdata.samples.columns import as_dict
@@ -31,7 +29,7 @@ def is_multi_label(data: DataModule) -> bool:
     sets = label_sets(part.whole)  # A look at some samples would miss the few that have a second class.
     if sets is not None and sets.shape[1] == data.num_classes and (abs(sets.sum(1) - 1) > 0.01).any():
         return True
-    fields = parse_fields(factory.fields, declared_fields("train", part.whole))
+    fields = factory.fields_of("train")
     with IsolatedRng(0)():  # A dataset may draw from the global generators as it is read.
         for sample in _some_samples(part):
             label = as_array(as_dict(sample, fields).get("label"))
@@ -48,7 +46,7 @@ def target_scales(data: DataModule) -> dict[str, dict[str, list[float]]]:
     part = factory.build().parts.get("train")
     if part is None:
         return {}
-    fields = parse_fields(factory.fields, declared_fields("train", part.whole))
+    fields = factory.fields_of("train")
     keys = [key for key, field in fields.items() if field.kind == "target"]
     if not keys or (data.num_classes and "label" not in keys):
         return {}
@@ -62,8 +60,7 @@ def can_score(data: DataModule, split: str, keys: Iterable[str]) -> bool:
     """Tell whether the samples of a split have `keys`, as far as the first of each set shows."""
     factory, _ = prepared(data)
     for name in factory.keys(split):
-        part = factory.build().parts[name]
-        fields = parse_fields(factory.fields, declared_fields(name, part.whole))
+        part, fields = factory.build().parts[name], factory.fields_of(name)
         with IsolatedRng(0)():
             if any(set(keys) - as_dict(each, fields).keys() for each in islice(_some_samples(part), 1)):
                 return False

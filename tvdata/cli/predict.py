@@ -10,12 +10,11 @@ from typing import Any, SupportsIndex
 import torch
 from hydra.core.hydra_config import HydraConfig
 from hydra.utils import instantiate
-from lightning.pytorch import Trainer
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig
 
 from tvdata.cli import builders, outputs
-from tvdata.cli.fit import own_process_group, quiet
 from tvdata.cli.trained import Trained
+from tvdata.cli.trainers import bare_trainer, own_process_group, quiet
 from tvdata.datamodule import DataModule, prepared
 from tvdata.errors import one_of
 from tvdata.io.files import ImageFile
@@ -71,11 +70,7 @@ def run(cfg: DictConfig) -> None:
             "`__getitem__` and `__len__`."
         )
 
-    settings = cfg.trainer.copy()
-    OmegaConf.set_struct(settings, False)
-    settings.callbacks = {"channels_last": (settings.get("callbacks") or {}).get("channels_last")}
-    whole = {"limit_predict_batches": None, "fast_dev_run": False}
-    trainer: Trainer = instantiate(settings, logger=False, enable_checkpointing=False, **whole)
+    trainer = bare_trainer(cfg.trainer, limit_predict_batches=None, fast_dev_run=False)
     with own_process_group():
         batches: list[Any] = trainer.predict(trained.model, datamodule=data, return_predictions=True) or []
         batches = _of_all_ranks(batches)

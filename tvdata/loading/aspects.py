@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from tvdata.loading.classes import Ints
+from tvdata.loading.labels import Ints
 from tvdata.loading.order import Order, generator
 
 _POOL = 100  # The most steps among which samples change places.

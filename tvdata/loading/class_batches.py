@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tvdata.arguments import integer
-from tvdata.loading.classes import Ints
+from tvdata.loading.labels import Ints
 from tvdata.loading.order import Order, generator, occurrences
 
 

@@ -14,6 +14,7 @@ from tvdata import preprocessing
 from tvdata.caching.settings import Cache
 from tvdata.engine import Engine, Target
 from tvdata.errors import choices
+from tvdata.fields import Field, parse_fields
 from tvdata.io import device as device_decoder
 from tvdata.io.files import PixelLimit
 from tvdata.loading import datasets, prefetching
@@ -154,6 +155,10 @@ class LoaderFactory:
         split, lists = key.partition("/")[0], self.split_transforms
         given = lists["eval"] if split != "train" and lists.get(split) is None else lists[split]
         return () if given is None else given
+
+    def fields_of(self, key: str) -> dict[str, Field]:
+        """Return a part's fields: the user's, laid over those that its datasets declare."""
+        return parse_fields(self.fields, datasets.declared_fields(key, self.build().parts[key].whole))
 
     def describe_training(self) -> dict[str, Any]:
         """Return, as plain values, what decides the training samples and their order besides the seed."""

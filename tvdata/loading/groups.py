@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch.utils.data import ConcatDataset, Subset
 
-from tvdata.loading.classes import Ints, label_sets, labels_of
 from tvdata.loading.identities import Ids
+from tvdata.loading.labels import Ints, label_sets, labels_of
 from tvdata.loading.order import generator
 from tvdata.loading.wrappers import leaves, reads_like
 from tvdata.sources._warnings import DataWarning

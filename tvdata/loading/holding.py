@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tvdata.loading import groups
-from tvdata.loading.classes import Ints, labels_of
 from tvdata.loading.identities import Ids
+from tvdata.loading.labels import Ints, labels_of
 from tvdata.loading.order import generator, occurrences
 
 

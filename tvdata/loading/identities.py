@@ -18,7 +18,7 @@ from torch.utils.data import ConcatDataset, Subset, TensorDataset
 from tvdata.internals.datasets import selection
 from tvdata.io import storage
 from tvdata.loading import huggingface
-from tvdata.loading.classes import labels_of
+from tvdata.loading.labels import labels_of
 from tvdata.loading.wrappers import leaves, reads_like
 from tvdata.plan.random import sample_keys
 from tvdata.samples.values import as_array

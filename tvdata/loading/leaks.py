@@ -17,8 +17,8 @@ from tvdata.internals.datasets import (
     overlap_when_divided,
     shuffles_after,
 )
-from tvdata.loading.classes import Ints
 from tvdata.loading.identities import Identities, Ids
+from tvdata.loading.labels import Ints
 from tvdata.loading.streams import Stream
 from tvdata.loading.wrappers import selections
 from tvdata.sources._warnings import DataWarning

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch.utils.data import DistributedSampler, SequentialSampler
 
-from tvdata.loading.classes import Ints
+from tvdata.loading.labels import Ints
 from tvdata.loading.order import Order, occurrences
 
 

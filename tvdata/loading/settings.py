@@ -9,10 +9,11 @@ from tvdata.arguments import flag, integer, number
 from tvdata.errors import one_of
 from tvdata.loading.aspects import AspectOrder
 from tvdata.loading.class_batches import ClassBatches, ClassOrder
-from tvdata.loading.classes import Ints, labels_of
 from tvdata.loading.holding import Holding
-from tvdata.loading.order import Order, chances, check_weights
+from tvdata.loading.labels import Ints, labels_of
+from tvdata.loading.order import Order
 from tvdata.loading.splits import Part
+from tvdata.loading.weights import chances, check_weights
 
 
 def holding(arguments: Mapping[str, Any], given: dict[str, Any]) -> Holding:

@@ -17,9 +17,10 @@ from tvdata.fields import IMAGE_KINDS, PIXEL_KINDS, Field
 from tvdata.io.images import Images
 from tvdata.io.lazy import LazyPixels
 from tvdata.loading import huggingface
-from tvdata.loading.classes import Ints, Relabelled
+from tvdata.loading.classes import Relabelled
 from tvdata.loading.indexing import gives_columns, read_columns
-from tvdata.loading.stream_reader import IsolatedRng
+from tvdata.loading.isolation import IsolatedRng
+from tvdata.loading.labels import Ints
 from tvdata.loading.wrappers import is_threaded, reads_like, undecoded
 from tvdata.samples import columns
 from tvdata.samples.kinds import PIXEL_COLUMNS

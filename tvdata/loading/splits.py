@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch.utils.data import Subset
 
-from tvdata.loading.classes import Classes, Ints, labels_of, with_classes
+from tvdata.loading.classes import Classes, with_classes
 from tvdata.loading.groups import warn_of_shared_groups
 from tvdata.loading.holding import Held, Holding
 from tvdata.loading.identities import Identities
+from tvdata.loading.labels import Ints, labels_of
 from tvdata.loading.leaks import Members
 from tvdata.loading.vocabularies import aligned
 from tvdata.sources._warnings import DataWarning

@@ -1,10 +1,8 @@
 """One worker's share of a stream, cut into batches and packed."""
 
-import random
 import re
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, count, islice
 from typing import Any
@@ -15,8 +13,8 @@ from PIL import Image
 from torch.utils.data import IterableDataset, get_worker_info
 
 from tvdata.errors import SampleError
-from tvdata.internals.torch import outside_worker
 from tvdata.io.pil import loaded
+from tvdata.loading.isolation import IsolatedRng
 from tvdata.loading.order import generator
 from tvdata.loading.reader import BatchReader
 from tvdata.loading.sampler import BatchRequest
@@ -44,35 +42,6 @@ def _checksum(value: Any, start: int = 0) -> int:
     if not isinstance(value, bytes):
         value = re.sub(r"0x[0-9a-fA-F]+", "", repr(value)).encode()  # Addresses differ between processes.
     return zlib.crc32(value, start)
-
-
-class IsolatedRng:
-    """What a stream sees while it runs: no worker to split by, and global generators of its own."""
-
-    def __init__(self, seed: int) -> None:
-        self._states: tuple[Any, ...] = (
-            random.Random(seed).getstate(),
-            np.random.RandomState(seed).get_state(),
-            torch.Generator().manual_seed(seed).get_state(),
-        )
-
-    def _swap(self) -> None:
-        (python, numpy, tensors), self._states = (
-            self._states,
-            (random.getstate(), np.random.get_state(), torch.get_rng_state()),
-        )
-        random.setstate(python)
-        np.random.set_state(numpy)
-        torch.set_rng_state(tensors)
-
-    @contextmanager
-    def __call__(self) -> Iterator[None]:
-        self._swap()
-        try:
-            with outside_worker():
-                yield
-        finally:
-            self._swap()
 
 
 @dataclass

@@ -18,12 +18,12 @@ from tvdata.engine import Engine
 from tvdata.errors import choices
 from tvdata.fields import Normalization
 from tvdata.loading import datasets
-from tvdata.loading.classes import labels_of
 from tvdata.loading.factory import LoaderFactory, Run
+from tvdata.loading.isolation import IsolatedRng
+from tvdata.loading.labels import labels_of
 from tvdata.loading.order import generator, occurrences
 from tvdata.loading.reader import MAX_STAND_INS
 from tvdata.loading.splits import Part
-from tvdata.loading.stream_reader import IsolatedRng
 from tvdata.loading.streams import Stream
 from tvdata.loading.wrappers import undecoded
 from tvdata.plan.plan import Plan
