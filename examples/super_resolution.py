@@ -21,8 +21,8 @@ class Enlarger(Recipe):
             nn.Conv2d(width, scale**2, 1),
             nn.PixelShuffle(scale),
         )
-        nn.init.zeros_(self.detail[2].weight)
-        nn.init.zeros_(self.detail[2].bias)
+        for parameter in self.detail[2].parameters():  # So that it starts as the bicubic filter.
+            nn.init.zeros_(parameter)
         self.error, self.bicubic_error = SumMetric(), SumMetric()
 
     def forward(self, low: Tensor) -> Tensor:

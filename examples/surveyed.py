@@ -27,7 +27,8 @@ class Land(Source):
         rng, self.files = np.random.default_rng(seed), []
         for height, width in rng.integers(4 * size, 8 * size, (count, 2)).tolist():
             relief = Image.fromarray(rng.random((height // 24, width // 24), np.float32))
-            cover = np.digitize(relief.resize((width, height), Image.Resampling.BICUBIC), [0.35, 0.65])
+            relief = relief.resize((width, height), Image.Resampling.BICUBIC)
+            cover = np.digitize(np.asarray(relief), [0.35, 0.65])
             bands = rng.normal(reflectance[cover], 500).clip(0).astype(np.uint16)
             self.files.append((as_tiff(bands), as_tiff(cover.astype(np.uint8))))
 

@@ -12,6 +12,7 @@ train:
   per_instance: false
   min_keypoints: 0
   mode: RGB
+  bands: null  # with mode=null, the channels to keep
   classes: null
   only: null
   on_size_mismatch: raise
@@ -28,6 +29,7 @@ val: &held_out
   per_instance: ${oc.select:..train.per_instance,false}
   min_keypoints: ${oc.select:..train.min_keypoints,0}
   mode: ${oc.select:..train.mode,RGB}
+  bands: ${oc.select:..train.bands,null}
   only: ${oc.select:..train.only,null}
   on_size_mismatch: ${oc.select:..train.on_size_mismatch,raise}
   storage_options: ${oc.select:..train.storage_options,null}

@@ -6,6 +6,7 @@ train:
   _target_: tvdata.sources.ImageFolder
   root: ???
   mode: RGB
+  bands: null  # with mode=null, the channels to keep
   classes: null
   only: null
   storage_options: null  # for paths that are URLs
@@ -15,6 +16,7 @@ val: &held_out
   needs: root
   root: null
   mode: ${oc.select:..train.mode,RGB}
+  bands: ${oc.select:..train.bands,null}
   classes: ${oc.select:..train.only,null}  # so that this split may lack one of them
   only: ${oc.select:..train.only,null}
   storage_options: ${oc.select:..train.storage_options,null}

@@ -13,6 +13,7 @@ train:
   remap: null
   remap_default: null
   mode: RGB
+  bands: null  # with mode=null, the channels to keep
   classes: null
   storage_options: null  # for paths that are URLs
 val: &held_out
@@ -28,6 +29,7 @@ val: &held_out
   remap: ${oc.select:..train.remap,null}
   remap_default: ${oc.select:..train.remap_default,null}
   mode: ${oc.select:..train.mode,RGB}
+  bands: ${oc.select:..train.bands,null}
   classes: ${oc.select:..train.classes,null}
   storage_options: ${oc.select:..train.storage_options,null}
 test: *held_out

@@ -18,6 +18,7 @@ train:
   remap_default: null
   suffix: ""
   mode: RGB
+  bands: null  # with mode=null, the channels to keep
   classes: null
   only: null
   header: null
@@ -42,6 +43,7 @@ val: &held_out
   remap_default: ${oc.select:..train.remap_default,null}
   suffix: ${oc.select:..train.suffix,''}
   mode: ${oc.select:..train.mode,RGB}
+  bands: ${oc.select:..train.bands,null}
   classes: ${oc.select:..train.classes,null}
   only: ${oc.select:..train.only,null}
   header: ${oc.select:..train.header,null}

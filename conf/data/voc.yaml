@@ -11,6 +11,7 @@ train:
   difficult: keep
   one_based: null
   mode: RGB
+  bands: null  # with mode=null, the channels to keep
   classes: null
   only: null
   on_size_mismatch: raise
@@ -24,6 +25,7 @@ val:
   difficult: ${oc.select:..train.difficult,keep}
   one_based: ${oc.select:..train.one_based,null}
   mode: ${oc.select:..train.mode,RGB}
+  bands: ${oc.select:..train.bands,null}
   classes: ${oc.select:..train.only,null}  # so that this split may lack one of them
   only: ${oc.select:..train.only,null}
   on_size_mismatch: ${oc.select:..train.on_size_mismatch,raise}

@@ -11,6 +11,7 @@ train:
   oriented: false
   normalized: true
   mode: RGB
+  bands: null  # with mode=null, the channels to keep
   classes: null
   only: null
   storage_options: null  # for paths that are URLs
@@ -23,6 +24,7 @@ val:
   oriented: ${oc.select:..train.oriented,false}
   normalized: ${oc.select:..train.normalized,true}
   mode: ${oc.select:..train.mode,RGB}
+  bands: ${oc.select:..train.bands,null}
   classes: ${oc.select:..train.classes,null}
   only: ${oc.select:..train.only,null}
   storage_options: ${oc.select:..train.storage_options,null}

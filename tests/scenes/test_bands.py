@@ -78,7 +78,7 @@ def test_prediction_reads_the_bands_that_training_did():
     for number in range(4):
         Path("classes", "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
         np.save(f"classes/{'ab'[number % 2]}/{number}.npy", noise(20, 40, 6, number))
-    data = ["data=folder", "data.train.root=classes", "data.train.mode=null", "++data.train.bands=[5,0,3]"]
+    data = ["data=folder", "data.train.root=classes", "data.train.mode=null", "data.train.bands=[5,0,3]"]
     main(
         [
             "fit",

@@ -71,7 +71,7 @@ class Tiff:
     def is_plain_rgb(self) -> bool:
         """Whether it holds only 8-bit RGB, in a lossless codec that imagecodecs decodes."""
         lossless = _HAS_IMAGECODECS and self._page.compression in (*_BUILT_IN, *_LENT_BY_PILLOW)
-        return lossless and self.is_rgb and (self.bands, self._bits, self._dtype) == (3, 8, np.uint8)
+        return lossless and self.is_rgb and (self.bands, self._bits, self._dtype.char) == (3, 8, "B")
 
     @property
     def has_alpha(self) -> bool:

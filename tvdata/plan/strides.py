@@ -83,4 +83,4 @@ def _at_centres(grid: np.ndarray, spacing: int, stride: int, size: np.ndarray) -
         grid = (grid[before] * (1 - share) + grid[np.minimum(before + 1, len(grid) - 1)] * share).swapaxes(
             0, 1
         )
-    return grid / stride
+    return np.asarray(grid / stride)

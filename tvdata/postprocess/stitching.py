@@ -1,7 +1,7 @@
 """Putting predictions on tiles together into whole scenes."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -197,7 +197,7 @@ def _exchanged(places: list[_Place], tiles: list[Tensor], like: Tensor) -> tuple
     going = [[row for row, each in enumerate(places) if each.scene % world == to] for to in range(world)]
     coming = [[each for each in theirs if each.scene % world == rank] for theirs in everyones]
 
-    def lengths(some: Iterator[_Place] | list[_Place]) -> list[int]:
+    def lengths(some: Iterable[_Place]) -> list[int]:
         return [math.prod(each.shape) * like.itemsize for each in some]
 
     # As bytes, which every backend can send. NCCL needs them on the rank's GPU.
@@ -212,5 +212,5 @@ def _exchanged(places: list[_Place], tiles: list[Tensor], like: Tensor) -> tuple
         [sum(lengths(some)) for some in coming],
         [sum(lengths(places[row] for row in rows)) for rows in going],
     )
-    pairs = zip(mine, received.split(lengths(mine)), strict=True)
+    pairs = zip(mine, torch.split(received, lengths(mine)), strict=True)
     return mine, [part.view(like.dtype).view(place.shape) for place, part in pairs]
