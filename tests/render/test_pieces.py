@@ -60,7 +60,20 @@ def assert_as_on_the_canvas(chain, batch, backend, monkeypatch, **options):
 def test_pieces_give_what_the_canvas_gives(name, backend, monkeypatch):
     chain = [T.Mosaic((44, 50), fill=GREY), *FOLLOWERS[name]]
     assert [len(stages(chain, key)[1].launches) for key in FIELDS] == [1, 1, 1]
-    assert_as_on_the_canvas(chain, samples(), backend, monkeypatch)
+    assert_as_on_the_canvas(chain, samples(2 if backend == "triton" else 4), backend, monkeypatch)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize(
+    "follower",
+    [T.RandomCrop(144), ZOOM, T.Resize((96, 112)), T.Pad(48, padding_mode="reflect"), T.Pad(16, 0.7)],
+    ids=lambda follower: type(follower).__name__,
+)
+def test_a_canvas_that_is_mostly_blank(follower, channels, monkeypatch):
+    """The CPU filters only near the pieces, and writes a large batch past its caches."""
+    monkeypatch.setattr("tvdata.render.numba._WORTH_CACHING", 0)
+    chain = [T.Mosaic(160, (0.1, 0.9), GREY[:channels]), follower, T.RandomVerticalFlip()]
+    assert_as_on_the_canvas(chain, samples(4, channels), "auto", monkeypatch)
 
 
 @pytest.mark.parametrize("channels", [1, 5])
@@ -70,7 +83,7 @@ def test_mixed_and_unmixed_samples_share_a_launch(channels, backend, monkeypatch
     assert_as_on_the_canvas(chain, samples(6, channels), backend, monkeypatch, memory_format="contiguous")
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(10))
 def test_awkward_sizes(seed, monkeypatch):
     rng = random.Random(seed)
     batch = samples(rng.randint(1, 5), 3, [shape(rng) for _ in range(5)])

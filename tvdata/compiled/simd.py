@@ -8,12 +8,14 @@ import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from llvmlite import ir
-from numba import types
+from llvmlite import binding, ir
+from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
+_FEATURES = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
+LANES = 16 if "+avx512f" in _FEATURES else 8  # For code that runs slower on vectors wider than a register.
 
 
 class Vector(types.Type):  # type: ignore[misc]
@@ -208,6 +210,7 @@ def _loader(lanes: int) -> Any:
 
 # Four, eight or sixteen values of uint8, uint16 or float32.
 load_pixel, load, load_16 = _loader(4), _loader(8), _loader(16)
+load_lanes = _loader(LANES)
 
 
 @_instruction
@@ -366,8 +369,11 @@ def _opaque(builder: Any, values: Any) -> Any:
 # Eight RGB pixels are three vectors. Lane n of vector k holds channel (8 * k + n) % 3, so each channel has
 # exactly one vector for each lane, and two blends gather it, in an order of the pixels that one turn mends.
 def _blend(builder: Any, vectors: Any, choice: list[int]) -> Any:
-    mixed = _shuffle(builder, vectors[0], vectors[1], [n + 8 * (choice[n] == 1) for n in range(8)])
-    return _shuffle(builder, mixed, vectors[2], [n + 8 * (choice[n] == 2) for n in range(8)])
+    mixed = vectors[0]
+    for k in (1, 2):
+        lanes = [n + len(choice) * (chosen == k) for n, chosen in enumerate(choice)]
+        mixed = _shuffle(builder, mixed, vectors[k], lanes)
+    return mixed
 
 
 @_instruction
@@ -397,6 +403,34 @@ def store_rgb(pointer: Any, index: Any, red: Any, green: Any, blue: Any) -> Any:
         for k in range(3):
             part = _blend(builder, turned, [(8 * k + n) % 3 for n in range(8)])
             builder.store(part, builder.gep(start, [_INT(k)]), align=1)
+
+    return types.void, emit
+
+
+def _rotated(builder: Any, vector: Any, by: int) -> Any:
+    return _opaque(builder, _shuffle(builder, vector, vector, [(n + by) % LANES for n in range(LANES)]))
+
+
+@_instruction
+def load_colours(pointer: Any, index: Any) -> Any:
+    """Read `LANES` pixels as vectors of red, green and blue, in an order that only `store_colours` knows."""
+
+    def emit(builder: Any, p: Any, i: Any) -> Any:
+        parts = [_stored(builder, p, at, LANES) for at in _spaced(builder, i, i.type(LANES), 3)]
+        choices = [[(c - n) * LANES % 3 for n in range(LANES)] for c in range(3)]
+        mixed = [_opaque(builder, _blend(builder, parts, choice)) for choice in choices]
+        return cgutils.pack_array(builder, [_rotated(builder, mixed[c], c) for c in range(3)])
+
+    return types.UniTuple(Vector(LANES), 3), emit
+
+
+@_instruction
+def store_colours(pointer: Any, index: Any, red: Any, green: Any, blue: Any) -> Any:
+    def emit(builder: Any, p: Any, i: Any, *planes: Any) -> None:
+        turned = [_rotated(builder, plane, -c) for c, plane in enumerate(planes)]
+        for k, at in enumerate(_spaced(builder, i, i.type(LANES), 3)):
+            part = _blend(builder, turned, [(LANES * k + n) % 3 for n in range(LANES)])
+            builder.store(part, _place(builder, p, at, part.type), align=1)
 
     return types.void, emit
 

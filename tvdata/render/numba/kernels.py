@@ -107,6 +107,7 @@ def _entry(everything: bool) -> Callable[[int, int, int], None]:
                 set_patterns(row, ints, launch, job)
                 streams, fused, area = last & (job[at.STREAMS] != 0), False, (0, 0, 0, 0)
                 block = max(min(_BLOCK_VALUES // (width * channels), at.BLOCK), 1)
+                one_by_one = (block == 1) & (launch[at.SLOTS] > 0)
                 if _is_direct(row, job):
                     area = direct.shown(ahead(row, t.AXIS_Y)) + direct.shown(ahead(row, t.AXIS_X))
                 elif separable:
@@ -136,7 +137,11 @@ def _entry(everything: bool) -> Callable[[int, int, int], None]:
                         if everything:
                             for slot in range(launch[at.SLOTS]):
                                 ops.apply(line, y, slot, row, ints, launch, job)
-                    emit(place, target_kind, count, width, ints, launch, job, streams)
+                            if one_by_one:
+                                own = place + (y - top) * ints[t.TARGET_Y] * target_kind
+                                emit(own, target_kind, line, 1, width, ints, launch, job, streams)
+                    if not one_by_one:
+                        emit(place, target_kind, lines, count, width, ints, launch, job, streams)
                 source, kind, side = target, at.FLOAT32, 1 - side
         fence(0)
 

@@ -63,3 +63,4 @@ JOB = 34
 UINT8, HALF_WIDTH, FLOAT32, INT64 = 1, 2, 4, 8
 
 BLOCK = 8  # Lines that are read together. A resize gives each a lane of its vectors.
+SPAN = 16  # Pixels that a resize filters horizontally in one go. As float32 they are whole cache lines.

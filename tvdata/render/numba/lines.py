@@ -195,6 +195,7 @@ def _write(
 def emit(
     address: int,
     kind: int,
+    block: Pointer,
     lines: int,
     width: int,
     ints: Pointer,
@@ -202,9 +203,9 @@ def emit(
     job: Pointer,
     streams: bool,
 ) -> None:
-    """Write the job's first `lines` lines from `address` on, normalised and in the target's layout."""
+    """Write `lines` lines of `block` from `address` on, normalised and in the target's layout."""
     gains, channels, kept = floats_at(job[at.GAINS]), launch[at.CHANNELS], launch[at.KEPT]
-    block, stride = floats_at(job[at.LINES]), ints[t.TARGET_Y] * kind
+    stride = ints[t.TARGET_Y] * kind
     if ints[t.TARGET_X] == channels:
         _write(address, stride, kind, block, gains, lines, width * channels, job, streams)
         return

@@ -4,6 +4,7 @@ import math
 
 from tvdata.compiled.jit import inline, part
 from tvdata.compiled.simd import (
+    LANES,
     absolute,
     ahead,
     clamp,
@@ -15,10 +16,11 @@ from tvdata.compiled.simd import (
     if_less,
     least,
     load,
-    load_rgb,
+    load_colours,
+    load_lanes,
     most,
     store,
-    store_rgb,
+    store_colours,
     two_to,
 )
 from tvdata.plan import table as t
@@ -36,8 +38,8 @@ _LN2 = math.log(2)
 
 @inline
 def scale(line: Pointer, count: int, gain: float, bias: float) -> None:
-    for i in range(0, count, 8):
-        store(line, i, clamp(fma(load(line, i), gain, bias), 0, 1))
+    for i in range(0, count, LANES):
+        store(line, i, clamp(fma(load_lanes(line, i), gain, bias), 0, 1))
 
 
 @inline
@@ -49,31 +51,35 @@ def _dot(row: Pointer, red: Vector, green: Vector, blue: Vector) -> Vector:
 def _turn_hue(line: Pointer, count: int, numbers: Pointer, job: Pointer) -> None:
     # Short loops overlap their iterations, where one long one would wait for each result.
     planes, turns, more_saturation, more_value = floats_at(job[at.PLANES]), numbers[0], numbers[1], numbers[2]
-    for i in range(0, count, 24):
-        red, green, blue = load_rgb(line, i)
+    for i in range(0, count, 3 * LANES):
+        red, green, blue = load_colours(line, i)
         red, green, blue = clamp(red, 0, 1), clamp(green, 0, 1), clamp(blue, 0, 1)
         value, low = most(most(red, green), blue), least(least(red, green), blue)
         chroma = value - low
         side = if_equal(value, green, fma(chroma, 2, blue - red), fma(chroma, 4, red - green))
         store(planes, i, if_equal(value, red, green - blue, side))
-        store(planes, i + 8, chroma)
-        store(planes, i + 16, low)
-    for i in range(0, count, 24):
-        turn = load(planes, i) / most(load(planes, i + 8) * 6, 1e-20) + turns
+        store(planes, i + LANES, chroma)
+        store(planes, i + 2 * LANES, low)
+    for i in range(0, count, 3 * LANES):
+        turn = load_lanes(planes, i) / most(load_lanes(planes, i + LANES) * 6, 1e-20) + turns
         store(planes, i, turn - floor(turn))
-    for i in range(0, count if more_saturation or more_value else 0, 24):
-        chroma = load(planes, i + 8)
-        value = chroma + load(planes, i + 16)
+    for i in range(0, count if more_saturation or more_value else 0, 3 * LANES):
+        chroma = load_lanes(planes, i + LANES)
+        value = chroma + load_lanes(planes, i + 2 * LANES)
         saturation = chroma / most(value, 1e-20) + if_less(LEAST_CHROMA, chroma, more_saturation, 0)
         value = clamp(value + more_value, 0, 1)
         chroma = clamp(saturation, 0, 1) * value
-        store(planes, i + 8, chroma)
-        store(planes, i + 16, value - chroma)
-    for i in range(0, count, 24):
-        turn, chroma, low = load(planes, i), load(planes, i + 8), load(planes, i + 16)
+        store(planes, i + LANES, chroma)
+        store(planes, i + 2 * LANES, value - chroma)
+    for i in range(0, count, 3 * LANES):
+        turn, chroma, low = (
+            load_lanes(planes, i),
+            load_lanes(planes, i + LANES),
+            load_lanes(planes, i + 2 * LANES),
+        )
         red = fma(clamp(absolute(fma(turn, 6, -3)) - 1, 0, 1), chroma, low)
         green = fma(clamp(2 - absolute(fma(turn, 6, -2)), 0, 1), chroma, low)
-        store_rgb(line, i, red, green, fma(clamp(2 - absolute(fma(turn, 6, -4)), 0, 1), chroma, low))
+        store_colours(line, i, red, green, fma(clamp(2 - absolute(fma(turn, 6, -4)), 0, 1), chroma, low))
 
 
 @inline
@@ -141,9 +147,9 @@ def apply(
     elif code == CONTRAST:
         scale(line, count, first, statistics[0] * (1 - first))
     elif code == _MATRIX:
-        for i in range(0, count, 24):
-            r, g, b = load_rgb(line, i)
-            store_rgb(
+        for i in range(0, count, 3 * LANES):
+            r, g, b = load_colours(line, i)
+            store_colours(
                 line,
                 i,
                 _dot(numbers, r, g, b),

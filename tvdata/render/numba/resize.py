@@ -19,15 +19,16 @@ from tvdata.compiled.simd import (
     tile_filter,
 )
 from tvdata.plan import table as t
+from tvdata.plan.steps import Border
 from tvdata.render.numba import layout as at
 from tvdata.render.numba import pieces
-from tvdata.render.numba.layout import Area, Pointer
+from tvdata.render.numba.layout import SPAN, Area, Pointer
 from tvdata.render.numba.lines import combine, prefetch_lines
 from tvdata.render.numba.taps import set_taps, tables
 
+_REFLECT = int(Border.REFLECT)
 _filter_values = tile_filter(1, 0)
 _filter_first, _filter_second, _filter_third = (tile_filter(3, number) for number in range(3))
-_SPAN = 16  # Pixels that are filtered horizontally in one go. As float32 they are whole cache lines.
 
 
 @part
@@ -72,6 +73,7 @@ def _down(
     y: int,
     lines: int,
     bottom: int,
+    needed: tuple[int, int],
     address: int,
     kind: int,
     row: Pointer,
@@ -79,7 +81,10 @@ def _down(
     channels: int,
     job: Pointer,
 ) -> None:
-    """Filter the window at `address` vertically into `lines` lines from `y` on, and transpose them."""
+    """Filter the window at `address` vertically into `lines` lines from `y` on, and transpose them.
+
+    Of a window in pieces only the `needed` range of columns is filtered.
+    """
     first, _, table, table_pitch = tables(ahead(row, t.AXIS_Y), job[at.DOWN])
     offsets, weights, pitch = longs_at(job[at.OFFSETS]), floats_at(job[at.WEIGHTS]), job[at.PITCH]
     low, high = int(row[t.AXIS_X + t.LOW]), int(row[t.AXIS_X + t.HIGH])
@@ -88,12 +93,15 @@ def _down(
     planes, step, count = channels, abs(along_x), high - low
     if (step == channels) & (along_c == 1):
         planes, step, count = 1, 1, count * channels
-    columns = floats_at(job[at.COLUMNS])
+    columns, start = floats_at(job[at.COLUMNS]), 0
+    if job[at.PIECE_COUNT]:
+        start, count = needed[0] * channels, needed[1] * channels
     for o in range(y, y + lines):
         used, later = 0, first[min(o + at.BLOCK, bottom - 1)] - first[o]
         if job[at.PIECE_COUNT]:
-            out, line = ahead(columns, (o - y) * pitch), first[o] + int(row[t.AXIS_Y + t.LOW])
-            pieces.combine_lines(out, line, ahead(table, o), table_pitch, later, row, channels, job)
+            out, line = ahead(columns, (o - y) * pitch + start), first[o] + int(row[t.AXIS_Y + t.LOW])
+            left, right = low + needed[0], low + needed[1]
+            pieces.combine_lines(out, line, left, right, ahead(table, o), table_pitch, later, channels, job)
             continue
         for tap in range(job[at.TAPS_Y]):
             w = table[tap * table_pitch + o]
@@ -103,10 +111,34 @@ def _down(
             out = ahead(columns, (o - y) * pitch + c * count)
             combine(out, address + c * along_c * kind, kind, step, count, job, max(used, 1), later * along_y)
     for c in range(planes):
-        out = floats_at(job[at.PLANES] + 32 * c)
-        for i in range(c * count, (c + 1) * count, 8):
+        out = floats_at(job[at.PLANES] + 32 * (c + start))
+        for i in range(c * count + start, (c + 1) * count, 8):
             store_transposed(out, 0, 8 * planes, load_tile(columns, i, pitch))
             out = ahead(out, 64 * planes)
+
+
+@part
+def _not_blank(y: int, lines: int, area: Area, row: Pointer, job: Pointer) -> tuple[int, int, int, int]:
+    """Return the range of a block's spans that meet a piece, and the range of the window that they read.
+
+    The first taps of each axis must rise or fall throughout.
+    """
+    down, across = ahead(row, t.AXIS_Y), ahead(row, t.AXIS_X)
+    first, low = tables(down, job[at.DOWN])[0], int(down[t.LOW])
+    upper, lower = low + first[y], low + first[y + lines - 1]
+    left, right = pieces.extent(min(upper, lower), max(upper, lower) + job[at.TAPS_Y], job)
+    first, low, width = (
+        ahead(tables(across, job[at.ACROSS])[0], area[2]),
+        int(across[t.LOW]),
+        area[3] - area[2],
+    )
+    begin, end, start, stop = width, 0, int(across[t.HIGH]) - low, 0
+    for x in range(0, width, SPAN):
+        a, b = first[x], first[min(x + SPAN, width) - 1]
+        near, far = min(a, b), max(a, b) + job[at.TAPS_X]
+        if (low + near < right) & (left < low + far):
+            begin, end, start, stop = min(begin, x), x + SPAN, min(start, near), max(stop, far)
+    return begin, end, start // 16 * 16 if stop else 0, stop
 
 
 @inline
@@ -150,15 +182,15 @@ def can_stream(target: int, area: Area, row: Pointer, ints: Pointer, launch: Poi
     rgb = (launch[at.CHANNELS] == 3) & (ints[t.TARGET_X] == 3) & (job[at.TARGET_TYPE] == at.FLOAT32)
     final = (area[3] - area[2] == width) & (job[at.BLENDS] == 0) & (launch[at.SLOTS] == 0)
     final &= row[t.MODE] != t.WARP
-    return bool(rgb & final & ((width | ints[t.TARGET_Y]) % _SPAN == 0) & (target % 64 == 0))
+    return bool(rgb & final & ((width | ints[t.TARGET_Y]) % SPAN == 0) & (target % 64 == 0))
 
 
 @inline
 def _stream(target: Pointer, pitch: int, pixels: Pointer, lines: int, clamps: bool, job: Pointer) -> None:
     gains, biases = floats_at(job[at.GAINS]), floats_at(job[at.GAINS] + 4 * job[at.PITCH])
     for n in range(lines):
-        for i in range(0, 3 * _SPAN, 8):
-            values = load(pixels, 3 * _SPAN * n + i)
+        for i in range(0, 3 * SPAN, 8):
+            values = load(pixels, 3 * SPAN * n + i)
             values = clamp(values, 0, 1) if clamps else values
             stream(target, n * pitch + i, fma(values, load(gains, i), load(biases, i)))
 
@@ -185,7 +217,10 @@ def read_lines(
     (_, bottom, left, right), axis = area, ahead(row, t.AXIS_X)
     strides, window = (ints[t.STRIDE_Y], ints[t.STRIDE_X], ints[t.STRIDE_C]), int(axis[t.HIGH] - axis[t.LOW])
     address += (int(row[t.AXIS_Y + t.LOW]) * strides[0] + int(axis[t.LOW]) * strides[1]) * kind
-    _down(y, lines, bottom, address, kind, row, ints, channels, job)
+    begin, stop, low, high = 0, right - left, 0, window
+    if job[at.PIECE_COUNT] and not job[at.BLENDS] and row[t.BORDER] < _REFLECT:
+        begin, stop, low, high = _not_blank(y, lines, area, row, job)
+    _down(y, lines, bottom, (low, high), address, kind, row, ints, channels, job)
     # That has asked for the next block's input lines. Those of the block after it are asked for one by one.
     first = tables(ahead(row, t.AXIS_Y), job[at.DOWN])[0]
     line = first[min(y + 2 * at.BLOCK, bottom) - 1] + job[at.TAPS_Y]
@@ -194,17 +229,22 @@ def read_lines(
     _, _, weights, tap_pitch = tables(axis, job[at.ACROSS])
     places, step, pitch = ints_at(job[at.PLACES]), _step(ints, channels), job[at.PITCH]
     width, weights, pixels = right - left, ahead(weights, left), floats_at(job[at.LINES])
-    for x in range(0, width, _SPAN):
+    for x in range(0, width, SPAN):
         if line < end:
             if job[at.PIECE_COUNT]:
                 pieces.prefetch_line(line + int(row[t.AXIS_Y + t.LOW]), channels, job)
             else:
                 prefetch_lines(address + line * strides[0] * kind, kind, strides, 1, window, channels)
             line += 1
-        span = min(_SPAN, width - x)
+        span, blank = min(SPAN, width - x), (x < begin) | (x >= stop)
         if streams:
-            _across_rgb(pixels, 3 * _SPAN, _SPAN, ahead(places, x), step, ahead(weights, x), tap_pitch, job)
+            if blank:
+                pieces.show_blank(pixels, 3 * SPAN, lines, 3 * SPAN, job)
+            else:
+                _across_rgb(pixels, 3 * SPAN, SPAN, ahead(places, x), step, ahead(weights, x), tap_pitch, job)
             _stream(ahead(out, 3 * x), ints[t.TARGET_Y], pixels, lines, row[t.CLAMP] != 0, job)
+        elif blank:
+            pieces.show_blank(ahead(out, x * channels), pitch, lines, span * channels, job)
         elif channels == 3:
             _across_rgb(
                 ahead(out, 3 * x), pitch, span, ahead(places, x), step, ahead(weights, x), tap_pitch, job

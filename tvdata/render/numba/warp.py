@@ -16,6 +16,7 @@ from tvdata.compiled.simd import (
     ints_at,
     least,
     load,
+    load_16,
     load_pixel,
     load_rgb,
     most,
@@ -136,6 +137,20 @@ def _read_filtered(
     taps_y = _set_weights(down, int(row[t.KERNEL]), ahead(row, t.AXIS_Y))
     taps_x = _set_weights(across, int(row[t.KERNEL]), ahead(row, t.AXIS_X))
     store_places(places, 0, load(down, 0), pitch, load(across, 0), channels)
+    if (taps_x * channels <= 16) & (channels <= 4):  # One vector holds a line's taps.
+        sums = floats_at(job[at.PLANES])
+        for lane in range(8):
+            corner = ahead(image, places[lane])
+            column = load_16(corner, 0) * down[16 + lane]
+            for i in range(1, taps_y):
+                column = fma(load_16(corner, i * pitch), down[16 + 8 * i + lane], column)
+            store(sums, 16 * lane, column)
+        for lane in range(8):
+            total = load_pixel(sums, 16 * lane) * across[16 + lane]
+            for j in range(1, taps_x):
+                total = fma(load_pixel(sums, 16 * lane + j * channels), across[16 + 8 * j + lane], total)
+            store(out, lane * channels, total * (down[8 + lane] * across[8 + lane]))
+        return
     for lane in range(8):
         for c in range(0, channels, 4):
             corner = ahead(image, places[lane] + c)
@@ -233,7 +248,7 @@ def _over_fill(value: Vector, covered: Vector, rim: float, fill: float) -> Vecto
     return if_less(0, covered, fma(value, kept, fma(covered, -fill, fill)), fill)
 
 
-@part
+@inline
 def _show_fill(
     out: Pointer, x: int, y: int, clip: Pointer, row: Pointer, channels: int, job: Pointer
 ) -> bool:
@@ -282,7 +297,10 @@ def show_clips(out: Pointer, y: int, row: Pointer, launch: Pointer, job: Pointer
         clip = ahead(row, launch[at.CLIPS_AT] + number * launch[at.CLIP_COLUMNS])
         # A canvas is convex, so a line that is not displaced shows fill at its ends only.
         left, right = 0, (width - 1) // 8 * 8 if clip[t.CLIP_WIDTH] else -1
-        while left <= right and (_show_fill(out, left, y, clip, row, channels, job) or row[t.GRID_HEIGHT]):
-            left += 8
-        while left < right and _show_fill(out, right, y, clip, row, channels, job):
-            right -= 8
+        from_left = True
+        while left <= right:
+            shown = _show_fill(out, left if from_left else right, y, clip, row, channels, job)
+            if from_left:
+                left, from_left = left + 8, shown | (row[t.GRID_HEIGHT] != 0)
+            else:
+                right = right - 8 if shown else -1
