@@ -41,7 +41,13 @@ def assert_filler_is_not_scored(run, metric):
         (CLASSIFICATION, "val/accuracy", 0.8, ["trainer.max_epochs=2", "data.val.count=128"]),  # chance: 1/4
         ("segmentation", "val/miou", 0.5, []),  # calling everything ground scores under 1/4
         ("detection", "val/ap", 0.4, ["trainer.max_epochs=3", "data.val.count=32"]),
-        ("instances", "val/ap50", 0.4, ["trainer.max_epochs=3", "data.val.count=32"]),
+        pytest.param(
+            "instances",
+            "val/ap50",
+            0.4,
+            ["trainer.max_epochs=3", "data.val.count=32"],
+            marks=pytest.mark.slow,
+        ),
     ],
 )
 def test_a_recipe_learns(example, name, metric, least, overrides):
