@@ -1,4 +1,4 @@
-"""Blurs that are no product of one filter per axis."""
+"""Blurs that are not separable."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,7 +12,7 @@ from tvdata.transforms._adjust import OnValues
 
 
 def _odd_sizes(value: Any, largest: int) -> tuple[int, int]:
-    """Return a `blur_limit` as its least and greatest size. An even one is raised to the next."""
+    """Return a `blur_limit` as its least and greatest size. An even size grows by one."""
     ends = arguments.interval("blur_limit", value) if arguments.is_sequence(value) else (3, value)
     low, high = (arguments.number("blur_limit", end, 3, largest) for end in ends)
     if low % 1 or high % 1:

@@ -57,7 +57,7 @@ class RandomChoice(Container):
     def __init__(self, transforms: Any, p: Sequence[float] | None = None) -> None:
         super().__init__(transforms)
         if not self._named:
-            raise ValueError("RandomChoice needs at least one transform to choose.")
+            raise ValueError("RandomChoice needs at least one transform to choose from.")
         self.p = None
         if p is not None:
             listed = transforms if arguments.is_sequence(transforms) else [transforms]
@@ -66,7 +66,7 @@ class RandomChoice(Container):
             self.p = tuple(weight for weight, each in zip(weights, entries, strict=False) if each is not None)
             if len(weights) != len(entries) or not any(self.p):
                 raise ValueError(
-                    f"p must be {len(entries)} weights, one a transform and not all 0, not {p!r}."
+                    f"p must be {len(entries)} weights, one per transform and not all 0, not {p!r}."
                 )
 
     @property
@@ -112,7 +112,10 @@ class Schedule(Transform):
             for key, stage in _lists("stages", stages, "{0: [...], 90: [...]}").items()
         }
         if 0 not in self._stages:
-            raise ValueError(f"stages starts at epoch {min(self._stages)}. Add epoch 0, if only as 0: [].")
+            raise ValueError(
+                f"stages starts at epoch {min(self._stages)}. Add epoch 0, whose list of transforms may be "
+                "empty."
+            )
         self.stages = {epoch: stage.transforms for epoch, stage in self._stages.items()}
 
     def _children(self) -> Mapping[str, Transform]:
@@ -152,7 +155,7 @@ class Views(Transform):
         for name in set(self.counts) - set(self.views):
             raise ValueError(f"counts names {name!r}, which is not a view. {choices(name, self.views)}")
         if not any(self.counts.get(name, 1) for name in self.views):
-            raise ValueError("counts leaves no view. Give at least one a count above 0.")
+            raise ValueError("counts is 0 for every view. Give at least one view a count above 0.")
 
     def _children(self) -> Mapping[str, Transform]:
         return self._views

@@ -22,7 +22,7 @@ def _padding(value: Any) -> tuple[int, int, int, int]:
         arguments.integer("padding", side) for side in (value if arguments.is_sequence(value) else [value])
     ]
     if len(sides) not in (1, 2, 4):
-        raise ValueError(f"padding is one number, (x, y) or (left, top, right, bottom), not {value!r}.")
+        raise ValueError(f"padding must be one number, (x, y) or (left, top, right, bottom), not {value!r}.")
     left, top, right, bottom = sides * (4 // len(sides))
     return left, top, right, bottom
 
@@ -87,7 +87,7 @@ _TARGETS = {"mask": _foreground, "boxes": _object}
 
 
 def _largest_share(plan: Plan, corner: np.ndarray, size: np.ndarray) -> np.ndarray:
-    """Return the share of each window's labelled pixels that its commonest class has, or 2 for none."""
+    """Return the commonest class's share of each window's labelled pixels, or 2 if there are none."""
     lines = [(np.arange(n := min(side, _GRID)) * 2 + 1) * side // (2 * n) for side in size.tolist()]
     y, x = (each.ravel() for each in np.meshgrid(*lines, indexing="ij"))
     ids, shares = plan.read_mask(corner[:, :1] + y, corner[:, 1:] + x), np.full(len(plan), 2.0)
@@ -166,7 +166,7 @@ class RandomCrop(Transform):
         plan.crop(*corner, height, width)
 
     def _by_labels(self, plan: Plan, rng: Rng, corner: np.ndarray) -> np.ndarray:
-        """Return the (B, 2) corners of windows that suit the labels, given a first draw that is blind."""
+        """Return the (B, 2) corners of windows that suit the labels. `corner` was drawn without them."""
         grid, best, least = plan.grid, corner.copy(), np.full(len(plan), np.inf)
         size = np.maximum(np.array(self.size) // grid, 1) * grid
         room = np.maximum(plan.size - size, 0)

@@ -15,7 +15,9 @@ from tvdata.transforms._warp import Colour
 def _side_range(name: str, value: Any) -> tuple[float, float]:
     low, high = arguments.interval(name, value, 0)
     if high >= 1 and not (low.is_integer() and high.is_integer()):
-        raise ValueError(f"{name} is two shares below 1 or two whole numbers of pixels, not {value!r}.")
+        raise ValueError(
+            f"{name} must be two fractions below 1 or two whole numbers of pixels, not {value!r}."
+        )
     return low, high
 
 

@@ -61,8 +61,8 @@ class ElasticTransform(Warping):
         self.sigma = _pair("sigma", sigma, 0)
 
     def plan(self, plan: Plan, rng: Rng) -> None:
-        # The field is smooth, so two nodes a sigma describe it. A node stands for the mean of the noise of
-        # spacing x spacing pixels, which is `spacing` times weaker.
+        # The field is smooth, so two nodes per sigma describe it. A node stands for the mean of the noise
+        # of spacing x spacing pixels, which is `spacing` times weaker.
         spacing = max(int(min(self.sigma) / 2), 1)
         strength = (np.array(self.alpha) / (2 * spacing)).astype(np.float32)
         nodes, grids = (plan.size + spacing - 2) // spacing + 1, {}

@@ -73,7 +73,7 @@ class PadIfNeeded(Transform):
         self.padding_mode: str = one_of("padding_mode", padding_mode, PADDING_MODES)
 
     def plan(self, plan: Plan, rng: Rng) -> None:
-        size = np.stack([plan.height, plan.width], axis=1)
+        size = plan.size
         lack = -(-np.maximum(size, self.size) // self.multiple) * self.multiple - size
         if self.position == "random":
             before = rng.integers(0, lack + 1, 2)

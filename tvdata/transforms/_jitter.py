@@ -160,7 +160,7 @@ class RandomBrightnessContrast(OnValues):
         self.brightness_by_max = arguments.flag("brightness_by_max", brightness_by_max)
         self.ensure_safe_range = arguments.flag("ensure_safe_range", ensure_safe_range)
         if not brightness_by_max and ensure_safe_range:
-            raise ValueError("ensure_safe_range needs brightness_by_max=True. Leave one of the two out.")
+            raise ValueError("ensure_safe_range needs brightness_by_max=True. Change one of the two.")
         if not brightness_by_max and self.brightness_limit[0] + self.contrast_limit[0] <= -1:
             raise ValueError(
                 "With brightness_by_max=False, the minima of brightness_limit and contrast_limit must sum to "

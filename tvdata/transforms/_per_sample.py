@@ -105,7 +105,7 @@ class Prelude:
         rest = list(everything.items())[len(leading) :]
         for path, each in rest:
             if isinstance(each, PerSample):
-                raise ValueError(_NOT_FIRST.format(f"{path} follows or lies inside another transform"))
+                raise ValueError(_NOT_FIRST.format(f"{path} follows another transform or is nested in one"))
         self._settings = [each for _, each in rest if isinstance(each, AlbumentationsSettings)]
         self._checked = False
 

@@ -68,7 +68,9 @@ class Resize(Resampling):
         if self.size is None and max_size is None:
             raise ValueError("Resize needs a size, or a max_size for the longer side.")
         if max_size is not None and isinstance(self.size, tuple):
-            raise ValueError("max_size has no meaning beside a (height, width) size. Give size as one side.")
+            raise ValueError(
+                "max_size cannot be combined with a (height, width) size. Give size as one number."
+            )
         if max_size is not None and isinstance(self.size, int) and max_size < self.size:
             raise ValueError(
                 f"max_size={max_size} limits the longer side, so it must be at least size={size}."

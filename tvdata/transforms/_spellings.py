@@ -1,9 +1,19 @@
-"""What to write for the names of Albumentations that tvdata spells differently."""
+"""What to write for the names of torchvision and Albumentations that tvdata lacks."""
 
-from tvdata.transforms import _torchvision
+from tvdata.transforms._torchvision import FORMATS, NEEDLESS
 
+_TORCHVISION = {
+    **dict.fromkeys(
+        FORMATS | NEEDLESS, "Leave it out: images come out as floats in 0..1, and boxes are clipped."
+    ),
+    **dict.fromkeys(("InterpolationMode", "AutoAugmentPolicy"), "Give the member's name, in lower case."),
+    **dict.fromkeys(("FiveCrop", "TenCrop"), "Use Views for several crops of a sample."),
+    "Normalize": "Give normalize= to the DataModule or Pipeline.",
+    "Identity": "Compose([]) changes nothing.",
+    "Lambda": "Wrap a tensor function in Batched, or write a Transform.",
+}
 _FLIPS = "RandomHorizontalFlip(), RandomVerticalFlip() and Transpose(), which give all eight symmetries"
-_INSTEAD = {
+_ALBUMENTATIONS = {
     "OneOf": "RandomApply([RandomChoice([...], p=weights)], p=0.5), and give each member p=1",
     "OneOrOther": "RandomChoice([first, second], p=[p, 1 - p]), and give each member p=1",
     "Sequential": "Compose([...], p=0.5)",
@@ -41,13 +51,11 @@ _CONVERTED = ("SomeOf", "Blur", "RandomScale", "RandomSizedCrop", "Crop")
 
 def missing(name: str) -> AttributeError:
     """Return the error for a name that `tvdata.transforms` lacks, with a remedy if a peer has it."""
-    error = _torchvision.missing(name)
-    if name in _INSTEAD:
-        return AttributeError(
-            f"{error}. Write {_INSTEAD[name]}. from_albumentations converts a whole Compose."
-        )
-    if name in _CONVERTED:
-        return AttributeError(
-            f"{error}. Build it with Albumentations, and convert it with from_albumentations."
-        )
-    return error
+    message = f"module 'tvdata.transforms' has no attribute {name!r}"
+    if name in _TORCHVISION:
+        message += f". {_TORCHVISION[name]}"
+    elif name in _ALBUMENTATIONS:
+        message += f". Write {_ALBUMENTATIONS[name]}. from_albumentations converts a whole Compose."
+    elif name in _CONVERTED:
+        message += ". Build it with Albumentations, and convert it with from_albumentations."
+    return AttributeError(message)

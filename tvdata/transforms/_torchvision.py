@@ -10,7 +10,10 @@ import numpy as np
 
 from tvdata import arguments
 from tvdata.plan.transform import Transform
+from tvdata.transforms._containers import Compose, RandomChoice
+from tvdata.transforms._crop import CenterCrop, Pad
 from tvdata.transforms._fitting import PadIfNeeded, ResizeToFit
+from tvdata.transforms._resize import RandomResizedCrop, Resize
 
 Normalization = dict[str, list[float]]
 
@@ -19,8 +22,8 @@ _RANDOM_CONTAINERS = {"RandomApply", "RandomChoice", "RandomOrder"}
 _PRESETS = {"ImageClassification", "SemanticSegmentation", "ObjectDetection"}
 _FROM_PILLOW = {"ToTensor", "PILToTensor"}
 _CASTS = {"ToDtype", "ConvertImageDtype"}
-_FORMATS = {"ToImage", "ToPILImage", *_FROM_PILLOW, *_CASTS}
-_NEEDLESS = {"Identity", "ToPureTensor", "ClampBoundingBoxes"}
+FORMATS = {"ToImage", "ToPILImage", *_FROM_PILLOW, *_CASTS}
+NEEDLESS = {"Identity", "ToPureTensor", "ClampBoundingBoxes"}
 _TIMM_FORMATS = {"MaybeToTensor": "ToTensor", "MaybePILToTensor": "PILToTensor"}
 _TIMM_GEOMETRY = {"RandomResizedCropAndInterpolation", "ResizeKeepRatio", "CenterCropOrPad", "TrimBorder"}
 # These select or average values, so it makes no difference whether normalisation comes before or after.
@@ -44,20 +47,6 @@ _TIMM_REMEDIES = {
     "RandAugment": "TimmRandAugment(config)",
     "RandomErasing": "RandomErasing(p, scale=(0.02, 1 / 3), value='random')",
 }
-_INSTEAD = {
-    **dict.fromkeys(_FORMATS | _NEEDLESS, "Leave it out: images come out as floats in 0..1, boxes clipped."),
-    **dict.fromkeys(("InterpolationMode", "AutoAugmentPolicy"), "Give the member's name, in lower case."),
-    **dict.fromkeys(("FiveCrop", "TenCrop"), "Use Views for several crops of a sample."),
-    "Normalize": "Give normalize= to the DataModule or Pipeline.",
-    "Identity": "Compose([]) changes nothing.",
-    "Lambda": "Wrap a tensor function in Batched, or write a Transform.",
-}
-
-
-def missing(name: str) -> AttributeError:
-    """Return the error for a name that `tvdata.transforms` lacks, with a remedy if torchvision has it."""
-    remedy = f". {_INSTEAD[name]}" if name in _INSTEAD else ""
-    return AttributeError(f"module 'tvdata.transforms' has no attribute {name!r}{remedy}")
 
 
 class _RefusedError(ValueError):
@@ -89,10 +78,10 @@ def from_torchvision(
         ValueError: If a step has no equivalent. The message names the step and the reason.
     """
     names = list(_names(compose))
-    first = next((name for name in names if name in {*_FORMATS - {"ToImage"}, "Normalize"}), None)
+    first = next((name for name in names if name in {*FORMATS - {"ToImage"}, "Normalize"}), None)
     converter = _Converter(
         floats=first == "Normalize" if floats is None else arguments.flag("floats", floats),
-        pillow=next((name for name in names if name in _FORMATS), None) in _FROM_PILLOW,
+        pillow=next((name for name in names if name in FORMATS), None) in _FROM_PILLOW,
         normalizes="Normalize" in names,
     )
     return converter.convert(compose, ""), converter.normalize
@@ -136,6 +125,7 @@ def _converts_to_xyxy(name: str, step: Any) -> bool:
 
 
 def _counterpart(name: str) -> Any:
+    """Return tvdata's public class of this name, or `None`."""
     return getattr(import_module("tvdata.transforms"), name, None)
 
 
@@ -187,11 +177,11 @@ class _Converter:
             return self._preset(step)
         if name in _TIMM_GEOMETRY:
             return self._of_timm(name, step)
-        if name in _FORMATS:
+        if name in FORMATS:
             self._change_format(name, step)
         elif name == "Normalize":
             self._set_normalize(step)
-        elif name not in _NEEDLESS and not _converts_to_xyxy(name, step):
+        elif name not in NEEDLESS and not _converts_to_xyxy(name, step):
             return [self._transform(name, step)]
         return []
 
@@ -199,20 +189,23 @@ class _Converter:
         before, children = (self.floats, self.normalize), []
         for number, child in enumerate(_children(step)):
             steps = self.convert(child, f"{place}[{number}]")
-            children.append(steps[0] if len(steps) == 1 else _counterpart("Compose")(steps))
+            children.append(steps[0] if len(steps) == 1 else Compose(steps))
             ends = name != "RandomApply" or number == len(_children(step)) - 1
             if ends and (self.floats, self.normalize) != before:
-                raise ValueError("it changes the scale of values by chance. Move that step out of it.")
+                raise ValueError(
+                    "it changes the scale of values by chance, so only for some samples. Move the cast or "
+                    "Normalize out of it."
+                )
         container: Transform = _counterpart(name)(children, *[step.p] if name != "RandomOrder" else [])
         return container
 
     def _preset(self, step: Any) -> list[Transform]:
-        steps = []
+        steps: list[Transform] = []
         if getattr(step, "resize_size", None):
             antialias = self.pillow or step.antialias
-            steps.append(_counterpart("Resize")(step.resize_size, step.interpolation, antialias=antialias))
+            steps.append(Resize(step.resize_size, step.interpolation, antialias=antialias))
         if hasattr(step, "crop_size"):
-            steps.append(_counterpart("CenterCrop")(step.crop_size))
+            steps.append(CenterCrop(step.crop_size))
         self.floats, self.pillow = True, False
         if hasattr(step, "mean"):
             self._set_normalize(step)
@@ -220,27 +213,29 @@ class _Converter:
 
     def _of_timm(self, name: str, step: Any) -> list[Transform]:
         if name == "TrimBorder":
-            return [_counterpart("Pad")(-step.border_size)]
+            return [Pad(-step.border_size)]
         if name == "CenterCropOrPad":
             pad = PadIfNeeded(step.size, fill=self._colour("fill", step.fill), padding_mode=step.padding_mode)
-            return [pad, _counterpart("CenterCrop")(step.size)]
+            return [pad, CenterCrop(step.size)]
         modes = step.interpolation if isinstance(step.interpolation, tuple) else [step.interpolation]
+        steps: list[Transform]
         if name == "RandomResizedCropAndInterpolation":
-            steps = [_counterpart("RandomResizedCrop")(step.size, step.scale, step.ratio, m) for m in modes]
+            steps = [RandomResizedCrop(step.size, step.scale, step.ratio, m) for m in modes]
         elif step.random_scale_prob or step.random_aspect_prob or step.longest not in (0, 1):
             raise ValueError(
-                "only longest=0 or 1 converts, without a random scale or aspect. Use ScaleJitter."
+                "it converts only with longest=0 or 1, and without a random scale or aspect ratio. Use "
+                "ScaleJitter."
             )
         else:
             steps = [ResizeToFit([step.size], not step.longest, mode) for mode in modes]
-        return steps if len(steps) == 1 else [_counterpart("RandomChoice")(steps)]
+        return steps if len(steps) == 1 else [RandomChoice(steps)]
 
     def _change_format(self, name: str, step: Any) -> None:
         floats = {"ToTensor": True, "ToPILImage": False}.get(name, self.floats)
         if name in _CASTS and (dtype := _for_images(step.dtype)) is not None:
             floats = dtype.is_floating_point
             if not floats and str(dtype) != "torch.uint8":
-                raise ValueError(f"tvdata puts out floats, not {dtype}. Leave it out.")
+                raise ValueError(f"tvdata returns floats, not {dtype}. Leave it out.")
             if floats != self.floats and not getattr(step, "scale", True):
                 raise ValueError(
                     "it casts without scaling, and tvdata's values are in 0..1. Set scale=True and give "
@@ -289,12 +284,18 @@ class _Converter:
             colour = colour * self.normalize["std"] + self.normalize["mean"]
         if colour.min() < -1e-6 or colour.max() > 1 + 1e-6:
             form = "normalised" if self.normalize else "floats in 0..1" if self.floats else "8-bit"
-            raise ValueError(f"{name}={value!r} lies outside black to white, as images are {form} there.")
+            raise ValueError(
+                f"{name}={value!r} lies outside black to white, as images are {form} at that step. Give it "
+                "on that scale."
+            )
         return [float(channel) for channel in colour.clip(0, 1)]
 
     def _erase_value(self, value: Any) -> str | list[float]:
         if value is None or isinstance(value, str):
             if not self.floats or (self.normalizes and not self.normalize):
-                raise ValueError("tvdata's random values are N(0, 1) in the output. Move it to the end.")
+                raise ValueError(
+                    "tvdata erases with noise that is N(0, 1) in the final image. Move it to the end, after "
+                    "the cast to float and any Normalize."
+                )
             return "random"
         return "mean" if self.normalize and not np.any(value) else self._colour("value", value)

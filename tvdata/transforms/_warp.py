@@ -22,7 +22,7 @@ def _point(name: str, value: Any, low: float = -np.inf, high: float = np.inf) ->
     return point
 
 
-def _extent(plan: Plan) -> np.ndarray:
+def widths_and_heights(plan: Plan) -> np.ndarray:
     """Return the (B, xy) widths and heights."""
     return np.stack([plan.width, plan.height], axis=1)
 
@@ -99,7 +99,7 @@ class RandomRotation(Warping):
         self.center = _point("center", center)
 
     def plan(self, plan: Plan, rng: Rng) -> None:
-        extent = _extent(plan)
+        extent = widths_and_heights(plan)
         centre = extent / 2 if self.center is None or self.expand else np.tile(self.center, (len(plan), 1))
         matrix = matrices.affine(centre, -rng.uniform(*self.degrees))
         if not self.expand:
@@ -159,7 +159,7 @@ class RandomAffine(Warping):
             )
 
     def plan(self, plan: Plan, rng: Rng) -> None:
-        extent, shear = _extent(plan), self.shear or (0, 0, 0, 0)
+        extent, shear = widths_and_heights(plan), self.shear or (0, 0, 0, 0)
         matrix = matrices.affine(
             extent / 2 if self.center is None else np.tile(self.center, (len(plan), 1)),
             rng.uniform(*self.degrees),
@@ -196,7 +196,7 @@ class RandomPerspective(Warping):
         self.distortion_scale = arguments.number("distortion_scale", distortion_scale, 0, 1)
 
     def plan(self, plan: Plan, rng: Rng) -> None:
-        extent, inwards = _extent(plan), np.array([[1, 1], [-1, 1], [-1, -1], [1, -1]])
+        extent, inwards = widths_and_heights(plan), np.array([[1, 1], [-1, 1], [-1, -1], [1, -1]])
         start = (inwards < 0) * (extent[:, None] - 1.0)
         reach = (self.distortion_scale * (extent // 2)).astype(np.int64) + 1
         end = start + inwards * rng.integers(0, reach[:, None], (4, 2))

@@ -14,7 +14,7 @@ from tvdata.transforms._torchvision import Normalization
 
 _SEQUENCES = {"Compose", "Sequential", "ReplayCompose"}
 _ENDINGS = {"Normalize", "ToFloat", "ToTensorV2"}
-_AS_IT_IS = "PerSample(step), first in the list, runs any step as it is, in the loader."
+_AS_IT_IS = "To run any step unconverted in the loader, put PerSample(step) first in the list."
 
 
 def from_albumentations(
@@ -216,12 +216,15 @@ class _Converter:
         if name == "ToFloat":
             context.white /= read.max_value or context.white
             if context.white != 1:
-                raise ValueError("its max_value is not that of the images. Give both the same.")
+                raise ValueError(
+                    "its max_value is not the white of the images. Give it and from_albumentations the same "
+                    "max_value."
+                )
             return
         read.require("normalization", "standard")
         if read.max_pixel_value != 255 and not self.knows_white:
             raise ValueError(
-                f"max_pixel_value={read.max_pixel_value:g} leaves open which value is white in your images. "
+                f"max_pixel_value={read.max_pixel_value:g} does not tell which value is white. "
                 "Give from_albumentations max_value: 255 for 8 bits, 65535 for 16 bits or 1 for floats."
             )
         scale = read.max_pixel_value / context.white

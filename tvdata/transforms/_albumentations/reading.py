@@ -44,17 +44,13 @@ class Arguments:
 
     def __init__(self, step: Any, label: str, context: Context) -> None:
         self._step, self._label, self.context = step, label, context
-        self._unread = set(inspect.signature(type(step).__init__).parameters) - {
-            "self",
-            "p",
-            "args",
-            "kwargs",
-        }
+        parameters = inspect.signature(type(step).__init__).parameters
+        self._unread = set(parameters) - {"self", "p", "args", "kwargs"}
 
     def __getattr__(self, name: str) -> Any:
         self._unread.discard(name)
         if not hasattr(self._step, name):
-            raise ValueError(f"it has no {name}, as it has in Albumentations 2.0.8. Install that version.")
+            raise ValueError(f"it has no {name}, which it has in Albumentations 2.0.8. Install that version.")
         return getattr(self._step, name)
 
     def settled(self, *names: str) -> None:

@@ -1,7 +1,6 @@
 """One rule per Albumentations class: the tvdata transforms that do its work, without its probability."""
 
 from collections.abc import Callable
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -9,22 +8,34 @@ import numpy as np
 from tvdata.plan.transform import Transform
 from tvdata.transforms._albumentations import geometry, pixels, warps
 from tvdata.transforms._albumentations.reading import Arguments
+from tvdata.transforms._blurs import MedianBlur, MotionBlur
+from tvdata.transforms._camera import CLAHE, JPEG, HueSaturationValue
+from tvdata.transforms._channels import RGB, Grayscale, RandomChannelPermutation, RandomGrayscale
+from tvdata.transforms._containers import RandomChoice
+from tvdata.transforms._crop import Pad, RandomCrop
+from tvdata.transforms._distortions import GridDistortion, OpticalDistortion
+from tvdata.transforms._dropout import CoarseDropout
 from tvdata.transforms._fitting import PadIfNeeded, ResizeToFit
+from tvdata.transforms._flip import RandomHorizontalFlip, RandomRotate90, RandomVerticalFlip, Transpose
+from tvdata.transforms._jitter import ColorJitter, RandomBrightnessContrast
+from tvdata.transforms._noise import GaussianNoise
+from tvdata.transforms._resize import RandomResizedCrop, Resize
+from tvdata.transforms._tone import (
+    RandomAutocontrast,
+    RandomEqualize,
+    RandomGamma,
+    RandomInvert,
+    RandomPosterize,
+)
 
 Rule = Callable[[Arguments], Transform | list[Transform]]
 _SEPIA = ((0.393, 0.769, 0.189), (0.349, 0.686, 0.168), (0.272, 0.534, 0.131))
 _SHORT_RADIUS = 8  # Of the blur of an approximate elastic field.
 
 
-def own(name: str, *args: Any, **options: Any) -> Transform:
-    """Return one of tvdata's public transforms. The package cannot be imported before it is complete."""
-    transform: Transform = getattr(import_module("tvdata.transforms"), name)(*args, **options)
-    return transform
-
-
-def _alike(name: str, *names: str) -> Rule:
+def _alike(kind: Callable[..., Transform], *names: str) -> Rule:
     """Return the rule for a class that tvdata has with the same arguments."""
-    return lambda a: own(name, **{each: getattr(a, each) for each in names}, p=1.0)
+    return lambda a: kind(**{each: getattr(a, each) for each in names}, p=1.0)
 
 
 # Sizes.
@@ -112,9 +123,9 @@ def _elastic(a: Arguments) -> Transform:
     return warps.Elastic(a.alpha, a.sigma, radius, a.same_dxdy, gaussian, **_distorting(a))
 
 
-def _distortion(name: str, *names: str) -> Rule:
+def _distortion(kind: Callable[..., Transform], *names: str) -> Rule:
     def rule(a: Arguments) -> Transform:
-        return own(name, **{each: getattr(a, each) for each in names}, **_distorting(a), p=1.0)
+        return kind(**{each: getattr(a, each) for each in names}, **_distorting(a), p=1.0)
 
     return rule
 
@@ -128,18 +139,18 @@ def _dropout(a: Arguments) -> Transform:
     if a.context.targets:
         a.note("objects follow tvdata's CoarseDropout, and the box filters do not count the holes.")
     ranges = a.num_holes_range, a.hole_height_range, a.hole_width_range
-    return own("CoarseDropout", *ranges, fill=a.colour(), fill_mask=fill_mask, p=1.0)
+    return CoarseDropout(*ranges, fill=a.colour(), fill_mask=fill_mask, p=1.0)
 
 
 def _noise(a: Arguments) -> Transform:
     a.require("per_channel", True)
     a.require("noise_scale_factor", 1)
-    return own("GaussianNoise", a.mean_range, a.std_range)
+    return GaussianNoise(a.mean_range, a.std_range)
 
 
 def _jpeg(a: Arguments) -> Transform:
     a.require("compression_type", "jpeg")
-    return own("JPEG", a.quality_range)
+    return JPEG(a.quality_range)
 
 
 def _sharpen(a: Arguments) -> Transform:
@@ -152,35 +163,32 @@ def _to_gray(a: Arguments) -> list[Transform]:
     plain = a.require("method", "weighted_average", "average") == "average"
     steps: list[Transform] = [pixels.MixChannels([[1 / 3] * 3] * 3)] if plain else []
     single = a.require("num_output_channels", 3, 1) == 1
-    return [*steps, own("Grayscale") if single else own("RandomGrayscale", 1.0)]
+    return [*steps, Grayscale() if single else RandomGrayscale(1.0)]
 
 
 def _to_rgb(a: Arguments) -> Transform:
     a.require("num_output_channels", 3)
-    return own("RGB")
+    return RGB()
 
 
 def _posterize(a: Arguments) -> Transform:
     if isinstance(a.num_bits, list):
         raise ValueError("num_bits per channel has no equivalent. Give one number or one range.")
-    return own(
-        "RandomChoice", [own("RandomPosterize", n, 1.0) for n in range(a.num_bits[0], a.num_bits[1] + 1)]
-    )
+    return RandomChoice([RandomPosterize(n, 1.0) for n in range(a.num_bits[0], a.num_bits[1] + 1)])
 
 
 def _equalize(a: Arguments) -> Transform:
     a.require("by_channels", True)
     a.require("mask", None)
-    a.settled("mask_params")
+    a.settled("mask_params", "mode")
     a.note("tvdata equalises as Pillow does, which rounds the histogram in another way.")
-    a.settled("mode")
-    return own("RandomEqualize", 1.0)
+    return RandomEqualize(1.0)
 
 
 def _autocontrast(a: Arguments) -> Transform:
     for name, value in {"method": "pil", "cutoff": 0, "ignore": None}.items():
         a.require(name, value)
-    return own("RandomAutocontrast", 1.0)
+    return RandomAutocontrast(1.0)
 
 
 def _rgb_shift(a: Arguments) -> Transform:
@@ -195,20 +203,20 @@ def _multiply(a: Arguments) -> Transform:
 
 
 def _symmetry(a: Arguments) -> list[Transform]:
-    return [own("RandomHorizontalFlip"), own("RandomRotate90")]
+    return [RandomHorizontalFlip(), RandomRotate90()]
 
 
 # These can change the sides of a box.
 GEOMETRY: dict[str, Rule] = {
-    "Resize": lambda a: own("Resize", (a.height, a.width), **a.resizing()),
+    "Resize": lambda a: Resize((a.height, a.width), **a.resizing()),
     "LongestMaxSize": lambda a: _fit(a, cover=False),
     "SmallestMaxSize": lambda a: _fit(a, cover=True),
     "RandomScale": lambda a: geometry.RandomScale([1 + each for each in a.scale_limit], **a.resizing()),
-    "RandomResizedCrop": lambda a: own("RandomResizedCrop", a.size, a.scale, a.ratio, **a.resizing()),
+    "RandomResizedCrop": lambda a: RandomResizedCrop(a.size, a.scale, a.ratio, **a.resizing()),
     "RandomSizedCrop": lambda a: geometry.RandomSizedCrop(
         a.min_max_height, a.w2h_ratio, a.size, **a.resizing()
     ),
-    "RandomCrop": lambda a: [*_padded(a), own("RandomCrop", (a.height, a.width))],
+    "RandomCrop": lambda a: [*_padded(a), RandomCrop((a.height, a.width))],
     "CenterCrop": lambda a: [*_padded(a), geometry.Crop((a.height, a.width))],
     "Crop": _crop,
     "RandomCropFromBorders": lambda a: geometry.RandomCropFromBorders(
@@ -218,12 +226,12 @@ GEOMETRY: dict[str, Rule] = {
     "BBoxSafeRandomCrop": lambda a: geometry.RandomCropAroundBoxes(a.erosion_rate),
     "RandomSizedBBoxSafeCrop": lambda a: [
         geometry.RandomCropAroundBoxes(a.erosion_rate),
-        own("Resize", (a.height, a.width), **a.resizing(has_area=False)),
+        Resize((a.height, a.width), **a.resizing(has_area=False)),
     ],
-    "Pad": lambda a: own("Pad", a.padding, **a.border()),
+    "Pad": lambda a: Pad(a.padding, **a.border()),
     "PadIfNeeded": _pad_if_needed,
-    "Transpose": _alike("Transpose"),
-    "RandomRotate90": _alike("RandomRotate90"),
+    "Transpose": _alike(Transpose),
+    "RandomRotate90": _alike(RandomRotate90),
     "D4": _symmetry,
     "SquareSymmetry": _symmetry,
     "Affine": _affine,
@@ -232,45 +240,43 @@ GEOMETRY: dict[str, Rule] = {
     "SafeRotate": lambda a: warps.Affine(a.limit, canvas="squeezed", **_turning(a)),
     "Perspective": lambda a: warps.Perspective(a.scale, a.keep_size, a.fit_output, **_warping(a)),
     "ElasticTransform": _elastic,
-    "GridDistortion": _distortion("GridDistortion", "num_steps", "distort_limit", "normalized"),
-    "OpticalDistortion": _distortion("OpticalDistortion", "distort_limit", "mode"),
+    "GridDistortion": _distortion(GridDistortion, "num_steps", "distort_limit", "normalized"),
+    "OpticalDistortion": _distortion(OpticalDistortion, "distort_limit", "mode"),
     "CoarseDropout": _dropout,
 }
 # These select or average values, as geometry does, so they may follow normalisation.
 LINEAR: dict[str, Rule] = {
     "NoOp": lambda a: [],
-    "HorizontalFlip": _alike("RandomHorizontalFlip"),
-    "VerticalFlip": _alike("RandomVerticalFlip"),
+    "HorizontalFlip": _alike(RandomHorizontalFlip),
+    "VerticalFlip": _alike(RandomVerticalFlip),
     "Blur": lambda a: pixels.BoxBlur(list(range(max(a.blur_limit[0], 3), max(a.blur_limit[1], 3) + 1, 2))),
     "GaussianBlur": lambda a: pixels.SizedGaussianBlur(a.blur_limit, a.sigma_limit),
 }
 COLOUR: dict[str, Rule] = {
-    "MotionBlur": _alike("MotionBlur", "blur_limit", "allow_shifted", "angle_range", "direction_range"),
-    "MedianBlur": _alike("MedianBlur", "blur_limit"),
+    "MotionBlur": _alike(MotionBlur, "blur_limit", "allow_shifted", "angle_range", "direction_range"),
+    "MedianBlur": _alike(MedianBlur, "blur_limit"),
     "Sharpen": _sharpen,
     "GaussNoise": _noise,
     "MultiplicativeNoise": _multiply,
     "ImageCompression": _jpeg,
     "RandomBrightnessContrast": _alike(
-        "RandomBrightnessContrast",
+        RandomBrightnessContrast,
         "brightness_limit",
         "contrast_limit",
         "brightness_by_max",
         "ensure_safe_range",
     ),
-    "HueSaturationValue": _alike(
-        "HueSaturationValue", "hue_shift_limit", "sat_shift_limit", "val_shift_limit"
-    ),
-    "ColorJitter": _alike("ColorJitter", "brightness", "contrast", "saturation", "hue"),
-    "RandomGamma": lambda a: own("RandomGamma", [each / 100 for each in a.gamma_limit], p=1.0),
+    "HueSaturationValue": _alike(HueSaturationValue, "hue_shift_limit", "sat_shift_limit", "val_shift_limit"),
+    "ColorJitter": _alike(ColorJitter, "brightness", "contrast", "saturation", "hue"),
+    "RandomGamma": lambda a: RandomGamma([each / 100 for each in a.gamma_limit], p=1.0),
     "RGBShift": _rgb_shift,
-    "CLAHE": _alike("CLAHE", "clip_limit", "tile_grid_size"),
+    "CLAHE": _alike(CLAHE, "clip_limit", "tile_grid_size"),
     "Equalize": _equalize,
     "AutoContrast": _autocontrast,
     "Posterize": _posterize,
     "Solarize": lambda a: pixels.Solarize(a.threshold_range),
-    "InvertImg": _alike("RandomInvert"),
-    "ChannelShuffle": _alike("RandomChannelPermutation"),
+    "InvertImg": _alike(RandomInvert),
+    "ChannelShuffle": _alike(RandomChannelPermutation),
     "ToGray": _to_gray,
     "ToRGB": _to_rgb,
     "ToSepia": lambda a: pixels.MixChannels(_SEPIA),

@@ -12,14 +12,11 @@ from tvdata.plan import matrices
 from tvdata.plan.plan import Plan
 from tvdata.plan.random import Rng
 from tvdata.plan.transform import Transform
+from tvdata.transforms._warp import widths_and_heights
 
 Range = Sequence[float]
 _CORNERS = np.array([[0, 0], [1, 0], [1, 1], [0, 1]])
 _LARGEST_JITTER = 0.32
-
-
-def _extent(plan: Plan) -> np.ndarray:
-    return np.stack([plan.width, plan.height], axis=1)
 
 
 def _shift(count: int, xy: Any) -> np.ndarray:
@@ -77,7 +74,7 @@ class Affine(_Warp):
         self.in_pixels, self.keep_ratio, self.balanced, self.canvas = in_pixels, keep_ratio, balanced, canvas
 
     def plan(self, plan: Plan, rng: Rng) -> None:
-        count, extent = len(plan), _extent(plan)
+        count, extent = len(plan), widths_and_heights(plan)
         angle = np.radians(rng.uniform(self.degrees[0], self.degrees[1]))
         low, high = np.transpose(self.shear)
         slant = -np.tan(np.radians(rng.uniform(low, high, 2)))
@@ -151,7 +148,7 @@ class Perspective(_Warp):
 
     def _stretch(self, plan: Plan, jitter: np.ndarray) -> None:
         """Add the warp whose corners lie inwards by the (B, 4, xy) shares `jitter`."""
-        extent = _extent(plan)
+        extent = widths_and_heights(plan)
         whole = (_CORNERS * extent[:, None]).astype(np.float64)
         part = np.abs(_CORNERS - jitter) * extent[:, None]
         matrix = matrices.homography(part, whole)
