@@ -9,7 +9,7 @@ import torch
 from tvdata import arguments, preprocessing
 from tvdata.engine import Engine
 from tvdata.exporting import to_module
-from tvdata.io.files import ENCODED, ImageFile
+from tvdata.io.files import ENCODED, ImageFile, bands_of
 from tvdata.samples import columns
 from tvdata.samples.values import Columns
 
@@ -40,7 +40,7 @@ class Pipeline:
     """
 
     classes: list[Any] | None = None
-    _reading: Mapping[str, Any] | None = None  # The arguments of `ImageFile` that training used.
+    _reading: Mapping[str, Any] | None = None  # The `mode` and `bands` of the training sources.
 
     def __init__(
         self,
@@ -85,7 +85,7 @@ class Pipeline:
         recorded = state["preprocessing"]
         pipeline = cls(**{"seed": state["seed"], **preprocessing.restore(recorded, **options)})
         pipeline.classes = recorded["classes"]
-        pipeline._reading = {"mode": recorded["mode"]} if "mode" in recorded else None
+        pipeline._reading = {name: recorded[name] for name in ("mode", "bands") if name in recorded}
         return pipeline
 
     def to_module(self, key: str | None = None) -> torch.nn.Module:
@@ -139,11 +139,15 @@ class Pipeline:
         return f"Pipeline({list(self._engine.transforms.values())})"
 
     def _with_files(self, samples: Any) -> Columns:
-        """Return the samples with each image that is a path or bytes as a file in the training mode."""
+        """Return the samples with each image that is a path or bytes as a file, read as in training."""
         values, _ = columns.gather(samples, self._engine.fields)
         files, reading = (str, os.PathLike, *ENCODED), self._reading or {}
+
+        def opened(key: str, each: Any) -> ImageFile:
+            return ImageFile(each, reading["mode"], bands_of(reading.get("bands"), key))
+
         images = {
-            key: [ImageFile(each, **reading) if isinstance(each, files) else each for each in values[key]]
+            key: [opened(key, each) if isinstance(each, files) else each for each in values[key]]
             for key, field in columns.classify(values, self._engine.fields).items()
             if field.kind == "image" and isinstance(values[key], list)
         }

@@ -73,6 +73,15 @@ def test_a_table_gives_its_columns_the_same_bands_or_their_own():
         SOURCES["table"](mode=None, bands={"later": [0]})
 
 
+@pytest.mark.parametrize(("bands", "later"), [([2, 1], [2, 1]), ({"image": [2, 1], "later": [4]}, [4])])
+def test_a_restored_pipeline_reads_the_same_bands(bands, later):
+    table = SOURCES["table"](columns={"later": "image"}, mode=None, bands=bands)
+    state = tvdata.DataModule(train=sources.Tiles(table, 20)).state_dict()
+    batch = tvdata.Pipeline.from_checkpoint(state)([dict.fromkeys(("image", "later"), "images/a.tif")])
+    for key, expected in {"image": [2, 1], "later": later}.items():
+        np.testing.assert_array_equal((batch[key][0] * 255).round().permute(1, 2, 0), PIXELS[..., expected])
+
+
 @pytest.mark.slow
 def test_prediction_reads_the_bands_that_training_did():
     for number in range(4):

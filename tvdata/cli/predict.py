@@ -17,7 +17,7 @@ from tvdata.cli.trained import Trained
 from tvdata.cli.trainers import bare_trainer, own_process_group, quiet
 from tvdata.datamodule import DataModule, prepared
 from tvdata.errors import one_of
-from tvdata.io.files import ImageFile
+from tvdata.io.files import ImageFile, bands_of
 from tvdata.loading.splits import Part
 from tvdata.loading.streams import Stream
 from tvdata.loading.wrappers import undecoded
@@ -103,7 +103,7 @@ def _folder(cfg: DictConfig, trained: Trained) -> DataModule:
         options["num_workers"] = "auto"  # The default group has none, which suits only its generated shapes.
     settings = dict(trained.settings)
     settings["fields"] = {key: each for key, each in (settings["fields"] or {}).items() if key == "image"}
-    images = _Images(str(cfg.predict.root), trained.mode, trained.bands)
+    images = _Images(str(cfg.predict.root), trained.mode, bands_of(trained.bands, "image"))
     return DataModule(predict=images, eval_transforms=settings.pop("transforms"), **settings, **options)
 
 

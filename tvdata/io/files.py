@@ -5,7 +5,7 @@ import io
 import math
 import os
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
@@ -68,6 +68,11 @@ def parse_bands(bands: Any, mode: str | None) -> tuple[int, ...] | None:
     if mode is not None:
         raise ValueError(f"bands chooses among a file's own channels, but mode is {mode!r}. Pass mode=None.")
     return tuple(arguments.integer("bands", band, 0) for band in bands)
+
+
+def bands_of(bands: Any, key: str) -> Any:
+    """Return one image field's bands, given those of a source: a list for all fields, or one per key."""
+    return bands.get(key) if isinstance(bands, Mapping) else bands
 
 
 def _check_bands(bands: tuple[int, ...] | None, count: int) -> None:

@@ -5,10 +5,8 @@ from typing import IO
 
 import numpy as np
 
-# Ranges this close are read as one, with what lies between them. A request costs more than a seek.
-_LOCAL_GAP, _REMOTE_GAP = 1 << 12, 1 << 18
+_GAP = 1 << 12  # Ranges this close are read as one, with what lies between them.
 _LONGEST_READ = 1 << 24
-_LOCAL = (io.BufferedReader, io.BytesIO)
 
 
 def read_ranges(file: IO[bytes], starts: np.ndarray, lengths: np.ndarray | int) -> bytearray:
@@ -23,21 +21,19 @@ def read_ranges(file: IO[bytes], starts: np.ndarray, lengths: np.ndarray | int) 
     if len(ends) and (min(starts.min(), ends.min()) < 0 or ends.max() > file.seek(0, io.SEEK_END)):
         raise ValueError("the file is truncated")
     gaps = starts[1:] - ends[:-1]
-    apart = (gaps < 0) | (gaps > (_LOCAL_GAP if isinstance(file, _LOCAL) else _REMOTE_GAP))
+    apart = (gaps < 0) | (gaps > _GAP)
     apart |= np.diff(starts // _LONGEST_READ) != 0
     firsts = [0, *(np.flatnonzero(apart) + 1).tolist()][: len(starts)]
     lows, highs, result = starts.tolist(), ends.tolist(), bytearray(int(lengths.sum()))
     target, done = memoryview(result), 0
     for first, stop in zip(firsts, [*firsts[1:], len(lows)], strict=False):
         origin = file.seek(lows[first])
-        if isinstance(file, _LOCAL) and (stop == first + 1 or not gaps[first : stop - 1].any()):
-            if (
-                file.readinto(target[done : (done := done + highs[stop - 1] - origin)])
-                < highs[stop - 1] - origin
-            ):
+        length = highs[stop - 1] - origin
+        if isinstance(file, io.BufferedIOBase) and (stop == first + 1 or not gaps[first : stop - 1].any()):
+            if file.readinto(target[done : (done := done + length)]) < length:
                 raise ValueError("the file is truncated")
             continue
-        span = memoryview(file.read(highs[stop - 1] - origin))
+        span = memoryview(file.read(length))
         for low, high in zip(lows[first:stop], highs[first:stop], strict=True):
             target[done : (done := done + high - low)] = span[low - origin : high - origin]
     return result

@@ -119,7 +119,7 @@ class Table(ColumnSource):
         self._bands = {
             one_of("A key of bands", key, images): parse_bands(chosen[key], mode) for key in chosen
         }
-        self.bands = self._bands.get("image")
+        self.bands = self._bands if isinstance(bands, Mapping) else self._bands["image"]
         flags = is_sequence(label)
         names = [] if label is None else class_names(label if flags else [str(label)], "label")
         if label_separator is not None and (flags or not label_separator):
@@ -333,7 +333,7 @@ class Table(ColumnSource):
         return labels.vectors(indices, self._renumber, len(self.classes or ()))
 
     def _list_files(self, indices: np.ndarray) -> dict[str, FileList]:
-        files = {"image": FileList.of_images(self._paths.take(indices), self.mode, self.bands)}
+        files = {"image": FileList.of_images(self._paths.take(indices), self.mode, self._bands.get("image"))}
         for key, column in self._columns.items():
             if isinstance(column, Paths):
                 paths, kind = column.take(indices), self._kinds[key]
