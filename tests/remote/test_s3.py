@@ -150,7 +150,8 @@ def test_a_cache_keeps_a_dataset_that_wraps_a_remote_source(s3, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
-@pytest.mark.parametrize("method", ["fork", pytest.param("spawn", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.slow
 def test_worker_processes_read_with_the_options(method, s3, monkeypatch):
     bucket = s3.bucket(photos(4) | {"a.zip": zipped(photos(4))})
     both = folder(s3, bucket) + sources.ImageFolder(

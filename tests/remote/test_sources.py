@@ -1,5 +1,6 @@
 """Every source gives from every kind of store what it gives from a local folder."""
 
+import asyncio
 import io
 import random
 import tarfile
@@ -8,6 +9,8 @@ import zipfile
 import fsspec
 import numpy as np
 import pytest
+from fsspec.asyn import AsyncFileSystem
+from fsspec.implementations.memory import MemoryFileSystem
 from torch.utils.data import ConcatDataset, Subset
 
 from tests.helpers import noise
@@ -23,11 +26,14 @@ from tests.remote.stores import (
     zipped,
 )
 from tvdata import sources
+from tvdata import transforms as T
 from tvdata.errors import SampleError
 from tvdata.io import storage
+from tvdata.io.lazy import Area
 from tvdata.loading.identities import Identities
 
-STORES = ["memory", "zip", "tar", "tar.gz", "cached", "file", "s3", "zip on s3"]
+STORES = ["memory", "zip", "tar", "tar.gz", "cached", "file", "s3"]
+STORES += [pytest.param("zip on s3", marks=pytest.mark.slow)]
 
 
 @pytest.fixture(params=STORES)
@@ -119,14 +125,17 @@ def test_a_source_of_ones_own_may_name_urls(local, tmp_path):
     assert_same(epoch(Photos(f"zip://pairs/{{}}::{tmp_path}/a.zip")), epoch(Photos(f"{local}/pairs/{{}}")))
 
 
-@pytest.mark.parametrize("kind", ["memory", "stored", "deflated"])
-def test_a_large_file_reads_and_seeks_as_a_local_one(kind):
+@pytest.mark.parametrize("kind", ["memory", "stored", "deflated", "tar"])
+def test_a_large_file_reads_and_seeks_as_a_local_one(kind, tmp_path):
     data, draw = random.Random(0).randbytes(3_000_001), random.Random(1)
     method = zipfile.ZIP_STORED if kind == "stored" else zipfile.ZIP_DEFLATED
     url = in_memory({"a": data}) + "/a"
     url = (
         url if kind == "memory" else f"zip://a::{in_memory({'z': zipped({'b': b'1', 'a': data}, method)})}/z"
     )
+    if kind == "tar":
+        (tmp_path / "a").write_bytes(data)
+        url = f"tar://a::{in_memory({'t': tarred(tmp_path, 'w')})}/t"
     with storage.open_file(storage.absolute(url)) as file:
         reference = io.BytesIO(data)
         for _ in range(200):
@@ -136,6 +145,39 @@ def test_a_large_file_reads_and_seeks_as_a_local_one(kind):
             count = draw.choice([0, 1, 9000, 300_000, -1])
             assert file.seek(*move) == reference.seek(*move)
             assert file.read(count) == reference.read(count)
+
+
+@pytest.mark.parametrize("form", ["{}/videos", "zip://videos::{}/a.zip"])
+def test_clips_equal_those_of_local_videos(form, tmp_path):
+    videos = pytest.importorskip("tests.clips.videos")
+    for number in range(4):
+        videos.write(tmp_path / "videos" / "ab"[number % 2] / f"{number}.mp4", 20 + number)
+    url = form.format(in_memory(files_of(tmp_path) | {"a.zip": zipped(files_of(tmp_path))}))
+    there, here = (
+        epoch(module(sources.VideoFolder(root), train_transforms=[T.RandomClip(4), T.RandomCrop(8)]))
+        for root in (url, tmp_path / "videos")
+    )
+    assert_same(there, here)
+
+
+def test_a_window_of_a_large_array_reads_a_part_of_it(tmp_path, monkeypatch):
+    np.save(tmp_path / "0.npy", scene := noise(2500, 2500))
+    url, sent, cat = in_memory(files_of(tmp_path)), [], MemoryFileSystem.cat_file
+
+    def counted(*arguments, **keywords):
+        sent.append(len(data := cat(*arguments, **keywords)))
+        return data
+
+    monkeypatch.setattr(MemoryFileSystem, "cat_file", counted)
+    window = sources.ImageFile(f"{url}/0.npy")._load_area(Area(900, 700, 932, 732))
+    assert np.array_equal(window, scene[900:932, 700:732])
+    assert 0 < sum(sent) < scene.nbytes / 4
+
+
+def test_a_zips_names_are_utf8_without_the_flag(tmp_path):
+    data = zipped({"dXXg/1.png": encoded(noise(8, 8), "PNG")}).replace(b"dXXg", "dög".encode())
+    (tmp_path / "a.zip").write_bytes(data)
+    assert sources.ImageFolder(f"zip://::{tmp_path}/a.zip").classes == ["dög"]
 
 
 def test_links_in_a_tar_file_are_followed(tmp_path):
@@ -193,10 +235,6 @@ def test_a_warning_points_at_the_caller(local):
 
 
 def test_the_files_of_several_batches_are_asked_for_at_once():
-    import asyncio
-
-    from fsspec.asyn import AsyncFileSystem
-
     photo, waiting, peaks = encoded(noise(24, 32)), set(), []
     enough = asyncio.Event()
 
