@@ -41,7 +41,8 @@ class Coco(Annotated):
         crowd: Keep crowd regions, and add `iscrowd`.
         per_instance: Yield one sample for each object, with its `annotation_id` and its `area` in the source.
         min_keypoints: Leave out the objects with fewer labelled joints.
-        mode, bands: As for `ImageFolder`.
+        mode: As for `ImageFolder`.
+        bands: As for `ImageFolder`.
         classes: The names that labels index. By default the file's categories, in order of id.
         only: The classes to keep, which labels then index. Other objects are left out, and all images stay.
         keypoint_offset: Added to the x and y of labelled keypoints. By default 0.5 if all are whole

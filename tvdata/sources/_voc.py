@@ -35,7 +35,8 @@ class Voc(Annotated):
         difficult: `"keep"` or `"drop"` difficult objects, or `"flag"` them in a `difficult` field.
         one_based: Whether corners count pixels from 1, both included. By default, true for each file
             whose corners are all whole numbers above 0.
-        mode, bands: As for `ImageFolder`.
+        mode: As for `ImageFolder`.
+        bands: As for `ImageFolder`.
         classes: The names that labels index. By default, the sorted names that occur.
         only: As for `Coco`.
         on_size_mismatch: As for `Coco`.

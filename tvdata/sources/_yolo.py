@@ -29,7 +29,8 @@ class Yolo(Annotated):
         keypoints: Add `keypoints`, (n, K, 3), as the YAML's `kpt_shape` and `flip_idx` describe them.
         oriented: Add `oriented_boxes`, (n, 5), from rows of four corners.
         normalized: Whether the labels are fractions of the image's size, or else pixels.
-        mode, bands: As for `ImageFolder`.
+        mode: As for `ImageFolder`.
+        bands: As for `ImageFolder`.
         classes: The names that labels index. Where the dataset has no names, they name its ids in order.
         only: As for `Coco`.
         max_instances: The most objects in one image.
