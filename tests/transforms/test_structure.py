@@ -228,7 +228,7 @@ def test_a_users_own_transform():
         (lambda plan: plan.scale_values(np.nan), "a colour step a value that is not finite"),
         (lambda plan: plan.scale_values(np.ones((2, 3))), r"the plan a gain of shape \(2, 3\)"),
         (lambda plan: plan.scale_values(np.ones((2, 1)), 0.2), r"the plan a gain of shape \(2, 1\)"),
-        (lambda plan: plan.warp(np.eye(2, 3)), r"the plan a matrix .* or \(2, 3, 3\) for one a sample"),
+        (lambda plan: plan.warp(np.eye(2, 3)), r"the plan a matrix .* or \(2, 3, 3\) for one per sample"),
         (lambda plan: plan.resize([4, 5, 6], 4), r"the plan a length of shape \(3,\)"),
     ],
 )

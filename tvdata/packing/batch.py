@@ -43,7 +43,9 @@ class BorrowedPixels:
         return self
 
     def __reduce__(self) -> NoReturn:
-        raise TypeError("This packed batch points into the dataset's memory. Finish it before you send it.")
+        raise TypeError(
+            "This packed batch points into the dataset's memory, so it cannot be pickled. Finish it first."
+        )
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,7 @@ class Manifest:
         on_host: Whether it is rendered on the host for any device, so that its buffer stays there.
         borrows: Whether it holds `BorrowedPixels`.
         jpegs: What its `EncodedPixels` hold.
-        warnings: What to tell the user, who does not hear loader workers.
+        warnings: Raised by the training process, since those of a loader's worker would go unseen.
     """
 
     tree: dict[str, Any]
@@ -108,7 +110,7 @@ def _copy_streams(device: torch.device) -> Iterator[torch.cuda.Stream]:
 
 
 class Upload:
-    """A batch's way to a GPU, beside the model's work: one copy, and the decoding of its JPEG files."""
+    """Copies a batch to a GPU and decodes its JPEG files there, while the model works."""
 
     def __init__(self, buffer: torch.Tensor, jpegs: list[Jpegs], device: torch.device) -> None:
         self.device, self._stream = device, next(_copy_streams(device))
@@ -141,15 +143,18 @@ def indexed(device: torch.device | str | int) -> torch.device:
 
 
 class PackedBatch:
-    """A planned batch of undone work, as a loader yields it. `DataModule.finish` makes a dict of it.
+    """A batch that is planned and read but not yet rendered, as a loader yields it.
 
-    It is neither a mapping, a sequence nor a dataclass, so Lightning's precision cast leaves it alone.
+    A `Trainer` that was given the data module renders it by itself. In a loop of your own, call
+    `dm.finish(batch)` to get the dict of tensors.
+
+    It is not a mapping, a sequence or a dataclass, so Lightning's precision cast leaves it alone.
 
     Attributes:
-        device: Where the finished batch will be.
-        buffer: On that device, unless the batch is rendered on the host.
+        device: The device on which the finished batch will be.
+        buffer: The batch's bytes. They are on `device`, unless the batch is rendered on the host.
         host_buffer: The same bytes on the host.
-        upload: Its way to a GPU, once that has begun.
+        upload: The copy to a GPU, once it has begun.
         origin: The split and seed of the loader that made it.
     """
 

@@ -47,10 +47,10 @@ class ChosenFrames:
         items = self._column.images.items
         if all(isinstance(each, VideoFile) for each in items):
             source, frames = self._files(placement)
+        elif isinstance(items[0], torch.Tensor):
+            source, frames = self._on_device(placement)
         else:
-            source, frames = (self._on_device if isinstance(items[0], torch.Tensor) else self._arrays)(
-                placement
-            )
+            source, frames = self._arrays(placement)
         storage = frames[self._firsts]
         return source, storage, [frames.starts[places] - storage.starts[:, None] for places in self._places]
 
@@ -69,9 +69,8 @@ class ChosenFrames:
         def decode(buffer: np.ndarray) -> None:
             def write(row: int) -> None:
                 for place, window in enumerate(self._windows(row), self._firsts[row]):
-                    np.ndarray(window.shape, np.uint8, buffer, starts[place], (pitch[place], 3, 1))[...] = (
-                        window
-                    )
+                    target = np.ndarray(window.shape, np.uint8, buffer, starts[place], (pitch[place], 3, 1))
+                    target[...] = window
 
             map_rows(write, range(len(self._firsts)))
 

@@ -39,7 +39,7 @@ def weight(sample: Any) -> int:
 
 
 def take_some(samples: Iterator[T], limit: int = UNTRIMMED_BYTES) -> tuple[list[T], bool]:
-    """Return the next samples, up to the one that takes the large ones past `limit` bytes, and if one did."""
+    """Take samples until the large ones hold over `limit` bytes. Return them, and whether they do."""
     taken, held = [], 0
     for sample in samples:
         taken.append(sample)

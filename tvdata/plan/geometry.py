@@ -1,4 +1,4 @@
-"""Merging a pass's moves into one resampling a sample."""
+"""Merging a pass's moves into one resampling per sample."""
 
 import copy
 from dataclasses import dataclass

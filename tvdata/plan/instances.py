@@ -18,7 +18,7 @@ _TO_XYXY = [1, 0, 3, 2]
 
 @dataclass(frozen=True)
 class Instances:
-    """Flat arrays with one row an instance, ordered by sample.
+    """Flat arrays with one row per instance, ordered by sample.
 
     Attributes:
         owner: The sample that the instance is in.
@@ -27,7 +27,7 @@ class Instances:
         slot: The layer through which it entered that segment's mix, or -1.
         mirrored: Whether the net transform mirrors it.
         visibility: The product of the shares of it that each step has left in view.
-        outlines: For each boxes field, what is left of the box. The first field decides who stays.
+        outlines: For each boxes field, what is left of the box. The first field decides which stay.
         points: For each keypoints field, (n, K, 3) x, y and visibility. A field of oriented boxes
             is in both: its outlines are clipped, and its points are the four corners of the whole box.
     """
@@ -211,7 +211,7 @@ class Instances:
         return seen._seen(outlines, boxes, inside=False)
 
     def _seen(self, outlines: dict[str, np.ndarray], boxes: np.ndarray, inside: bool) -> "Instances":
-        """Take `outlines`, keep visible only the points inside or outside `boxes`, and drop who is gone."""
+        """Take `outlines`, keep visible only the points inside or outside `boxes`, and drop lost boxes."""
         points = {key: value.copy() for key, value in self.points.items()}
         for value in points.values():
             within = (value[..., :2] >= boxes[:, None, :2]) & (value[..., :2] < boxes[:, None, 2:])

@@ -12,14 +12,18 @@ from tvdata.plan.state import PlanState
 
 @dataclass(frozen=True)
 class Layer:
-    """One image in `Plan.mix`. Each argument is one value for all samples, or has a row per sample.
+    """One image that `Plan.mix` lays on the canvas.
+
+    Each argument is one value for all samples, or has one row per sample.
 
     Args:
-        partner: The row in the batch of the sample that it shows.
-        share: That sample's part in the label. The shares of all layers sum to 1.
-        area: The `(top, left, bottom, right)` of the canvas that it is limited to; by default all.
-        shift: The `(y, x)` of the canvas at which the partner's first pixel lies.
-        weight: Its opacity in 0..1. Masks and dense fields take it where that is above a half.
+        partner: The row in the batch of the sample that the layer shows.
+        share: That sample's weight in the mixed label. The shares of all layers must sum to 1.
+        area: The `(top, left, bottom, right)` of the canvas to which the layer is limited. By default, it is
+            the whole canvas.
+        shift: The `(y, x)` position on the canvas of the partner's top left pixel.
+        weight: The layer's opacity, in 0..1. Masks and dense fields cannot be blended, so they take the
+            layer's values if it is above 0.5.
     """
 
     partner: ArrayLike
@@ -36,8 +40,8 @@ def placed(layers: Sequence[Layer], state: PlanState, size: np.ndarray) -> list[
     def rows(name: str, value: ArrayLike, dtype: type, *each: int) -> np.ndarray:
         if np.shape(value) not in (each, (count, *each)):
             raise ValueError(
-                f"{path} gave a Layer a {name} of shape {np.shape(value)}. It takes {each} for all "
-                f"samples, or {(count, *each)}."
+                f"{path} gave a Layer a {name} of shape {np.shape(value)}. Give shape {each} for all "
+                f"samples, or {(count, *each)} for one per sample."
             )
         return np.full((count, *each), value, dtype)
 

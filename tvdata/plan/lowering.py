@@ -36,11 +36,11 @@ _COPIED_COLUMNS = np.array(
 
 
 def per_channel(name: str, values: tuple[float, ...], key: str, channels: int) -> tuple[float, ...]:
-    """Return the option `name` with one value for each channel of the field `key`."""
+    """Return the option `name` with one value per channel of the field `key`."""
     if len(values) not in (1, channels):
         raise ValueError(
             f"{name} has {len(values)} values, but {key!r} has {channels} channel(s). "
-            "Give one value, or one a channel."
+            "Give one value, or one per channel."
         )
     return values * (channels // len(values))
 
@@ -76,7 +76,7 @@ class FieldFormat:
 
 
 def lower(step: Pass, geometry: Geometry, form: FieldFormat) -> Launch:
-    """Return a pass's launch, with one row a sample. Addresses and layers are left to the caller."""
+    """Return a pass's launch, with one row per sample. Addresses and layers are left to the caller."""
     geometry, count = geometry.with_kernel(form.kernel), len(geometry.size)
     filters = [f for f in step.filters if form.takes(f.keys)]
     taken = [own for op in step.ops if form.takes(op.keys) and (own := _for_channels(op, form))]
@@ -135,9 +135,8 @@ def _for_channels(op: Op, form: FieldFormat) -> Op | None:
         )
     if op.code not in NEEDS_RGB or form.channels == 3:
         return op
-    if (
-        op.code == Opcode.HUE and op.parameters.shape[1] == 3
-    ):  # Grey has a value, though no hue or saturation.
+    if op.code == Opcode.HUE and op.parameters.shape[1] == 3:
+        # Grey has a value, though no hue or saturation.
         return replace(op, code=Opcode.SCALE, parameters=op.parameters[:, 1:] * (0, 1) + (1, 0))
     return None
 

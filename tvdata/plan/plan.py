@@ -48,16 +48,26 @@ def _seeds(rng: Rng) -> dict[str, np.ndarray]:
 
 
 class Plan:
-    """What will happen to each sample of a batch. A transform reads sizes from it and adds steps to it.
+    """The steps that each sample of a batch will go through. A transform reads sizes here and adds steps.
 
-    A numeric argument is one value for all samples or a `(B,)` array, except that a `fill` is one colour
-    for all: a value in 0..1, one per channel, or `"mean"`, which is 0 after normalisation. Geometric steps
-    move all spatial fields together. Coordinates are continuous: pixel (0, 0) covers [0, 1) x [0, 1). Steps
-    on values change the image fields alone, or those of them that `keys` names. Beside a field that comes in
-    at a `stride`, offsets and sizes are rounded to whole pixels of that field.
+        def plan(self, plan, rng):
+            plan.rotate(rng.uniform(-10, 10))
+            with plan.only(plan.width > plan.height):
+                plan.resize(224, 224)
+
+    No method touches a pixel: the steps are recorded, and rendered later. In shapes, `B` is the number of
+    samples, which is `len(plan)`, and `n` is the number of instances (objects) in the whole batch.
+
+    A numeric argument is one value for all samples, or a `(B,)` array with one per sample. The exception is
+    `fill`, which is one colour for all samples: a value in 0..1, one per channel, or `"mean"`, which is 0
+    after normalisation.
+
+    Geometric steps move all spatial fields together. Coordinates are continuous, so pixel (0, 0) covers [0,
+    1) x [0, 1). If a field is given at a `stride`, offsets and sizes are rounded to whole pixels of that
+    field. Steps on pixel values change only the image fields, or those of them that `keys` names.
 
     Attributes:
-        epoch: The epoch being planned, 0 in evaluation.
+        epoch: The epoch that is being planned. In evaluation it is 0.
     """
 
     def __init__(self, state: PlanState, epoch: int) -> None:
@@ -69,37 +79,37 @@ class Plan:
 
     @property
     def height(self) -> np.ndarray:
-        """`(B,)` heights after the steps so far."""
+        """The `(B,)` heights of the images after the steps so far."""
         return self._state.size[:, 0].copy()
 
     @property
     def width(self) -> np.ndarray:
-        """`(B,)` widths after the steps so far."""
+        """The `(B,)` widths of the images after the steps so far."""
         return self._state.size[:, 1].copy()
 
     @property
     def size(self) -> np.ndarray:
-        """`(B, 2)` heights and widths after the steps so far."""
+        """The `(B, 2)` heights and widths of the images after the steps so far."""
         return self._state.size.copy("K")
 
     @property
     def grid(self) -> int:
-        """Crops snap to multiples of this. It is 1 unless a field came in at its `stride`."""
+        """The multiple to which crops are rounded. It is 1 unless a field is given at its `stride`."""
         return self._state.grid
 
     @property
     def length(self) -> np.ndarray:
-        """`(B,)` numbers of frames in the clips after the steps so far."""
+        """The `(B,)` numbers of frames in the clips after the steps so far."""
         return self._state.frames().lengths.copy()
 
     @property
     def indices(self) -> np.ndarray:
-        """`(B,)` indices of the samples in their dataset."""
+        """The `(B,)` indices of the samples in their dataset."""
         return self._state.indices.copy()
 
     @property
     def matrix(self) -> np.ndarray:
-        """`(B, 3, 3)` maps from each original image's (x, y, 1) to here. They leave out `displace`."""
+        """The `(B, 3, 3)` matrices from original (x, y, 1) to current coordinates, ignoring `displace`."""
         return self._state.forward.copy()
 
     @property
@@ -109,20 +119,23 @@ class Plan:
 
     @property
     def boxes(self) -> np.ndarray:
-        """`(n, 4)` xyxy boxes of the whole batch after the steps so far, from the first boxes field.
+        """The `(n, 4)` xyxy boxes of the whole batch after the steps so far, from the first boxes field.
 
-        Where the samples have oriented boxes, these are the upright boxes around them.
+        If the samples have oriented boxes, these are the upright boxes around them.
         """
         return self._state.boxed().boxes
 
     @property
     def box_sides(self) -> np.ndarray:
-        """`(n, 2)` widths and heights of `boxes`, or of the oriented boxes themselves if there are any."""
+        """The `(n, 2)` widths and heights of `boxes`. Oriented boxes are measured along their own sides."""
         return self._state.boxed().sides
 
     @property
     def keypoints(self) -> np.ndarray:
-        """`(n, K, 3)` x, y and visibility from the first keypoints field. Flip pairs are not swapped yet."""
+        """The `(n, K, 3)` x, y and visibility of the first keypoints field, after the steps so far.
+
+        A flip has mirrored the coordinates, but its `flip_pairs` are not swapped yet.
+        """
         path, instances = self._state.path, self._state.instances
         if len(instances) and not instances.keypoints:
             raise ValueError(
@@ -132,14 +145,14 @@ class Plan:
 
     @property
     def mask_boxes(self) -> np.ndarray:
-        """`(n, 4)` xyxy boxes around the pixels of the first instance masks field, 0 for an empty mask."""
+        """The `(n, 4)` xyxy boxes around the masks of the first instance masks field, all 0 if empty."""
         return masks.current(self._state).boxes()
 
     @property
     def visibility(self) -> np.ndarray:
-        """`(n,)` the share of each of `boxes` that the steps so far have left in view.
+        """The `(n,)` fraction of each of `boxes` that the steps so far have left in view.
 
-        A paste counts the share of the mask that it leaves. The shares of successive steps multiply.
+        For `paste`, the uncovered fraction of the mask counts. The fractions of successive steps multiply.
         """
         return self._state.boxed().visibility.copy()
 
@@ -150,17 +163,17 @@ class Plan:
 
     @property
     def owners(self) -> np.ndarray:
-        """`(n,)` the row in the batch of each instance of `boxes` and `keypoints`, in ascending order."""
+        """For each of the `n` instances, the row of its sample in the batch. The rows are ascending."""
         return self._state.instances.owner.copy()
 
     @property
     def instance_ids(self) -> np.ndarray:
-        """`(n,)` the number that each instance had when the batch was read, to follow it through steps."""
+        """The `(n,)` numbers that the instances had when the batch was read, which no step changes."""
         return self._state.instances.source.copy()
 
     @property
     def active(self) -> np.ndarray:
-        """`(B,)` bools: the samples that steps now apply to."""
+        """The `(B,)` bools that say which samples the next step applies to, under `p` and `only`."""
         return self._state.mask.copy()
 
     @property
@@ -169,9 +182,10 @@ class Plan:
         return self._state.stored_masks().ignore_index
 
     def read_mask(self, y: ArrayLike, x: ArrayLike) -> np.ndarray:
-        """Return the `(B, k)` class ids of the first mask field at `(k,)` or `(B, k)` pixels, as it is now.
+        """Return the `(B, k)` class ids that the first mask field has at some pixels after the steps so far.
 
-        Pixels beyond the image, and those of samples that are not active, read as `ignore_index`.
+        `y` and `x` are `(k,)` or `(B, k)`. Pixels beyond the image, and those of samples that are not
+        `active`, read as `ignore_index`.
         """
         places = np.empty((2, len(self), np.atleast_1d(y).shape[-1]))
         for axis, (name, value) in enumerate({"y": y, "x": x}.items()):
@@ -180,22 +194,25 @@ class Plan:
         return MaskReader(self._state).read(*np.floor(places))
 
     def find_in_mask(self, rng: Rng, ids: Sequence[int], *, invert: bool = False) -> np.ndarray:
-        """Return the `(B, 2)` y and x of a random pixel that has one of `ids` in the first mask field now.
+        """Return the `(B, 2)` y and x of a random pixel per sample whose class id is one of `ids`.
 
-        With `invert`, it has any other id. A sample that has no such pixel, or is not active, gets -1.
+        It looks at the first mask field after the steps so far. With `invert`, it finds a pixel whose id is
+        not in `ids`. A sample that has no such pixel, or is not `active`, gets -1.
         """
         classes = Classes(tuple(np.ravel(ids).tolist()), invert)
         return MaskReader(self._state).find(rng, classes)
 
     def only(self, mask: ArrayLike) -> AbstractContextManager[None]:
-        """Return a context in which steps apply only to the samples whose `mask` is true."""
+        """Return a context manager inside which steps apply only to the samples whose `mask` is true."""
         self._check_shape("mask", mask)
         return self._state.only(np.broadcast_to(np.asarray(mask, bool), len(self)))
 
     def choose(self, choice: ArrayLike, alternatives: Sequence[Callable[[], object]]) -> None:
-        """Give each sample the steps of the function that `choice` numbers, or none for any other number.
+        """Give each sample the steps that the function `alternatives[choice]` adds.
 
-        Every function is called once. Unlike steps under `only`, alternatives share their passes.
+        `choice` has one index per sample, and a sample whose index is negative or too large gets no step.
+        Every function is called once. Alternatives share their passes over the pixels, which steps under
+        successive calls of `only` do not.
         """
         self._check_shape("choice", choice)
         chosen = np.asarray(choice)
@@ -206,27 +223,30 @@ class Plan:
         self._state.require_one_size(self._state.path)
 
     def keep_instances(self, keep: ArrayLike) -> None:
-        """Drop from all instance fields the instances whose entry in the `(n,)` bools `keep` is false."""
+        """Keep the instances whose entry in the `(n,)` bools `keep` is true, and drop the rest everywhere."""
         state, kept = self._state, np.asarray(keep)
         self._check_bools("keep_instances", kept)
         state.instances = state.instances[kept.astype(bool) | ~state.mask[state.instances.owner]]
 
     def set_boxes(self, boxes: ArrayLike) -> None:
-        """Replace the first field of upright boxes by `(n, 4)` xyxy ones. An instance without area goes."""
+        """Replace the first field of upright boxes by `(n, 4)` xyxy boxes, which are clipped to the image.
+
+        An instance whose new box has no area is dropped.
+        """
         state, given = self._state, np.asarray(boxes, np.float64)
         instances = state.boxed()
         if given.shape != (len(instances), 4) or not np.isfinite(given).all():
             raise ValueError(
                 f"{state.path} gave set_boxes() values of shape {given.shape}. It takes finite ones of shape "
-                f"{(len(instances), 4)}, a box for each of the plan's instances as they are now."
+                f"{(len(instances), 4)}, one box per instance that the plan has at this step."
             )
         if len(instances):
             state.instances = instances.with_boxes(given, state.mask, state.size)
 
     def select_frames(self, frames: ArrayLike) -> None:
-        """Keep the `(T,)` or `(B, T)` frames of each clip, counted from 0, in any order and with any repeats.
+        """Keep the frames of each clip that the `(T,)` or `(B, T)` indices name, in that order.
 
-        Only those are decoded. Other fields stay as they are.
+        Indices count from 0 and may repeat. Only those frames are decoded. Other fields stay as they are.
         """
         state, given = self._state, np.asarray(frames)
         if given.dtype.kind not in "iu" or given.ndim not in (1, 2) or not given.size:
@@ -236,9 +256,8 @@ class Plan:
             )
         self._check_shape("choice of frames", given, given.shape[-1:])
         places, length = np.broadcast_to(given.astype(np.int64), (len(self), given.shape[-1])), self.length
-        for row, column in np.argwhere(((places < 0) | (places >= length[:, None])) & state.mask[:, None])[
-            :1
-        ]:
+        outside = ((places < 0) | (places >= length[:, None])) & state.mask[:, None]
+        for row, column in np.argwhere(outside)[:1]:
             raise ValueError(
                 f"{state.path} selects frame {places[row, column]} of sample {state.indices[row]}, which has "
                 f"{length[row]} frames. Keep the numbers from 0 to plan.length - 1."
@@ -248,7 +267,8 @@ class Plan:
     def occlude(self, top: ArrayLike, left: ArrayLike, height: ArrayLike, width: ArrayLike) -> None:
         """Treat a rectangle as hidden, without changing a pixel of any field.
 
-        Keypoints in it become invisible. Boxes shrink to what is left of them, and go if nothing is.
+        Keypoints in it become invisible. Boxes shrink to what is left of them, and an instance whose box is
+        wholly hidden is dropped.
         """
         state = self._state
         if len(state.instances):
@@ -262,7 +282,7 @@ class Plan:
         width: ArrayLike,
         fill: ArrayLike | None = None,
     ) -> None:
-        """Keep a window of whole pixels. It may reach beyond the image if there is a `fill`."""
+        """Crop a window of whole pixels. It may reach beyond the image if a `fill` is given."""
         state = self._state
         offset, size = self._pairs(top, left, 0), self._size(height, width)
         if fill is None and ((offset < 0) | (offset + size > state.size)).any():
@@ -282,7 +302,7 @@ class Plan:
         fill: ArrayLike = 0.0,
         mode: str = "constant",
     ) -> None:
-        """Add pixels on each side: a `"constant"` fill, or by `"edge"`, `"reflect"` or `"symmetric"`."""
+        """Add pixels on each side. `mode` is `"constant"`, `"edge"`, `"reflect"` or `"symmetric"`."""
         state, border = self._state, _border(mode)
         if border != Border.CONSTANT:
             state.start_pass()
@@ -294,7 +314,7 @@ class Plan:
             )
 
     def pad_to(self, height: ArrayLike, width: ArrayLike, fill: ArrayLike = 0.0) -> None:
-        """Pad right and bottom to a size, while `batch["tvdata"]["size"]` stays the size before."""
+        """Pad at the right and bottom up to a size. `batch["tvdata"]["size"]` keeps the unpadded size."""
         content = self._state.content_size
         self.crop(0, 0, height, width, arguments.fill(fill))
         self._state.content_size = np.minimum(content, self._state.size)
@@ -351,8 +371,9 @@ class Plan:
     ) -> None:
         """Map each (x, y, 1) by a `(3, 3)` or `(B, 3, 3)` matrix, onto a canvas of the same or a new size.
 
-        Beyond the image lies `fill`, or what `pad` shows in another `padding_mode`.
-        torchvision darkens the one pixel in which an image fades into a fill. `dark_rim=False` does not.
+        The matrix maps input to output coordinates. Beyond the image lies `fill`, unless `padding_mode` is
+        one of the other modes of `pad`. With `dark_rim`, the one pixel in which the image fades into the fill
+        is darkened, as it is in torchvision.
         """
         self._check_shape("matrix", matrix, (3, 3))
         state = self._state
@@ -377,11 +398,11 @@ class Plan:
         padding_mode: str = "constant",
         dark_rim: bool = True,
     ) -> None:
-        """Have each output pixel read the input at its own place plus a smoothly varying (x, y) offset.
+        """Read each output pixel from its own position in the input plus a smoothly varying (x, y) offset.
 
         `grids` maps rows of the batch to `(rows, columns, 2)` offsets in pixels. Node (i, j) belongs to pixel
-        (i * spacing, j * spacing). Offsets are interpolated between the nodes, and constant beyond them.
-        The other arguments are those of `warp`.
+        (i * spacing, j * spacing). Offsets are interpolated between the nodes, and constant beyond them. The
+        other arguments are those of `warp`.
         """
         state, kernel = self._state, kernel_for(interpolation)
         spacing = arguments.integer("spacing", spacing, 1)
@@ -400,7 +421,7 @@ class Plan:
         state.seal()
 
     def scale_values(self, gain: ArrayLike, bias: ArrayLike = 0.0, *, keys: Keys = None) -> None:
-        """Replace each image value by `gain * value + bias`, clamped to 0..1. All channels get the same."""
+        """Replace each value of every image channel by `gain * value + bias`, clamped to 0..1."""
         self._op(Opcode.SCALE, keys, gain=gain, bias=bias)
 
     def mix_channels(self, matrix: ArrayLike, bias: ArrayLike = 0.0, *, keys: Keys = None) -> None:
@@ -414,13 +435,13 @@ class Plan:
         self._state.op(Opcode.MATRIX, rows.reshape(-1, 12), keys=arguments.keys(keys))
 
     def adjust_hue(self, turns: ArrayLike, *, keys: Keys = None) -> None:
-        """Turn the colour wheel by a share of the full circle. Grey images stay as they are."""
+        """Shift the hue by `turns`, a fraction of the colour wheel. Grey images stay as they are."""
         self._op(Opcode.HUE, keys, turns=turns)
 
     def shift_hsv(
         self, turns: ArrayLike, saturation: ArrayLike, value: ArrayLike, *, keys: Keys = None
     ) -> None:
-        """Turn the colour wheel, and add to saturation and value within 0..1. Grey pixels stay grey."""
+        """Shift the hue by `turns`, and add to saturation and value within 0..1. Grey pixels stay grey."""
         self._op(Opcode.HUE, keys, turns=turns, saturation=saturation, value=value)
 
     def adjust_contrast(self, factor: ArrayLike, *, keys: Keys = None) -> None:
@@ -432,7 +453,7 @@ class Plan:
         self._op(Opcode.GAMMA, keys, gamma=gamma, gain=gain)
 
     def adjust_sharpness(self, factor: ArrayLike, *, keys: Keys = None) -> None:
-        """Scale each value's distance from a light blur, and clamp to 0..1. The outermost pixels stay."""
+        """Scale each value's distance from a light blur, and clamp to 0..1. Edge pixels keep their values."""
         self._check_shape("factor", factor)
         # The blur is a 3x3 box plus four times the pixel, over 13.
         box, blurred = np.ones((len(self), 3)), np.broadcast_to(np.subtract(1, factor), len(self)) / 13
@@ -461,7 +482,7 @@ class Plan:
     def add_noise(
         self, rng: Rng, sigma: ArrayLike, mean: ArrayLike = 0.0, *, clip: bool = True, keys: Keys = None
     ) -> None:
-        """Add normal noise to every value, and clamp to 0..1 if `clip`. Each image field has its own."""
+        """Add Gaussian noise to every value, and clamp to 0..1 if `clip`. It differs per image field."""
         named, fields = arguments.keys(keys), self._state.image_keys
         others = [key for key in fields if named is None or key in named][1:]
         first = tuple(key for key in named or fields if key not in others) if others else named
@@ -498,7 +519,7 @@ class Plan:
         self._state.widen(arguments.keys(keys), drops_alpha=drop_alpha)
 
     def to_grayscale(self, *, keys: Keys = None) -> None:
-        """Turn RGB into one grey channel, or into three equal ones where only some samples may be active."""
+        """Convert RGB to one grey channel. Under a probability or `only`, three equal channels are kept."""
         self.mix_channels([LUMA] * 3, keys=keys)
         if not self._state.conditional:
             self._state.narrow(arguments.keys(keys))
@@ -506,14 +527,14 @@ class Plan:
     def convolve(
         self, taps_y: ArrayLike, taps_x: ArrayLike, *, center: ArrayLike | None = None, keys: Keys = None
     ) -> None:
-        """Filter images along each axis by `(k,)` or `(B, k)` taps, k being odd, with reflected edges.
+        """Filter images along each axis by `(k,)` or `(B, k)` weights, where k is odd. Edges are reflected.
 
         With `center`, that multiple of the unfiltered pixel is added. The result is not clamped.
         """
         state, one = self._state, np.ones((len(self), 1))
         down, across = one * np.atleast_1d(taps_y), one * np.atleast_1d(taps_x)
         if down.shape[1] % 2 == 0 or across.shape[1] % 2 == 0:
-            raise ValueError(f"{state.path} gave convolve() an even number of taps. It needs a middle one.")
+            raise ValueError(f"{state.path} gave convolve() an even number of taps. It must be odd.")
         if center is not None:
             self._check_shape("center", center)
         own = np.full(len(self), 0 if center is None else center, np.float64)
@@ -543,7 +564,7 @@ class Plan:
         self._op(Opcode.MEDIAN, keys, size=size)
 
     def jpeg(self, quality: ArrayLike, *, keys: Keys = None) -> None:
-        """Round grey or RGB images to 8 bits, and lose what a JPEG file of a quality from 1 to 100 loses."""
+        """Round grey or RGB images to 8 bits, and add the artefacts of a JPEG `quality` from 1 to 100."""
         self._check_shape("quality", quality)
         self._check_whole("quality", np.broadcast_to(quality, len(self)), 1, 100)
         self._op(Opcode.JPEG, keys, quality=quality)
@@ -551,14 +572,14 @@ class Plan:
     def clahe(self, clip_limit: ArrayLike, rows: int = 8, columns: int = 8, *, keys: Keys = None) -> None:
         """Equalise the lightness of grey or RGB images in 256 levels, tile by tile, as OpenCV does.
 
-        A level keeps at most `clip_limit` times its even share of a tile's pixels.
+        A histogram's bins are limited to `clip_limit` times their mean height.
         """
         for name, tiles in {"rows": rows, "columns": columns}.items():
             arguments.integer(f"{self._state.path}'s {name} of tiles", tiles, 1, 256)
         self._op(Opcode.CLAHE, keys, clip_limit=clip_limit, rows=rows, columns=columns)
 
     def call(self, fn: Callable[[Any], Any], rng: Rng, *, keys: Keys = None) -> None:
-        """Run a function on the batch's images, as `Batched` does. The transform holds it as `self.fn`."""
+        """Run a function on the batch's images, as `Batched` does. It must be the transform's `self.fn`."""
         state = self._state
         if getattr(state.transform, "fn", None) != fn:
             raise TypeError(
@@ -576,7 +597,8 @@ class Plan:
     ) -> None:
         """Rebuild each sample from layers of the batch, on a blank canvas of the same or a new size.
 
-        The first layer is the sample itself. Masks, instances and labels follow. Only a `Mixing` may call it.
+        The first layer must be the sample itself. Masks, instances and labels follow the pixels. Only a
+        subclass of `Mixing` may call it.
         """
         state = self._state
         self._require_mixing()
@@ -584,11 +606,12 @@ class Plan:
         state.mix(size, arguments.fill(fill), placed(layers, state, size))
 
     def paste(self, partner: ArrayLike, chosen: ArrayLike) -> None:
-        """Lay over each sample some instances of the row `partner` of the batch, cut out by their masks.
+        """Paste instances into each sample from the row `partner` of the batch, cut out by their masks.
 
-        `chosen` is `(n,)` bools: the instances that are copied to whichever sample has their owner as its
-        partner. They keep their place, and all their fields. What they cover leaves the other masks, boxes
-        shrink to what is left, and labels blend by the share of pixels. Only a `Mixing` may call it.
+        `chosen` has one bool per instance, and each sample receives those chosen instances that its partner
+        owns. They keep their position and all their fields. The pixels that they cover are removed from the
+        other masks, boxes shrink to what is left, and labels are blended by the fraction of pixels. Only a
+        subclass of `Mixing` may call it.
         """
         state, copied = self._state, np.asarray(chosen)
         self._require_mixing()
@@ -600,18 +623,19 @@ class Plan:
         pasting.paste(state, rows, copied.astype(bool))
 
     def blend(self, chains: Sequence[Callable[[], object]], weights: ArrayLike) -> None:
-        """Replace each image by a weighted mean of itself and of what each function's steps make of it.
+        """Replace each image by a weighted mean of itself and several augmented copies, as `AugMix` does.
 
-        `weights` is `(1 + len(chains),)` or has such a row per sample. The functions must keep the size, and
-        no other field follows their steps.
+        Each function in `chains` adds the steps of one copy. They must keep the size, and no other field
+        follows them. `weights` is `(1 + len(chains),)` or has one such row per sample, with the unchanged
+        image's weight first.
         """
         self._check_shape("weights", weights, (1 + len(chains),))
         self._state.blend(chains, np.atleast_2d(np.asarray(weights, np.float64)))
 
     def fork(self, name: str, count: int = 1) -> list["Plan"]:
-        """Return plans that carry on from here, for the batches of `batch["views"][name]`.
+        """Return `count` plans that continue from here, one per batch of `batch["views"][name]`.
 
-        This plan can then be forked under further names, but takes no further step.
+        This plan can then be forked under further names, but no further step can be added to it.
         """
         state = self._state
         if state.conditional or state.is_view:
@@ -639,8 +663,8 @@ class Plan:
     def _check_shape(self, name: str, value: ArrayLike, each: tuple[int, ...] = ()) -> None:
         if np.shape(value) not in (each, (len(self), *each), (1, *each)):
             raise ValueError(
-                f"{self._state.path} gave the plan a {name} of shape {np.shape(value)}. It takes {each} for "
-                f"all samples, or {(len(self), *each)} for one a sample."
+                f"{self._state.path} gave the plan a {name} of shape {np.shape(value)}. Give shape {each} "
+                f"for all samples, or {(len(self), *each)} for one per sample."
             )
 
     def _check_bools(self, method: str, values: np.ndarray) -> None:
@@ -648,7 +672,7 @@ class Plan:
         if values.shape != (len(state.instances),) or (values.size and values.dtype != bool):
             raise ValueError(
                 f"{state.path} gave {method}() {values.dtype} values of shape {values.shape}. It takes "
-                f"{len(state.instances)} bools, one for each of the plan's instances as they are now."
+                f"{len(state.instances)} bools, one per instance that the plan has at this step."
             )
 
     def _require_mixing(self) -> None:

@@ -177,7 +177,7 @@ class MergedPlan:
 
 
 class _Rows:
-    """The images that a segment renders for a field: one a sample, or one an instance."""
+    """The images that a segment renders for a field: one per sample, or one per instance."""
 
     def __init__(self, segment: Segment, form: FieldFormat, kept: int, instances: bool) -> None:
         self.segment, self.form, self.kept, self.instances = segment, form, kept, instances

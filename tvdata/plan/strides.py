@@ -1,4 +1,4 @@
-"""A finished plan, as a field follows it that comes out at a fraction of the image's size."""
+"""Adapting a finished plan to a field that comes out at a fraction of the image's size."""
 
 from dataclasses import replace
 
@@ -33,8 +33,8 @@ def coarse(state: PlanState, key: str, stride: int, size: np.ndarray) -> PlanSta
     """Return the plan of a field that comes in at `size`, 1 / `stride` of the image's, in its own pixels."""
     if any(segment.paste for segment in state.segments):
         raise ValueError(
-            f"Objects cannot be pasted into {key!r}, since their outlines cross its pixels. Give the field "
-            "at the image's size, and its stride will shrink it afterwards."
+            f"Objects cannot be pasted into {key!r}, since its pixels are too coarse for their outlines. "
+            "Give the field at the image's size, and its stride will shrink it afterwards."
         )
     other = state.fork()
     for segment in other.segments:
@@ -80,7 +80,6 @@ def _at_centres(grid: np.ndarray, spacing: int, stride: int, size: np.ndarray) -
     for side in size.tolist():  # Each turn interpolates along the first axis, and then swaps the two.
         nodes = np.minimum(((np.arange(side) + 0.5) * stride - 0.5) / spacing, len(grid) - 1)
         before, share = nodes.astype(np.int64), (nodes % 1)[:, None, None]
-        grid = (grid[before] * (1 - share) + grid[np.minimum(before + 1, len(grid) - 1)] * share).swapaxes(
-            0, 1
-        )
+        after = np.minimum(before + 1, len(grid) - 1)
+        grid = (grid[before] * (1 - share) + grid[after] * share).swapaxes(0, 1)
     return np.asarray(grid / stride)

@@ -16,19 +16,19 @@ from tvdata.plan.random import Rng
 
 
 class Transform(ABC):
-    """Draws numbers and adds steps to a plan, for a whole batch at once. It never sees images.
+    """The base class of transforms, which draw random numbers and add steps to a batch's `Plan`.
 
-    A subclass implements `plan`, and keeps each constructor argument in an attribute of the same name,
-    which gives it a `repr`:
-
-        class Tilt(Transform):
+        class Tilt(T.Transform):
             def plan(self, plan, rng):
                 plan.rotate(rng.uniform(-10, 10))
 
-    To build on other transforms, subclass `Compose`. Calling their `plan` leaves out their `p`.
+    A subclass implements `plan`, which handles a whole batch at once and never sees the pixels. If it keeps
+    each constructor argument in an attribute of the same name, its `repr` shows them.
+
+    To build on other transforms, subclass `Compose`. Calling their `plan` directly would ignore their `p`.
 
     Args:
-        p: The probability that a sample is transformed. It is applied around `plan`, which need not read it.
+        p: The probability that a sample is transformed. tvdata applies it, so `plan` need not read it.
     """
 
     p: Any = 1.0
@@ -41,7 +41,11 @@ class Transform(ABC):
 
     @abstractmethod
     def plan(self, plan: Plan, rng: Rng) -> None:
-        """Add the same steps on every call, and let only their numbers and masks follow from `rng`."""
+        """Add this transform's steps to `plan`, and draw all random numbers from `rng`.
+
+        Add the same steps on every call. Only their parameters may be random, and which samples get them,
+        through `plan.only` or `plan.choose`.
+        """
 
     @property
     def _chance(self) -> float:
@@ -66,10 +70,12 @@ class Transform(ABC):
 
 
 class Mixing(Transform):
-    """The base class of transforms that call `Plan.mix`. A pipeline that holds one has soft labels.
+    """The base class of transforms that combine samples through `Plan.mix` or `Plan.paste`.
+
+    A pipeline that contains one returns soft labels, of shape `(B, classes)`.
 
     Args:
-        num_classes: The length of the soft labels; by default the dataset's.
+        num_classes: The length of the soft labels. By default, it is the dataset's number of classes.
         p: The probability that a sample is mixed.
     """
 
@@ -82,10 +88,11 @@ class Mixing(Transform):
 
 
 class Container(Transform):
-    """The base class of transforms that give each sample some of their members.
+    """The base class of transforms that hold other transforms, and apply them by `chain` or `choose`.
 
     Args:
-        transforms: A list, or a mapping of names to transforms or `None`.
+        transforms: A list of transforms, or a mapping of names to transforms. Entries that are `None` are
+            skipped.
         p: The probability that a sample is transformed.
     """
 
@@ -101,11 +108,11 @@ class Container(Transform):
         return self._named
 
     def chain(self, plan: Plan, rng: Rng) -> None:
-        """Give each sample all members in order."""
+        """Apply all members to each sample, in order."""
         apply(self._named, plan, rng)
 
     def choose(self, plan: Plan, rng: Rng, choice: ArrayLike) -> None:
-        """Give each sample the member that its `(B,)` entry in `choice` numbers, or none for -1."""
+        """Apply to each sample the member whose index is its entry in the `(B,)` `choice`, or none for -1."""
         plan._check_shape("choice", choice)
         branches = [
             (each, np.equal(choice, number), partial(apply, {name: each}, plan, rng))
@@ -134,9 +141,7 @@ def _checked(transform: Any) -> Transform:
     elif type(transform).__module__.startswith("torchvision"):
         remedy = "Use the class of that name in tvdata.transforms, or convert it with from_torchvision()."
     elif arguments.is_albumentations(transform):
-        remedy = (
-            "Convert it with from_albumentations(), or run it as it is in PerSample(), first in the list."
-        )
+        remedy = "Convert it with from_albumentations(), or wrap it in PerSample() and put that first."
     elif isinstance(transform, list):
         remedy = (
             "Unpack a list inside a list, or wrap it in Compose. A converter returns two values, as in "

@@ -43,7 +43,10 @@ def load(name: str, device: torch.device) -> Backend:
         backend: Any = import_module(f"tvdata.render.{name}")
         backend.check(device)
     except (ImportError, RuntimeError) as error:
-        raise RuntimeError(f"backend={name!r} cannot run: {error} Use backend='auto' or 'torch'.") from error
+        reason = str(error).rstrip(".")
+        raise RuntimeError(
+            f"backend={name!r} cannot run: {reason}. Use backend='auto' or 'torch'."
+        ) from error
     return backend  # type: ignore[no-any-return]
 
 

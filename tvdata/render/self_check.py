@@ -8,7 +8,6 @@ import torch
 
 from tvdata.plan.plan import Plan
 from tvdata.plan.random import Rng
-from tvdata.plan.steps import Opcode
 from tvdata.plan.transform import Transform
 
 Render = Callable[[Transform, Any], torch.Tensor]
@@ -26,8 +25,8 @@ class _Probe(Transform):
             plan.flip()
         if not self.plain:
             plan.rotate([20, -50], fill=0.25)
-            plan._state.op(Opcode.HUE, 0.1)
-            plan._state.op(Opcode.CONTRAST, 0.8)
+            plan.adjust_hue(0.1)
+            plan.adjust_contrast(0.8)
             plan.convolve([0.25, 0.5, 0.25], [0.25, 0.5, 0.25])
 
 

@@ -34,7 +34,7 @@ class Batched(OnValues):
         if arguments.is_albumentations(fn):
             raise TypeError(
                 f"fn must take a batch's tensor, and Albumentations' {type(fn).__name__} takes one sample. "
-                "Convert it with from_albumentations(), or run it as it is in PerSample(), first in the list."
+                "Convert it with from_albumentations(), or wrap it in PerSample() and put that first."
             )
         self.fn = fn
 

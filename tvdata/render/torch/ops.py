@@ -7,6 +7,7 @@ from tvdata.plan import table as t
 from tvdata.plan.random import NOISE_BITS
 from tvdata.plan.steps import LEAST_CHROMA, LUMA, Opcode
 from tvdata.render.backend import quantiles_on
+from tvdata.render.effects.images import levels
 from tvdata.render.torch.row import Row
 
 
@@ -29,7 +30,7 @@ def apply(image: Tensor, row: Row, slot: int, backdrop: Tensor) -> Tensor:
         case Opcode.SOLARIZE:
             image = torch.where(image >= numbers[0], image if numbers[2] else 1 - image, image + numbers[1])
         case Opcode.POSTERIZE:
-            image = (_levels(image) / numbers[0]).floor() * numbers[0] * (1 / 255)
+            image = (levels(image) / numbers[0]).floor() * numbers[0] * (1 / 255)
         case Opcode.CONTRAST:
             grey = sum(image[..., c] * LUMA[c] for c in range(3)) if image.shape[2] == 3 else image
             image = image * numbers[0] + torch.as_tensor(grey).mean() * (1 - numbers[0])
@@ -37,7 +38,7 @@ def apply(image: Tensor, row: Row, slot: int, backdrop: Tensor) -> Tensor:
             low, high = image.amin((0, 1)), image.amax((0, 1))
             image = torch.where(high > low, (image - low) / (high - low), image)
         case Opcode.EQUALIZE:
-            image = torch.stack([_equalize(plane) for plane in _levels(image).long().unbind(2)], dim=2)
+            image = torch.stack([_equalize(plane) for plane in levels(image).long().unbind(2)], dim=2)
         case Opcode.NOISE:
             image = image + (numbers[2] + numbers[3] * _noise(image, *numbers[:2]))
             if not numbers[4]:
@@ -50,10 +51,6 @@ def apply(image: Tensor, row: Row, slot: int, backdrop: Tensor) -> Tensor:
         case Opcode.PASTE:
             return _paste(image, row, numbers, backdrop[row.ints[t.PASTED + slot] :])
     return image.clamp(0, 1)
-
-
-def _levels(image: Tensor) -> Tensor:
-    return (image.clamp(0, 1) * 255 + 0.5).floor()
 
 
 def _turn_hue(image: Tensor, turns: float, more_saturation: float, more_value: float) -> Tensor:
@@ -71,12 +68,12 @@ def _turn_hue(image: Tensor, turns: float, more_saturation: float, more_value: f
     return torch.stack([value - chroma * torch.minimum(k, 4 - k).clamp(0, 1) for k in phases], dim=2)
 
 
-def _equalize(levels: Tensor) -> Tensor:
-    flat = levels.flatten()
+def _equalize(plane: Tensor) -> Tensor:
+    flat = plane.flatten()
     counts = flat.new_zeros(256).index_add_(0, flat, torch.ones_like(flat))
     step = (flat < flat.max()).sum() // 255
     curve = ((counts.cumsum(0) - counts + step // 2) // step.clamp(min=1)).clamp(max=255)
-    return torch.where(step > 0, curve[levels], levels) * (1 / 255)
+    return torch.where(step > 0, curve[plane], plane) * (1 / 255)
 
 
 def _mix(h: Tensor) -> Tensor:

@@ -47,9 +47,8 @@ def _assembled(row: Row, source: Tensor) -> Tensor:
         if top < bottom:
             lines, columns = row.count(bottom - top) + top, row.count(right - left) + left
             places = lines[:, None, None] * along_y + columns[:, None] * along_x + row.count(launch.channels)
-            window[top - y : bottom - y, left - x : right - x] = source[
-                places + (row.ints[t.SOURCE] + origin)
-            ]
+            places += row.ints[t.SOURCE] + origin
+            window[top - y : bottom - y, left - x : right - x] = source[places]
     return window
 
 
@@ -73,9 +72,8 @@ def _fold(index: Tensor, low: int, high: int, border: Border) -> Tensor:
 
 def _taps(row: Row, axis: int, count: int) -> tuple[Tensor, Tensor]:
     """Return (count, taps) indices into the window and their weights. What is missing from 1 is fill."""
-    start, direction, scale, shift, spread, length, _, _, shown_low, shown_high = row.floats[axis:][
-        : t.AXIS_COLUMNS
-    ]
+    columns = row.floats[axis : axis + t.AXIS_COLUMNS]
+    start, direction, scale, shift, spread, length, _, _, shown_low, shown_high = columns
     (low, high), kernel = _range(row, axis), Kernel(row.whole(t.KERNEL))
     output = row.count(count)[:, None]
     centre = (start + direction * (output + 0.5)) * scale + shift
@@ -120,11 +118,8 @@ def _displacement(row: Row, grids: Tensor) -> Tensor:
     for count in (row.height, row.width):
         place = (row.count(count) / spacing).clamp(max=len(grid) - 1)
         low = place.long()
-        grid = (
-            grid[low]
-            .lerp(grid[(low + 1).clamp(max=len(grid) - 1)], (place - low)[:, None, None])
-            .transpose(0, 1)
-        )
+        high = (low + 1).clamp(max=len(grid) - 1)
+        grid = grid[low].lerp(grid[high], (place - low)[:, None, None]).transpose(0, 1)
     return grid
 
 

@@ -1,4 +1,4 @@
-"""The CUDA backend: one Triton launch a pass, and one more before a pass that needs statistics."""
+"""The CUDA backend: one Triton launch per pass, and one more before a pass that needs statistics."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ from tvdata.render.triton.language import INTERPRETED
 from tvdata.render.triton.rendering import render
 from tvdata.render.triton.statistics import LEVELS, measure
 
-# The interpreter's time goes with the number of programs, and a GPU's registers with their size.
+# The interpreter's time grows with the number of programs, and a GPU's registers with their size.
 TILE = (32, 64) if INTERPRETED else (16, 32)
 STATISTICS_BLOCK = 4096
 GRID_LIMIT = 65535  # Of CUDA's second and third grid axes.
@@ -56,15 +56,8 @@ def run(
             *(launch.clips_at, launch.clips, launch.clip_columns, launch.taps_at, launch.taps),
             *(launch.pieces_at, launch.pieces, launch.blank_at),
             *(launch.gain_at, launch.bias_at, launch.kept, rows, across),
-            *(
-                rgb,
-                launch.warps,
-                launch.taps > 0,
-                launch.slots > 0,
-                launch.pieces > 0,
-                _reaches_far(launch),
-                *TILE,
-            ),
+            *(rgb, launch.warps, launch.taps > 0, launch.slots > 0, launch.pieces > 0, _reaches_far(launch)),
+            *TILE,
             num_warps=4,
             num_stages=1,
         )

@@ -89,7 +89,7 @@ def addresses(start: tl.tensor, offsets: tl.tensor) -> tl.tensor:
 
 @device_function
 def per_channel(values: tl.tensor, tile: Tile, PLANES: tl.tuple) -> tl.tuple:
-    """Return each plane's entry of an array with one value a channel."""
+    """Return each plane's entry of an array with one value per channel."""
     return [tl.load(values + tile.channel + p) for p in PLANES]
 
 
