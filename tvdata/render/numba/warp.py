@@ -292,15 +292,13 @@ def read_line(
 @part
 def show_clips(out: Pointer, y: int, row: Pointer, launch: Pointer, job: Pointer) -> None:
     """Show fill where line `y`, which has just been read, lies beyond a canvas that the warp passed."""
-    channels, width = launch[at.CHANNELS], int(row[t.WIDTH])
+    channels, width, displaced = launch[at.CHANNELS], int(row[t.WIDTH]), row[t.GRID_HEIGHT] != 0
     for number in range(launch[at.CLIPS]):
         clip = ahead(row, launch[at.CLIPS_AT] + number * launch[at.CLIP_COLUMNS])
         # A canvas is convex, so a line that is not displaced shows fill at its ends only.
         left, right = 0, (width - 1) // 8 * 8 if clip[t.CLIP_WIDTH] else -1
-        from_left = True
-        while left <= right:
-            shown = _show_fill(out, left if from_left else right, y, clip, row, channels, job)
-            if from_left:
-                left, from_left = left + 8, shown | (row[t.GRID_HEIGHT] != 0)
-            else:
-                right = right - 8 if shown else -1
+        for step in (8, -8):
+            x = left if step > 0 else right
+            while left <= x <= right and (_show_fill(out, x, y, clip, row, channels, job) or displaced):
+                x += step
+            left = x + 8
