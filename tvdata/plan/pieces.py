@@ -22,7 +22,8 @@ def skips_canvas(segment: Segment, form: FieldFormat) -> bool:
     if any(form.takes(op.keys) or form.key in op.targets for op in first.ops):
         return False
     on_whole_images = [op for op in later[0].ops if op.code in (*EFFECTS, *NEEDS_STATISTICS)]
-    if any(form.takes(step.keys) for step in (*on_whole_images, *later[0].filters)):
+    keys = [op.keys for op in on_whole_images] + [each.keys for each in later[0].filters]
+    if any(map(form.takes, keys)):
         return False
     return _side_by_side(first.layers)
 

@@ -83,7 +83,7 @@ def to_pixel_mask(batch: Mapping[str, Any]) -> Tensor:
     """
     if not (canvas := canvas_size(batch)):
         raise ValueError(f"The batch has no pixels: its keys are {list(batch)}. With Views, pass one view.")
-    size = batch["tvdata"]["size"]
+    size: Tensor = batch["tvdata"]["size"]
     rows, columns = (torch.arange(canvas[axis], device=size.device) < size[:, axis, None] for axis in (0, 1))
     return rows[:, :, None] & columns[:, None]
 

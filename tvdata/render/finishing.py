@@ -126,7 +126,7 @@ class Finisher:
     def _call(self, stage: Stage, source: torch.Tensor) -> torch.Tensor:
         assert stage.call is not None
         if len(source) > (size := math.prod(stage.call_shape)):  # Clips: each frame, under the same seed.
-            return torch.cat([self._call(stage, frames) for frames in source.split(size)])
+            return torch.cat([self._call(stage, frames) for frames in torch.split(source, size)])
         call, device = stage.call, self.packed.device  # A user's function runs there, whatever renders.
         images = sent(source, device).view(stage.call_shape).permute(0, 3, 1, 2)
         function = self.functions[call.path]

@@ -82,7 +82,7 @@ class LabelRows:
         if not words:
             self._objects.log.note("rows without keypoints get invisible ones.", where)
             return [0.0] * (3 * count)
-        values, found = _numbers(words), []
+        values, found = _numbers(words), list[float]()
         for x, y, *flag in zip(*[iter(values)] * step, strict=True):
             # Without a visibility, tools write an unlabelled joint as 0 0 or as -1 -1.
             seen = flag[0] if flag else float(min(x, y) >= 0 and max(x, y) > 0)

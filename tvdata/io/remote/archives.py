@@ -15,10 +15,10 @@ import tarfile
 import tempfile
 import threading
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, cast
 
 from tvdata.io.remote import urls
 from tvdata.io.remote.errors import missing
@@ -73,7 +73,7 @@ class Archive(Store):
         if archive.fileobj is not file:  # A compressed stream can only be read from its start.
             with tempfile.TemporaryFile() as copy:
                 archive.fileobj.seek(0)
-                shutil.copyfileobj(archive.fileobj, copy)
+                shutil.copyfileobj(cast(BinaryIO, archive.fileobj), copy)
                 copy.flush()
                 self._unpacked = mmap.mmap(copy.fileno(), 0, access=mmap.ACCESS_READ)
             archive = tarfile.open(fileobj=by_ranges(self._range, len(self._unpacked)))  # noqa: SIM115
@@ -148,7 +148,7 @@ class Archive(Store):
         members = {path: self._members[path] for path in limits if path in self._members}
         members = {path: each for path, each in members.items() if 0 < each.end - each.start < limits[path]}
         spans = [(self._path, each.start, each.end) for each in members.values()]
-        started = (
+        started: Sequence[Pending] = (
             [partial(self._range, *at) for _, *at in spans] if self._unpacked else self._outer.start(spans)
         )
         return {
