@@ -19,6 +19,7 @@ from tvdata import arguments
 from tvdata import transforms as catalogue
 from tvdata.engine import Engine
 from tvdata.fields import Field, Normalization
+from tvdata.io import storage
 from tvdata.io.files import MODES
 from tvdata.sources._base import Source
 from tvdata.sources._files import existing_file
@@ -101,16 +102,21 @@ def restore(recorded: Mapping[str, Any], remedy: str = _REMEDY, /, **given: Any)
 
 def load(argument: str, path: str | os.PathLike[str]) -> Any:
     """Return a checkpoint on the CPU. It is loaded weights-only, so that no code from the file runs."""
-    file, named = existing_file(argument, path), f"{argument}='{os.fspath(path)}'"
-    if not zipfile.is_zipfile(file):
-        raise ValueError(f"{named} is not a checkpoint, or is cut short. Name a .ckpt file of a past run.")
-    try:
-        return torch.load(file, map_location="cpu", weights_only=True)
-    except pickle.UnpicklingError as error:
-        raise ValueError(
-            f"{named} holds Python objects, and loading those can run code. If you trust the file, load it "
-            "with torch.load(path, weights_only=False), and give the result to Pipeline.from_checkpoint."
-        ) from error
+    file, named = existing_file(argument, path), f"{argument}='{storage.redact(os.fspath(path))}'"
+    with storage.open_file(file) as stream:
+        if not zipfile.is_zipfile(stream):
+            raise ValueError(
+                f"{named} is not a checkpoint, or is cut short. Name a .ckpt file of a past run."
+            )
+        stream.seek(0)
+        try:
+            return torch.load(stream, map_location="cpu", weights_only=True)
+        except pickle.UnpicklingError as error:
+            raise ValueError(
+                f"{named} holds Python objects, and loading those can run code. If you trust the file, load "
+                "it with torch.load(path, weights_only=False), and give the result to "
+                "Pipeline.from_checkpoint."
+            ) from error
 
 
 def data_states(checkpoint: Any) -> list[Mapping[str, Any]]:

@@ -1,10 +1,10 @@
 """The `cache` argument."""
 
 import os
-from pathlib import Path
 from typing import Any
 
 from tvdata import arguments
+from tvdata.io import storage
 
 
 class Cache:
@@ -37,7 +37,7 @@ class Cache:
     ) -> None:
         if not isinstance(folder, str | os.PathLike) or not os.fspath(folder):
             raise TypeError(f"cache must be a folder or tvdata.Cache(folder, ...), not {folder!r}.")
-        self.folder = Path(folder).expanduser().absolute()
+        self.folder = storage.local("cache", folder).expanduser().absolute()
         self.max_side = None if max_side is None else arguments.integer("max_side", max_side, 1)
         self.on_device = arguments.flag("on_device", on_device)
         if isinstance(key, bool) or not isinstance(key, str | int | float | None):

@@ -9,10 +9,14 @@ from typing import Any
 
 from hydra.core.hydra_config import HydraConfig
 
+from tvdata.io import storage
+
 
 def destination(key: str, given: Any, name: str) -> Path:
     """Return the file that `key` gives, or else `name` in the run's folder, once it is known to be usable."""
-    path = Path(HydraConfig.get().runtime.output_dir, name) if given is None else Path(str(given))
+    path = (
+        Path(HydraConfig.get().runtime.output_dir, name) if given is None else storage.local(key, str(given))
+    )
     path = path.expanduser().resolve()
     if path.exists() and not path.is_file():
         raise ValueError(f"{key}={given} is not a file. Name one, as in {key}={name}.")

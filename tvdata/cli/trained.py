@@ -14,6 +14,7 @@ from tvdata.cli.builders import data_arguments
 from tvdata.cli.classifier import Classifier
 from tvdata.cli.models import SmallClassifier, TimmClassifier
 from tvdata.errors import one_of
+from tvdata.io import storage
 from tvdata.plan.transform import named
 
 _SHIPPED = {"width": SmallClassifier, "name": TimmClassifier}  # By a hyperparameter that only each has.
@@ -35,7 +36,7 @@ class Trained:
     def __init__(self, cfg: DictConfig) -> None:
         if cfg.ckpt_path is None:
             raise ValueError("A value is missing. Add ckpt_path=FILE, which `tvdata fit` prints at its end.")
-        name = f"ckpt_path='{cfg.ckpt_path}'"
+        name = f"ckpt_path='{storage.redact(str(cfg.ckpt_path))}'"
         checkpoint = preprocessing.load("ckpt_path", str(cfg.ckpt_path))
         self.model = _model(checkpoint, cfg.model, name)
         self.classes = [str(each) for each in checkpoint["hyper_parameters"]["classes"]]

@@ -76,6 +76,16 @@ def absolute(path: str, *, is_folder: bool | None = None) -> str:
     return address.name
 
 
+def local(argument: str, given: str | os.PathLike[str]) -> Path:
+    """Return a path to write to. `Path` would take a URL for the name of a local folder."""
+    if is_remote(text := os.fspath(given)):
+        raise ValueError(
+            f"{argument}='{redact(text)}' is a URL, but tvdata writes only to local paths. Give a path on "
+            "a local or mounted disk."
+        )
+    return Path(text)
+
+
 def as_listed(path: str) -> str:
     """Return what to keep of a path that an annotation file lists: itself, or a URL's name."""
     return absolute(path) if "://" in path and is_remote(path) else path

@@ -17,6 +17,7 @@ from tvdata.arguments import integer, is_sequence
 from tvdata.engine import Engine
 from tvdata.errors import choices
 from tvdata.fields import Normalization
+from tvdata.io import storage
 from tvdata.loading import datasets
 from tvdata.loading.factory import LoaderFactory, Run
 from tvdata.loading.isolation import IsolatedRng
@@ -86,7 +87,7 @@ def contact_sheet(
     """Return the picture that `DataModule.preview` describes."""
     check_options(samples, draws, size)
     epoch, key, seed = integer("epoch", epoch, 0), factory.keys(split)[0], run.seed
-    if path is not None and Path(path).suffix.lower() not in Image.registered_extensions():
+    if path is not None and storage.local("path", path).suffix.lower() not in Image.registered_extensions():
         raise ValueError(f"path='{path}' does not name an image file. Give it a suffix such as .png or .jpg.")
     training = key == "train"
     # Only a cache that shrinks images changes what the transforms see, and is worth filling for this.
