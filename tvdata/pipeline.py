@@ -9,6 +9,7 @@ import torch
 from tvdata import arguments, preprocessing
 from tvdata.engine import Engine
 from tvdata.exporting import to_module
+from tvdata.io import storage
 from tvdata.io.files import ENCODED, ImageFile, bands_of
 from tvdata.samples import columns
 from tvdata.samples.values import Columns
@@ -72,7 +73,7 @@ class Pipeline:
         file runs: it is loaded with `weights_only=True`, and only tvdata's own transforms are built.
 
         Args:
-            path: The checkpoint's file, or what `torch.load` returned for it.
+            path: The checkpoint's path or URL, or what `torch.load` returned for it.
             options: Arguments of `Pipeline` that replace the saved ones, such as `transforms` or `dtype`.
 
         Raises:
@@ -81,7 +82,8 @@ class Pipeline:
         if isinstance(path, Mapping):
             state = preprocessing.data_state(path, "The checkpoint")
         else:
-            state = preprocessing.data_state(preprocessing.load("path", path), f"'{os.fspath(path)}'")
+            name = f"'{storage.redact(os.fspath(path))}'"
+            state = preprocessing.data_state(preprocessing.load("path", path), name)
         recorded = state["preprocessing"]
         pipeline = cls(**{"seed": state["seed"], **preprocessing.restore(recorded, **options)})
         pipeline.classes = recorded["classes"]
