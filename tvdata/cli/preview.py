@@ -1,6 +1,5 @@
 """`tvdata preview`: saves a contact sheet of the configured data and augmentation."""
 
-
 from hydra.utils import instantiate
 from omegaconf import DictConfig
 
