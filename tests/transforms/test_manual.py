@@ -1,4 +1,6 @@
+import inspect
 import re
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -24,6 +26,15 @@ def test_every_public_name_is_on_the_page():
 def test_every_member_of_plan_and_rng_is_on_the_page():
     members = [name for kind in (T.Plan, T.Rng) for name in vars(kind) if not name.startswith("_")]
     assert [name for name in members if not re.search(rf"`{name}[`(]", PAGE)] == []
+
+
+def test_the_examples_in_the_transforms_docstrings_run():
+    kinds = [kind for kind in map(vars(T).get, T.__all__) if inspect.isclass(kind)]
+    texts = [inspect.getdoc(kind) for kind in kinds if issubclass(kind, T.Transform)]
+    examples = [block for text in texts for block in re.findall(r"\n\n((?:    .*\n)+)", text)]
+    assert len(examples) > 15
+    for example in examples:
+        exec(textwrap.dedent(example), {"T": T})
 
 
 @pytest.mark.parametrize(

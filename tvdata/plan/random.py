@@ -1,4 +1,4 @@
-"""Keyed randomness: every draw is a hash of who asks, so there is no generator to seed or save."""
+"""Keyed randomness: each draw is a hash of its sample and transform, so there is no generator to save."""
 
 import math
 import zlib
@@ -45,11 +45,14 @@ def noise_quantiles() -> np.ndarray:
 
 
 class Rng:
-    """Draws random numbers for a whole batch, one row a sample.
+    """Draws random numbers for a whole batch at once, with one row per sample.
 
-    A row depends on the seed, the epoch, the sample's index and occurrence, the transform's path and
-    how many calls came before, and on nothing else. Every method returns an array of shape
-    `(B, *shape)`, and its bounds may be arrays that broadcast to that.
+        angles = rng.uniform(-10, 10)  # shape (B,)
+        offsets = rng.integers(0, 8, shape=2)  # shape (B, 2)
+
+    A sample's row depends only on the seed, the epoch, the sample's index, which repeat of the sample it is,
+    the transform's name and nesting, and the number of earlier calls. A method that takes a `shape`
+    returns an array of shape `(B, *shape)`, and its bounds may be arrays that broadcast to that.
     """
 
     def __init__(self, keys: np.ndarray) -> None:
@@ -57,11 +60,14 @@ class Rng:
         self._calls = 0
 
     def child(self, name: str) -> "Rng":
-        """Return an independent stream, always the same for one `name`."""
+        """Return an independent stream of numbers. The same `name` always gives the same stream."""
         return Rng(_absorb(~self._keys, zlib.crc32(name.encode())))
 
     def for_sample(self, row: int) -> "Rng":
-        """Return this stream from its start for one row of the batch, for draws whose number varies."""
+        """Return this stream, restarted, for one row of the batch alone.
+
+        Use it where samples need different amounts of numbers, such as one per pixel.
+        """
         return Rng(self._keys[row : row + 1])
 
     def random(self, shape: int | tuple[int, ...] = ()) -> np.ndarray:
@@ -92,7 +98,7 @@ class Rng:
         return np.asarray(mean + std * radius * np.cos(2 * np.pi * self.random(shape)))
 
     def choice(self, weights: ArrayLike) -> np.ndarray:
-        """Draw one index into `weights` a sample, in proportion to them."""
+        """Draw one index into `weights` per sample, with probabilities in proportion to the weights."""
         edges = np.cumsum(weights, dtype=np.float64)
         if np.ndim(weights) != 1 or not len(edges) or np.min(weights) < 0 or not edges[-1] > 0:
             raise ValueError(
@@ -102,11 +108,11 @@ class Rng:
         return np.searchsorted(edges / edges[-1], self.random(), side="right")
 
     def permutation(self, count: int) -> np.ndarray:
-        """Draw one order of `range(count)` a sample."""
+        """Draw one permutation of `range(count)` per sample, as a `(B, count)` array."""
         return np.argsort(self.random(count), axis=1)
 
     def dirichlet(self, alpha: float, count: int) -> np.ndarray:
-        """Draw `count` weights a sample that sum to 1. With two, the first is Beta(alpha, alpha)."""
+        """Draw `(B, count)` weights whose rows sum to 1. With `count=2`, each is Beta(alpha, alpha)."""
         # Marsaglia and Tsang's method for Gamma(alpha + 1), which accepts over 95% of its candidates.
         d, tries = alpha + 2 / 3, (count, 12)
         x = self.normal(shape=tries)

@@ -1,6 +1,6 @@
 """The records that a plan is made of.
 
-Arrays have one row a sample, and only the rows under `mask` count. Sizes and offsets are (y, x).
+Arrays have one row per sample, and only the rows under `mask` count. Sizes and offsets are (y, x).
 Matrices act on columns (x, y, 1) in continuous coordinates.
 """
 

@@ -1,4 +1,4 @@
-"""The parameter tables that every backend reads: one row an image, one pair of tables a pass.
+"""The parameter tables that every backend reads: one row per image, one pair of tables per pass.
 
 A pass computes each output pixel in three stages.
 
@@ -49,7 +49,7 @@ RADIUS_Y, RADIUS_X, CENTRE, KEEP_BORDER = range(42, 46)
 # Whether a warp only scales, mirrors and shifts. Its axes then say so too, and it can be read as a resize
 # whose centres are clamped to the pixels in [LOW, HIGH) and whose taps stop there. Its clips still follow.
 UPRIGHT = 46
-FILL = 47  # One value a channel; then as many gains, as many biases, and the sections of `Launch`.
+FILL = 47  # One value per channel; then as many gains, as many biases, and the sections of `Launch`.
 
 # From AXIS_Y or AXIS_X. Output pixel o in [SHOWN_LOW, SHOWN_HIGH) is centred on input position
 # (START + DIRECTION * (o + 0.5)) * SCALE + SHIFT, and any other is fill. The filter is SPREAD times its

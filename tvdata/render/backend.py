@@ -11,6 +11,7 @@ from tvdata import memory
 from tvdata.plan.random import noise_quantiles
 from tvdata.plan.table import Launch
 from tvdata.render import effects
+from tvdata.samples.values import sent
 
 BACKENDS = ("triton", "numba", "torch")
 COMPILED = {"cpu": "numba", "cuda": "triton"}  # By type of device.
@@ -68,5 +69,4 @@ def in_turn(
 @cache
 def quantiles_on(device: torch.device) -> torch.Tensor:
     """Return `noise_quantiles()` on `device`."""
-    values = torch.from_numpy(noise_quantiles())
-    return values.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else values.to(device)
+    return sent(torch.from_numpy(noise_quantiles()), device)

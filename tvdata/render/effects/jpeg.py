@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from tvdata.render.effects.images import Images, levels, pick, repeated
+from tvdata.samples.values import sent
 
 # In units of 2**-16. Each row ends with what is added before rounding down. Chroma is centred on 0.
 TO_YCC = ((19595, 38470, 7471, 32768), (-11059, -21709, 32768, 32767), (32768, -27439, -5329, 32767))
@@ -31,7 +32,7 @@ SHIFTS = (11, 15, 11, 18)
 def _dct_on(device: torch.device) -> Tensor:
     left = np.array(DCT, np.int32)
     matrix = torch.from_numpy(np.hstack([left, left[:, ::-1] * np.array([[1], [-1]] * 4, np.int32)]))
-    return matrix.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else matrix.to(device)
+    return sent(matrix, device)
 
 
 def _transform(blocks: Tensor, matrix: Tensor, shift: int) -> Tensor:

@@ -1,4 +1,4 @@
-"""What the driver tells the kernels: one int64 record a launch, and where a thread's scratch memory is."""
+"""What the driver tells the kernels: one int64 record per launch, and where scratch memory is."""
 
 from typing import Any
 

@@ -61,7 +61,7 @@ def _summarise(image: Pointer, count: int, channels: int, out: Pointer, lanes: P
 
 @part
 def bins(line: Pointer, count: int, channels: int, job: Pointer) -> Pointer:
-    """Return each value's place among 256 levels a channel. It reads no more than `count` values."""
+    """Return each value's place among 256 levels per channel. It reads no more than `count` values."""
     places, whole = ints_at(job[at.PLANES]), count - count % 8
     for j in range(0, 8 * channels, 8):
         first = (counting(j) - floor((counting(j) + 0.5) / channels) * channels) * 256
@@ -97,7 +97,7 @@ def measure(code: int, image: Pointer, height: int, width: int, channels: int, j
     """Fill the job's statistics for one op.
 
     They are the mean grey for contrast; eight pixels of lows, then of gains, for autocontrast; and 256
-    values a channel for equalisation.
+    values per channel for equalisation.
     """
     if code == EQUALIZE:
         _set_curves(image, height, width, channels, job)
