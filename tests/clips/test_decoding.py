@@ -253,6 +253,51 @@ def test_a_broken_file_is_named_with_the_cause(name, tmp_path):
         read(path, [0, 20])
 
 
+CONTAINERS = {
+    "a.mkv": ("libx264", None),
+    "a.webm": ("libvpx", None),
+    "live.webm": ("libvpx", {"live": "1"}),
+    "a.ts": ("libx264", None),
+    "a.m2ts": ("libx264", None),
+    "fragments.mp4": ("libx264", {"movflags": "frag_keyframe+empty_moov"}),
+    "a.avi": ("mpeg4", None),
+    "a.wmv": ("wmv2", None),
+    "a.ogv": ("libvpx", None),
+}
+
+
+@pytest.mark.parametrize("name", CONTAINERS)
+def test_a_file_that_is_cut_short_is_not_taken_for_a_shorter_video(name, tmp_path):
+    codec, container = CONTAINERS[name]
+    frames = np.random.default_rng(0).integers(0, 256, (30, 48, 64, 3), np.uint8)
+    data = (path := write(tmp_path / name, frames, codec, container=container)).read_bytes()
+    np.testing.assert_array_equal(VideoFile(data).load(), sequential(path))
+    ends = [len(data) * tenths // 10 | 1 for tenths in (6, 7, 8)]
+    if name == "fragments.mp4":
+        ends.append(data.rindex(b"moof") + 20)
+    for end in ends:
+        with pytest.raises(SampleError, match="it is cut short"):
+            VideoFile(data[:end]).load()
+
+
+@pytest.mark.parametrize("name", ["a.mkv", "a.webm", "live.webm"])
+@pytest.mark.parametrize("last", [17, 39])
+def test_frames_that_matroska_would_skip_are_missed(name, last, tmp_path):
+    codec, container = CONTAINERS[name]
+    data = bytearray((path := write(tmp_path / name, 40, codec, container=container)).read_bytes())
+    start, end = sum(places(path)[14]) + 4, sum(places(path)[last])  # As an unfinished download leaves it.
+    data[start:end] = bytes(end - start)
+    with pytest.raises(SampleError, match=f"it is damaged at byte {start:,}"):
+        VideoFile(bytes(data)).load()
+
+
+@pytest.mark.parametrize("name", ["a.mkv", "fragments.mp4", "a.avi", "a.wmv", "a.ogv"])
+def test_data_behind_a_whole_video_does_no_harm(name, tmp_path):
+    codec, container = CONTAINERS[name]
+    path = write(tmp_path / name, 14, codec, container=container)
+    np.testing.assert_array_equal(VideoFile(path.read_bytes() + b"TAG, by a phone").load(), sequential(path))
+
+
 @pytest.mark.parametrize("codec, options", [("libx264", None), ("libx265", HEVC), ("mpeg4", None)])
 def test_damage_fails_the_frames_that_depend_on_it_and_no_others(tmp_path, codec, options):
     frames = pictures(40) // 2 + np.random.default_rng(0).integers(0, 100, (40, 48, 64, 3), np.uint8)

@@ -87,7 +87,7 @@ class VideoFile(EncodedFile):
 
             with self.reading():
                 if (index := indexes.known.get(key := self._version())) is None:
-                    indexes.add(key, index := read_index(self._opened))
+                    indexes.add(key, index := read_index(self._opened, self.open))
             self._index = index
         return self._index
 

@@ -8,10 +8,11 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from itertools import count, islice
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
+from tvdata.io.video.framing import check_whole
 from tvdata.io.video.stream import Probe, Turn, packets, turn_of
 
 Opener = Callable[..., AbstractContextManager[Any]]
@@ -84,7 +85,7 @@ def _is_timed(stream: Any, times: np.ndarray, is_key: np.ndarray, hidden: np.nda
     return bool(whole and not (stream.codec_context.has_b_frames and (np.diff(times) > 0).all()))
 
 
-def read_index(opener: Opener) -> Index:
+def read_index(opener: Opener, open_file: Callable[[], IO[bytes]]) -> Index:
     """Read all packets of a stream. Where their timestamps tell enough, only the first frame is decoded."""
     rows: list[tuple[int, ...]] = []
     with opener() as stream:
@@ -100,6 +101,8 @@ def read_index(opener: Opener) -> Index:
         form = stream.container.format.name
         if form.startswith("mov") and len(rows) < (stored := len(stream.index_entries)):
             raise ValueError(f"it is cut short, after {len(rows)} of {stored} packets")
+        with open_file() as file:
+            check_whole(file, form)
         times, stored_times, places, is_key, hidden = np.array(rows, np.int64).T
         keys = np.flatnonzero(is_key)
         if timed := _is_timed(stream, times, is_key, hidden != 0):
