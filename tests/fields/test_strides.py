@@ -167,6 +167,37 @@ def test_inputs_alone_stay_as_they_are_and_map_back_to_the_full_size():
     assert tvdata.to_pixel_mask(batch).shape == (1, 24, 20)
 
 
+@pytest.mark.parametrize("given_at", [1, 4])
+@pytest.mark.parametrize(
+    "transforms",
+    [[T.RandomCrop((24, 32)), *TURNS[:2]], [T.Resize((72, 132)), *TURNS[:2]]],
+    ids=["crop", "resize"],
+)
+def test_to_original_counts_vectors_in_the_pixels_of_the_image(transforms, given_at):
+    flow = np.ones((36 // given_at, 44 // given_at, 2), np.float32) * (8, -4) / given_at
+    fields = {"flow": {"kind": "dense", "vectors": "xy", "stride": 4, "fill": 99}}
+    batch = run(transforms, [{"image": noise(36, 44), "flow": flow}] * 4, fields=fields, indices=range(4))
+    for back in tvdata.to_original(batch, [{"flow": each} for each in batch["flow"]]):
+        assert back["flow"].shape == (2, 36, 44)
+        seen = back["flow"][:, back["flow"][0] != 99]
+        assert seen.shape[1] >= 24 * 32
+        torch.testing.assert_close(seen, torch.tensor([[8.0], [-4.0]]).expand_as(seen), atol=1e-4, rtol=0)
+
+
+def test_to_original_puts_coarse_fields_where_they_lie_in_the_image():
+    samples = [each | {"mask": each["low"][..., 0] % 7} for each in pairs()]
+    fields = {"low": LOW["low"] | {"interpolation": "nearest"}, "mask": {"stride": 4}}
+    batch = run([T.RandomCrop(24), *TURNS], samples, fields=fields)
+    predictions = [{"low": low, "mask": mask} for low, mask in zip(batch["low"], batch["mask"], strict=True)]
+    for back, sample in zip(tvdata.to_original(batch, predictions), samples, strict=True):
+        seen = (back["mask"] != 255).numpy()
+        assert seen.shape == sample["image"].shape[:2] and seen.sum() == 24 * 24
+        np.testing.assert_array_equal(back["mask"][seen], sample["image"][seen][:, 0] % 7)
+        np.testing.assert_array_equal(
+            (back["low"] * 255).round().permute(1, 2, 0)[seen], sample["image"][seen]
+        )
+
+
 @pytest.mark.parametrize(
     ("transforms", "samples", "fields", "message"),
     [

@@ -25,6 +25,8 @@ def encode(fields: Mapping[str, Field]) -> np.ndarray | None:
             }
             if key == "keypoints":
                 own.pop("flip_pairs", None)  # They have a key of their own in the batch.
+            if field.vectors and field.stride > 1:
+                own["stride"] = field.stride
             if own or field.kind != DEFAULT_KINDS.get(key):
                 found[key] = {"kind": field.kind, **own}
     return np.frombuffer(json.dumps(found, sort_keys=True).encode(), np.uint8) if found else None

@@ -127,7 +127,8 @@ class DenseColumn(PixelColumn):
             weights = way.maps(valid.float(), 0)
             result = way.maps(maps.where(valid, 0), 0) / weights
         if field.vectors:
-            tails, ends = way.places(maps.device), result.movedim(-3, -1)
+            # They count in the field's own pixels, and the way back starts from the image's.
+            tails, ends = way.places(maps.device), result.movedim(-3, -1) * field.stride
             heads = tails + torch.nn.functional.pad(ends, (0, 2 - len(field.vectors)))
             result = (way.points(heads) - way.points(tails))[..., : len(field.vectors)].movedim(-1, -3)
         if field.invalid is not None:
