@@ -1,7 +1,7 @@
 """Whether a video file is whole, by the lengths that its container states.
 
-FFmpeg takes a file that is cut short for a shorter video, and skips the parts of one that it cannot parse. The
-frames that remain may then have gaps, even at the end, since frames are not stored in the order of showing.
+FFmpeg takes a file that is cut short for a shorter video, and skips the parts of one that it cannot parse.
+The frames that remain may then have gaps, even at the end, since they are not stored in the order of showing.
 """
 
 import os
