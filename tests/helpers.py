@@ -47,5 +47,8 @@ class Steps(T.Transform):
     def __init__(self, add):
         self.add = add
 
+    def __repr__(self):
+        return "Steps()"  # Without the function's address, test ids are the same in every process.
+
     def plan(self, plan, rng):
         self.add(plan)
