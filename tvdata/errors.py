@@ -4,6 +4,18 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Any
 
+# As in pyproject.toml. An extra's packages install from any folder, whereas tvdata itself needs its checkout.
+_EXTRAS = {
+    "coco": ["pycocotools>=2.0.7"],
+    "export": ["onnx>=1.17", "onnxscript>=0.5"],
+    "gpu-decode": ["torchcodec>=1.0"],
+    "parquet": ["pyarrow>=15"],
+    "s3": ["s3fs>=2024.6"],
+    "tiff": ["imagecodecs>=2024.9.22"],
+    "timm": ["timm>=1.0"],
+    "video": ["av>=18.1"],
+}
+
 
 class SampleError(OSError):
     """A sample could not be read. The message names the file and the cause.
@@ -21,6 +33,12 @@ def choices(given: object, valid: Iterable[object]) -> str:
     near = get_close_matches(str(given), names, n=1)
     hint = f"Did you mean {near[0]!r}? " if near else ""
     return f"{hint}Choose from: {', '.join(names)}."
+
+
+def install(extra: str) -> str:
+    """Return the remedy for a missing extra."""
+    packages = " ".join(f'"{package}"' for package in _EXTRAS[extra])
+    return f"Install tvdata's extra `{extra}` by running `pip install {packages}`."
 
 
 def one_of(argument: str, given: Any, valid: Iterable[Any]) -> Any:

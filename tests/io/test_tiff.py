@@ -91,7 +91,7 @@ readable, others = pickle.load(open(sys.argv[1], "rb"))
 for data, expected in readable:
     np.testing.assert_array_equal(ImageFile(data, None).load(), expected, strict=True)
 for data in others:
-    with pytest.raises(OSError, match=r"needs imagecodecs.*tvdata-lightning\[tiff\]"):
+    with pytest.raises(OSError, match=r"needs imagecodecs.*extra `tiff`"):
         ImageFile(data, None).load()
 """
     done = subprocess.run([sys.executable, "-c", script, tmp_path / "files"], capture_output=True, text=True)

@@ -194,7 +194,7 @@ def test_what_is_no_table_is_refused(monkeypatch):
     with pytest.raises(ValueError, match=r"m\.parquet' cannot be read as parquet"):
         Table(file)
     monkeypatch.setitem(sys.modules, "pyarrow", None)
-    with pytest.raises(ImportError, match=r"tvdata-lightning\[parquet\]"):
+    with pytest.raises(ImportError, match=r"extra `parquet`"):
         Table(file)
 
 

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from tvdata.cli import outputs
 from tvdata.cli.classifier import Classifier
 from tvdata.cli.trained import Trained
+from tvdata.errors import install
 from tvdata.pipeline import Pipeline
 
 _EXAMPLE = (307, 401)  # The size of the images that are traced, unless the model takes no other.
@@ -30,9 +31,7 @@ class _Served(nn.Module):
 def run(cfg: DictConfig) -> None:
     """Write the graph, and say what it takes and gives."""
     if not (find_spec("onnx") and find_spec("onnxscript")):
-        raise ImportError(
-            "Exporting needs onnx and onnxscript. Run `pip install 'tvdata-lightning[export]'`."
-        )
+        raise ImportError(f"Exporting needs onnx and onnxscript. {install('export')}")
     file = outputs.destination("export.file", cfg.export.file, "model.onnx")
     trained = Trained(cfg)
     trained.settings["memory_format"] = "contiguous"

@@ -8,6 +8,7 @@ from torch import nn
 
 from tvdata.arguments import height_width, integer
 from tvdata.cli.classifier import Classifier
+from tvdata.errors import install
 
 __all__ = ["Classifier", "SmallClassifier", "TimmClassifier"]
 
@@ -61,7 +62,7 @@ class TimmClassifier(Classifier):
         try:
             import timm
         except ModuleNotFoundError as error:
-            raise ImportError(f"model=timm cannot run: {error}. Run `pip install timm`.") from error
+            raise ImportError(f"model=timm cannot run: {error}. {install('timm')}") from error
         if ":" not in name and not timm.is_model(name):  # a colon marks a hub or a folder
             near = get_close_matches(name, timm.list_models(), n=1)
             hint = f"Did you mean {near[0]!r}? " if near else ""

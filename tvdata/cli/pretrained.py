@@ -4,7 +4,7 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-from tvdata.errors import one_of
+from tvdata.errors import install, one_of
 
 
 def expected(name: str, key: str) -> Any:
@@ -20,7 +20,7 @@ def _data_config(name: str) -> dict[str, Any]:
     try:
         data = import_module("timm.data")
     except ModuleNotFoundError as error:
-        raise ImportError(f"recipe=finetune cannot run: {error}. Run `pip install timm`.") from error
+        raise ImportError(f"recipe=finetune cannot run: {error}. {install('timm')}") from error
     from tvdata.transforms._timm import _pretrained_cfg
 
     config: dict[str, Any] = data.resolve_data_config(pretrained_cfg=_pretrained_cfg(name))

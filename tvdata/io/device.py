@@ -14,7 +14,7 @@ import numpy as np
 import simplejpeg
 import torch
 
-from tvdata.errors import one_of
+from tvdata.errors import install, one_of
 from tvdata.io.files import File
 
 # What no file is to blame for. torchcodec ends a message with nvJPEG's status, and 5 is a failed allocation.
@@ -26,7 +26,7 @@ def decodes_on_device(decode: Any) -> bool:
     """Read the data module's `decode`."""
     on_device = bool(one_of("decode", decode, ("host", "device")) == "device")
     if on_device and find_spec("torchcodec") is None:
-        raise ImportError("decode='device' needs torchcodec 1.0 or later. Install it, or use decode='host'.")
+        raise ImportError(f"decode='device' needs torchcodec, unlike decode='host'. {install('gpu-decode')}")
     return on_device
 
 

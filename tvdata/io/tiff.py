@@ -18,6 +18,7 @@ from PIL import Image, TiffImagePlugin
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, PREDICTOR
 
 from tvdata import memory
+from tvdata.errors import install
 from tvdata.io import jpeg, pil
 
 _HAS_IMAGECODECS = find_spec("imagecodecs") is not None
@@ -200,7 +201,7 @@ class Tiff:
         codec = getattr(page.compression, "name", page.compression)
         raise ImportError(
             f"its encoding (compression {codec}, predictor {int(page.predictor)}, {self._bits} bits) needs "
-            "imagecodecs. Run `pip install 'tvdata-lightning[tiff]'`"
+            f"imagecodecs. {install('tiff').removesuffix('.')}"
         )
 
     def _values(self) -> np.ndarray:

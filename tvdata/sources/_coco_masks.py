@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tvdata.errors import SampleError
+from tvdata.errors import SampleError, install
 from tvdata.io.outlines import OutlinedMasks, Outlines
 from tvdata.io.runs import Runs, ranges
 from tvdata.sources._annotation_files import brief
@@ -110,7 +110,7 @@ class Shapes:
         else:
             parts = polygons(shape or [])
             if parts and not self._values and not find_spec("pycocotools"):
-                raise ImportError("masks=True needs pycocotools to draw polygons: pip install pycocotools")
+                raise ImportError(f"masks=True needs pycocotools to draw polygons. {install('coco')}")
         for part in parts:
             self._values.extend(part)
             self._part_offsets.append(len(self._values))

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from tvdata.errors import install
 from tvdata.io import storage
 from tvdata.sources._rows import Rows
 
@@ -105,9 +106,7 @@ def _parquet(path: str) -> Iterator[Any]:
     try:
         from pyarrow import ArrowException, parquet  # type: ignore[import-untyped]
     except ImportError as error:
-        raise ImportError(
-            f"'{path}' is a parquet file, which needs pyarrow: pip install 'tvdata-lightning[parquet]'."
-        ) from error
+        raise ImportError(f"'{path}' is a parquet file, which needs pyarrow. {install('parquet')}") from error
     try:
         with storage.open_file(path) as stream, parquet.ParquetFile(stream) as file:
             yield file

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tvdata import arguments
-from tvdata.errors import choices, one_of
+from tvdata.errors import choices, install, one_of
 from tvdata.plan.plan import Plan
 from tvdata.plan.random import Rng
 from tvdata.plan.transform import Transform
@@ -56,7 +56,10 @@ def from_timm(model_or_name: Any, *, training: bool = False) -> tuple[list[Trans
     Raises:
         ValueError: If timm does not know the name.
     """
-    data = import_module("timm.data")
+    try:
+        data = import_module("timm.data")
+    except ModuleNotFoundError as error:
+        raise ImportError(f"from_timm cannot run: {error}. {install('timm')}") from error
     config = data.resolve_data_config(pretrained_cfg=_pretrained_cfg(model_or_name))
     steps, _ = from_torchvision(
         data.create_transform(**config, is_training=arguments.flag("training", training))

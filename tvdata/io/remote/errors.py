@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import unquote
 
+from tvdata.errors import install
 from tvdata.io.remote import urls
 
 
@@ -16,7 +17,7 @@ def missing(name: str) -> FileNotFoundError:
 def without_secrets(error: Exception, address: urls.Address, options: Mapping[str, Any] | None) -> Exception:
     """Return an error that names the file, and holds nothing of its URL's credentials or of `options`."""
     if isinstance(error, ImportError):
-        extra = " Run pip install 'tvdata-lightning[s3]'." if address.protocol == "s3" else ""
+        extra = f" {install('s3')}" if address.protocol == "s3" else ""
         return ImportError(f"'{address.name}' needs a package that is missing: {error}.{extra}")
     if isinstance(error, FileNotFoundError):
         cause = error.__cause__  # Over HTTP, any failure to describe a file is called a missing one.

@@ -11,7 +11,7 @@ from typing import IO, TYPE_CHECKING, Any
 import numpy as np
 from xxhash import xxh3_128_digest
 
-from tvdata.errors import SampleError
+from tvdata.errors import SampleError, install
 from tvdata.io import storage
 from tvdata.io.files import EncodedFile
 
@@ -45,10 +45,7 @@ indexes = _Indexes()
 
 def require_decoder() -> None:
     if find_spec("av") is None:
-        raise ModuleNotFoundError(
-            "Reading video files needs PyAV. Install it with: pip install 'tvdata-lightning[video]'",
-            name="av",
-        )
+        raise ModuleNotFoundError(f"Reading video files needs PyAV. {install('video')}", name="av")
 
 
 class VideoFile(EncodedFile):
