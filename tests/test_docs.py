@@ -139,7 +139,7 @@ def test_the_code_runs(page, tmp_path, monkeypatch):
 def test_the_examples_in_docstrings_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_the_files_that_the_manual_names()
-    values = [getattr(module, name) for module in (tvdata, tvdata.frames) for name in module.__all__]
+    values = [getattr(module, name) for module in (tvdata, tvdata.frames, sources) for name in module.__all__]
     examples = [block for value in values for block in blocks_in(inspect.getdoc(value))]
     given = given_names() | {"np": np}
     assert examples

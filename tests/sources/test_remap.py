@@ -99,7 +99,7 @@ def test_a_cache_follows_the_colours_and_the_default(source, tmp_path):
 @pytest.mark.parametrize(
     "options, message",
     [
-        ({"remap": {(0, 0, 0): 0, 255: 1}}, "255 is none"),
+        ({"remap": {(0, 0, 0): 0, 255: 1}}, "255 is not one"),
         ({"remap": {(0, 0, 0, 255): 0}}, r"a colour is \(r, g, b\)"),
         ({"remap": {(0, 0, 256): 0}}, "a channel of remap's key"),
         ({"remap": {(0, 0, 128): 0, "#000080": 1}}, "spells a colour in two ways"),

@@ -1,4 +1,4 @@
-"""What sources of boxes share: all objects in flat arrays, found by each image's offsets."""
+"""The base of sources with boxes. It keeps all objects in flat arrays, with an offset per image."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -142,7 +142,7 @@ class Annotated(ColumnSource):
         return order
 
     def _probe_sizes(self, log: WarningLog) -> None:
-        """Warn of images that were probably turned for good, where no tag is left to prove it."""
+        """Warn of images whose pixels were probably rotated after annotation, leaving no EXIF tag."""
         images = np.arange(0, len(self._paths), -(-len(self._paths) // _PROBED))
         paths = storage.ahead(all_located(self.root, self._paths.take(images)))
         for image, path in zip(images, paths, strict=True):

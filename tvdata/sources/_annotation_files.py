@@ -23,7 +23,8 @@ brief = reprlib.repr
 def read_text(path: str, log: WarningLog) -> str:
     """Return a file's text, with plain line ends."""
     if not storage.may_be_file(path):
-        raise FileNotFoundError(f"'{path}' {'is not a file' if storage.exists(path) else 'does not exist'}.")
+        problem = "is not a file" if storage.exists(path) else "does not exist"
+        raise FileNotFoundError(f"'{path}' {problem}. Correct the path, or restore the file.")
     with storage.open_file(path) as file:
         data = file.read()
     declared = _XML_ENCODING.match(data)
@@ -39,7 +40,7 @@ def read_text(path: str, log: WarningLog) -> str:
 
 
 def read_lines(path: str, log: WarningLog) -> Iterator[tuple[str, str]]:
-    """Yield each line that is neither blank nor a comment, after its place for a message."""
+    """Yield each line that is neither blank nor a comment, as a pair of its location and its text."""
     for count, line in enumerate(read_text(path, log).split("\n"), 1):
         if (line := line.strip()) and not line.startswith("#"):
             yield f"'{path}' line {count}", line
@@ -70,5 +71,5 @@ def distinct(names: Mapping[Any, str]) -> list[str]:
 
 
 def too_deep(where: str, max_depth: int) -> ValueError:
-    """Return the refusal of a file that is nested beyond the limit."""
+    """Return the error for a file that is nested beyond the limit."""
     return ValueError(f"{where}: nested more than {max_depth} levels deep. Raise max_depth= to allow it.")

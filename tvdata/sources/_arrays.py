@@ -18,15 +18,21 @@ from tvdata.sources._columnar import ColumnSource
 
 
 class Arrays(ColumnSource):
-    """Arrays, tensors or memory maps whose first axis counts the samples. They are not copied.
+    """A dataset in arrays, tensors or memory maps that have one row per sample. They are not copied.
 
-    A row has the layout of a single sample, so images are (N, H, W, C) as an array and (N, C, H, W) as a
+    ```python
+    images, labels = np.zeros((100, 32, 32, 3), np.uint8), np.arange(100) % 2
+    train = sources.Arrays({"image": images, "label": labels}, classes=["cat", "dog"])
+    ```
+
+    A row has the layout of a single sample, so images are `(N, H, W, C)` in an array and `(N, C, H, W)` in a
     tensor.
 
     Args:
-        arrays: One for each key of a sample, as in `{"image": x, "label": y}`. Labels and text may be lists.
-        classes: The names of ids 0, 1, 2 and so on.
-        on_device: Whether the pixels are copied to the training device once. Batches then carry only plans.
+        arrays: The values of all samples, by key. Labels and text may also be lists.
+        classes: The names of class ids 0, 1, 2 and so on.
+        on_device: Whether to copy all pixels to the training device once, so that no batch has to transfer
+            any.
 
     Raises:
         ValueError: If the arrays differ in length, or a label has no name in `classes`.

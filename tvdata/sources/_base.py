@@ -20,20 +20,27 @@ from tvdata.samples.values import Columns, as_array
 class Source(Dataset[dict[str, Any]], ABC):
     """A dataset of dict samples that can describe a sample without decoding it.
 
-    A subclass implements `__len__` and `record`, and sets the attributes that apply. It is then loaded on
-    threads, only the planned part of each image is decoded, and a cache keeps its files:
+    ```python
+    class Photos(sources.Source):
+        paths = ["photos/cat/0.jpg", "photos/dog/1.jpg"]
+        classes, labels = ["cat", "dog"], np.array([0, 1])
 
-        class Photos(Source):
-            def __len__(self):
-                return len(paths)
+        def __len__(self):
+            return len(self.paths)
 
-            def record(self, index):
-                return {"image": ImageFile(paths[index]), "label": labels[index]}
+        def record(self, index):
+            return {"image": sources.ImageFile(self.paths[index]), "label": self.labels[index]}
+    ```
+
+    A subclass implements `__len__` and `record`, and sets the attributes that apply to it. The data module
+    then loads it on threads, decodes only the part of each image that the transforms use, and can cache its
+    files.
 
     Attributes:
-        fields: Each key's kind, in the form of the data module's `fields`.
-        classes: The names that labels index, or `None` without labels.
-        labels: One int64 a sample where each has exactly one class, else `None`.
+        fields: The kind of each key, in the same form as the data module's `fields`.
+        classes: The class names that labels index, or `None` if there are no labels.
+        labels: An int64 array with one class id per sample, or `None` unless each sample has exactly one
+            class.
     """
 
     fields: dict[str, Any]
@@ -63,7 +70,7 @@ class Source(Dataset[dict[str, Any]], ABC):
         return False
 
     def _batch(self, indices: np.ndarray) -> Columns:
-        """Return the samples at `indices`, which are in `range(len(self))`, without a step for each."""
+        """Return the samples at `indices`, which are in `range(len(self))`, all at once."""
         raise NotImplementedError
 
     def _image_paths(self, indices: np.ndarray) -> tuple[str, list[str]] | None:
@@ -85,7 +92,7 @@ class Source(Dataset[dict[str, Any]], ABC):
         }
 
     def with_classes(self, classes: Iterable[str]) -> Self:
-        """Return a shallow copy whose labels index `classes`. A source without labels stays without.
+        """Return a shallow copy whose labels index `classes`. An unlabelled source stays unlabelled.
 
         Raises:
             ValueError: If `classes` repeats a name, or lacks one of this source's classes.

@@ -25,9 +25,8 @@ _FLOAT = re.compile(
     r"[-+]?(((0|[1-9][0-9]{0,14})(\.[0-9]*)?|\.[0-9]+)(e[-+]?[0-9]+)?|inf|nan)", re.IGNORECASE
 )
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
-_QUOTED_LIST = re.compile(
-    rf"[\[({{]\s*(?:(?:{_QUOTED})[\s,;|]*)*[])}}]"
-)  # as pandas, numpy and JSON save one
+# A list of strings, as pandas, numpy and JSON save one.
+_QUOTED_LIST = re.compile(rf"[\[({{]\s*(?:(?:{_QUOTED})[\s,;|]*)*[])}}]")
 _BARE_LIST = re.compile(r"\[[^][]*\]|\{[^{}]*\}|\([^(),]*,[^()]*\)")
 _ID_LIST = re.compile(r"\[(?:[\s,]*(?:\d+\b|np\.u?int\d+\(\d+\)))+\s*\]|\(\d+,\)")  # also as numpy prints one
 

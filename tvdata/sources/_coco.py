@@ -33,34 +33,44 @@ _OTHER_TASKS = {"segments_info": "panoptic", "caption": "captions"}
 class Coco(Annotated):
     """A COCO or LVIS dataset. Samples have `image`, `boxes` (xyxy), `labels` and `image_id`.
 
+    ```python
+    train = sources.Coco("coco/train2017", "coco/annotations/instances_train2017.json")
+    ```
+
     Args:
-        images: The folder that the file names start from.
+        images: The folder that the file names in the annotations start from.
         annotations: The JSON file.
-        masks: Add `masks`, (n, H, W) bool. Polygons need pycocotools.
-        keypoints: Add `keypoints`, (n, K, 3), with flip pairs found from the joint names.
-        crowd: Keep crowd regions, and add `iscrowd`.
-        per_instance: Yield one sample for each object, with its `annotation_id` and its `area` in the source.
-        min_keypoints: Leave out the objects with fewer labelled joints.
-        mode: As for `ImageFolder`.
-        bands: As for `ImageFolder`.
-        classes: The names that labels index. By default the file's categories, in order of id.
-        only: The classes to keep, which labels then index. Other objects are left out, and all images stay.
-        keypoint_offset: Added to the x and y of labelled keypoints. By default 0.5 if all are whole
-            numbers, which name pixels, and otherwise 0.
-        on_size_mismatch: Where an upright image has another size than the file records: `"raise"` when it
-            is read, `"scale"` the annotations to it, or `"ignore"` the recorded size. Sides that an EXIF
-            rotation swaps are never scaled.
-        max_instances: The most objects in one image.
-        max_depth: The deepest nesting in the file.
-        max_mask_pixels: The most pixels in one sample's masks together.
-        storage_options: As for `ImageFolder`.
+        masks: Whether to add `masks`, an `(n, H, W)` bool array. Polygons need pycocotools.
+        keypoints: Whether to add `keypoints`, an `(n, K, 3)` array. The joints that a flip swaps are found
+            from their names.
+        crowd: Whether to keep crowd regions and add `iscrowd`.
+        per_instance: Whether to give one sample per object instead of one per image. Samples then also have
+            the object's `annotation_id`, and its `area` in the source image.
+        min_keypoints: Objects with fewer labelled joints than this are left out.
+        mode: `"RGB"`, `"L"` or `"RGBA"` converts images to those 8-bit channels. `None` keeps each file's own
+            channels and bit depth.
+        bands: The channels to keep and their order, counted from 0. It needs `mode=None`.
+        classes: The class names that labels index. By default, they are the file's categories in order of id.
+        only: The classes to keep, in the order that labels then index. Objects of other classes are left out,
+            but every image stays.
+        keypoint_offset: The number that is added to the x and y of labelled keypoints. By default it is 0.5
+            if all coordinates are whole numbers, which moves them to the centres of their pixels, and
+            otherwise 0.
+        on_size_mismatch: What to do if an image, after its EXIF rotation, has another size than the
+            annotations record. `"raise"` fails when the image is read, `"scale"` scales the annotations to
+            the image, and `"ignore"` disregards the recorded size. Sides that an EXIF rotation swaps are
+            never scaled.
+        max_instances: The largest number of objects that one image may have.
+        max_depth: How many levels deep the JSON may be nested.
+        max_mask_pixels: The largest number of pixels that all masks of one sample may have together.
+        storage_options: The options that fsspec needs to read URLs, such as `{"anon": True}` for `s3://`.
 
     Attributes:
-        category_ids: The file's id for each label, or `None` for a class that the file lacks.
-        keypoint_names: The K joints' names.
+        category_ids: The file's category id for each label, or `None` for a class that the file lacks.
+        keypoint_names: The names of the K joints.
 
     Raises:
-        ValueError: If a record is malformed or beyond a limit. The message names it.
+        ValueError: If a record is malformed or exceeds a limit. The message names the record.
     """
 
     @storage.takes_urls
@@ -120,7 +130,7 @@ class Coco(Annotated):
             if not pairs:
                 objects.log.note(f"no joint names pair up as left and right, so a flip swaps none. {remedy}")
             elif alone := unpaired(self.keypoint_names):
-                objects.log.note(f"a flip does not swap {some(alone)}, for want of the other side. {remedy}")
+                objects.log.note(f"a flip does not swap {some(alone)}, which lack the other side. {remedy}")
         if crowd:
             self._columns["iscrowd"] = np.array(reader.crowds, np.int64)
             self.fields["iscrowd"] = "per_instance"
@@ -237,8 +247,8 @@ class _Reader:
         objects.paths = paths
         for path in (path for path, count in Counter(paths).items() if count > 1):
             objects.log.fault(
-                "files that several records in 'images' name come once for each, with that record's objects "
-                "alone. Merge the records, or add the folders that tell the files apart.",
+                "files that several records in 'images' name give one sample per record, with only that "
+                "record's objects. Merge the records, or add the folders that tell the files apart.",
                 f"'{path}'",
             )
 
@@ -311,12 +321,12 @@ class _Reader:
         with suppress(ValueError):
             area = coordinate("area", record.get("area") or 0)
         if area <= 0 and "area" in record:
-            self.objects.log.note("objects whose area is no positive number get that of their box.", where)
+            self.objects.log.note("objects whose area is not a positive number get that of their box.", where)
         self.annotation_ids.append(own)
         self.areas.append(area if area > 0 else abs((box[2] - box[0]) * (box[3] - box[1])))
 
     def _box(self, record: dict[str, Any], size: tuple[int, int], where: str) -> Sequence[float]:
-        """Return `bbox` as xyxy, or for want of one with an area, the box around the mask or keypoints."""
+        """Return `bbox` as xyxy, or if it has no area, the box around the mask or keypoints."""
         given, shape, box = record.get("bbox"), record.get("segmentation"), [0.0] * 4
         if given:
             x, y, width, height = coordinates("bbox", given, 4)

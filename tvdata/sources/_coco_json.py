@@ -27,7 +27,7 @@ def load(path: str, *, masks: bool, max_depth: int, log: WarningLog) -> dict[str
     """Return the file's `images`, `categories` and `annotations`."""
 
     def compact(record: dict[str, Any]) -> dict[str, Any]:
-        """Shed the polygons' Python floats at once: they would be most of the memory."""
+        """Pack polygons into arrays while parsing. As Python floats they would take most of the memory."""
         if not (shape := record.get("segmentation")):
             return record
         if isinstance(shape, list):
@@ -53,7 +53,11 @@ def load(path: str, *, masks: bool, max_depth: int, log: WarningLog) -> dict[str
     if _deeper(document, max_depth):
         raise too_deep(f"'{path}'", max_depth)
     if not isinstance(document, dict) or not document.get("images"):
-        found = f"its keys are {brief(list(document))}" if isinstance(document, dict) else "it is no object"
+        found = (
+            f"its keys are {brief(list(document))}"
+            if isinstance(document, dict)
+            else "it is not a JSON object"
+        )
         raise ValueError(f"'{path}' lists no 'images' ({found}). Give a COCO annotation file, not results.")
     if "annotations" not in document:
         log.note("a file without 'annotations' gives images without objects.", f"'{path}'")

@@ -1,4 +1,4 @@
-"""What the built-in sources share: they answer a whole array of indices at once."""
+"""The base of the built-in sources, which describe a whole batch of samples at once."""
 
 from abc import abstractmethod
 from collections.abc import Mapping

@@ -53,7 +53,7 @@ class CsvRows(Rows):
         encoding: str | None,
     ) -> None:
         if delimiter is not None and (len(str(delimiter)) != 1 or delimiter in '"\r\n'):
-            raise ValueError(f"delimiter={delimiter!r} must be one character, and no quote or line break.")
+            raise ValueError(f"delimiter={delimiter!r} must be one character other than a quote or newline.")
         super().__init__(path, [])
         with storage.open_file(path) as file:
             start = file.read(4)

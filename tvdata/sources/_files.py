@@ -113,3 +113,23 @@ def walk(root: str, suffixes: tuple[str, ...], start: str = "") -> Iterator[str]
         prefix = os.path.join(relative, "")
         yield from (prefix + name for name in files)
         pending += [(prefix + name, (*above, real)) for name in reversed(folders)]
+
+
+def by_stem(root: str, mode: str | None, ending: str, other_root: str, other_ending: str) -> dict[str, str]:
+    """Return the files whose stem ends in `ending`, by the rest of the stem, to pair with `other_root`.
+
+    Files that belong to the other side, by their folder or by `other_ending`, are left out.
+    """
+    found: dict[str, str] = {}
+    nested = other_root.removeprefix(os.path.join(root, ""))
+    for path in walk(root, image_suffixes(mode)):
+        stem = os.path.splitext(path)[0]
+        foreign = len(other_ending) > len(ending) and stem.endswith(other_ending)
+        if foreign or not stem.endswith(ending) or path.startswith(nested + os.sep):
+            continue
+        if (first := found.setdefault(stem.removesuffix(ending), path)) != path:
+            raise ValueError(f"{first!r} and {path!r} in '{root}' share a stem. Remove or rename one.")
+    if not found:
+        named = f" whose stem ends in {ending!r}" if ending else ""
+        raise FileNotFoundError(f"No image files{named} in '{root}' or its subfolders. Check the folder.")
+    return found

@@ -86,20 +86,25 @@ class ClassFolders(ColumnSource):
 
 
 class ImageFolder(ClassFolders):
-    """Images in `root/<class>/`, at any depth. Samples have `image`, `label` and `path`.
+    """Images in one subfolder per class, at any depth. Samples have `image`, `label` and `path`.
 
-    Where the images lie directly in `root`, samples have no `label`. Hidden files and folders are left
-    out, and links are followed.
+    ```python
+    train = sources.ImageFolder("photos")  # photos/cat/0.jpg, photos/dog/1.jpg, ...
+    assert train.classes == ["cat", "dog"]
+    ```
+
+    If the images lie directly in `root`, samples have no `label`. Hidden files and folders are left out, and
+    links are followed.
 
     Args:
         root: The folder, as a path or a URL.
-        mode: `"RGB"`, `"L"` or `"RGBA"` for 8 bits, or `None` for each file's own channels and depth,
-            which also takes in `.npy` files.
-        bands: With `mode=None`, the channels to keep and their order, counted from 0.
-        classes: The names that labels index, which must include every class folder. By default, the
-            sorted names of the subfolders that hold an image.
-        only: The classes to keep, which labels then index. The other subfolders are not read.
-        storage_options: What fsspec needs for paths that are URLs, such as `{"anon": True}` for `s3://`.
+        mode: `"RGB"`, `"L"` or `"RGBA"` converts images to those 8-bit channels. `None` keeps each file's own
+            channels and bit depth, and makes `.npy` files count as images too.
+        bands: The channels to keep and their order, counted from 0. It needs `mode=None`.
+        classes: The class names that labels index, which must include every class folder. By default, they
+            are the sorted names of the subfolders that hold an image.
+        only: The classes to keep, in the order that labels then index. The other subfolders are not read.
+        storage_options: The options that fsspec needs to read URLs, such as `{"anon": True}` for `s3://`.
 
     Raises:
         FileNotFoundError: If `root` does not exist or holds no image.

@@ -26,18 +26,25 @@ from tvdata.sources._files import existing_file
 _DTYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _UNNAMED_CLASSES = 100_000
 _CHUNK = 2**22
+_REMEDY = "Download or copy it again."
 
 
 class Idx(ColumnSource):
     """Images and labels in the MNIST file format, gzipped or not. Samples have `image` and `label`.
 
+    ```python
+    train = sources.Idx("train-images-idx3-ubyte.gz", "train-labels-idx1-ubyte.gz", mode="L")
+    ```
+
     Args:
         images: The file of `(N, H, W)` or `(N, H, W, C)` pixels, which is read into memory.
         labels: The file of `(N,)` class ids, or `None` for samples without `label`.
-        mode: `"RGB"`, `"L"` or `"RGBA"`, or `None` for the file's own channels and type.
-        classes: The names of ids 0, 1, 2 and so on. By default, the numbers up to the largest id.
-        max_bytes: The most that one file may hold once unpacked.
-        storage_options: As for `ImageFolder`.
+        mode: `"RGB"`, `"L"` or `"RGBA"` converts images to those channels. `None` keeps the file's own
+            channels and dtype.
+        classes: The names of class ids 0, 1, 2 and so on. By default, the numbers up to the largest id serve
+            as names.
+        max_bytes: The largest size that either file may have once it is unpacked.
+        storage_options: The options that fsspec needs to read URLs, such as `{"anon": True}` for `s3://`.
 
     Raises:
         ValueError: If a file is damaged or too large, or the two do not belong together.
@@ -134,7 +141,7 @@ def _read(path: str, max_bytes: int) -> np.ndarray:
         try:
             return _parse(gzip.GzipFile(fileobj=file) if is_gzip else file, max_bytes)
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise ValueError(f"Cannot read '{path}': its gzip is damaged ({error}). Get it again.") from None
+            raise ValueError(f"Cannot read '{path}': its gzip is damaged ({error}). {_REMEDY}") from None
         except ValueError as error:
             raise ValueError(f"Cannot read '{path}': {error}") from None
 
@@ -145,7 +152,7 @@ def _parse(file: BinaryIO | gzip.GzipFile, max_bytes: int) -> np.ndarray:
         raise ValueError(f"it starts with {magic!r}, so it is not an IDX file of images or labels.")
     dtype, sides = np.dtype(_DTYPES[magic[2]]), file.read(4 * magic[3])
     if len(sides) < 4 * magic[3]:
-        raise ValueError("it ends inside its header. Get it again.")
+        raise ValueError(f"it ends inside its header. {_REMEDY}")
     shape = struct.unpack(f">{magic[3]}I", sides)
     size = math.prod(shape) * dtype.itemsize
     if not size:
@@ -157,5 +164,5 @@ def _parse(file: BinaryIO | gzip.GzipFile, max_bytes: int) -> np.ndarray:
         data += chunk
     if len(data) != size:
         held = "more" if len(data) > size else f"only {len(data)}"
-        raise ValueError(f"its shape {shape} takes {size} bytes, but it holds {held}. Get it again.")
+        raise ValueError(f"its shape {shape} takes {size} bytes, but it holds {held}. {_REMEDY}")
     return np.frombuffer(data, dtype).reshape(shape).astype(dtype.newbyteorder("="), copy=False)

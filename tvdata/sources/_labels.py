@@ -51,7 +51,7 @@ class Labels:
     """The classes of all rows, numbered as they first appear.
 
     Args:
-        columns: The name of the column of class names, or with `flags` one column a class.
+        columns: The name of the column of class names, or with `flags` one column per class.
         flags: Whether cells are shares from 0 to 1, and not names.
         separator: What stands between a cell's names, if it may hold several.
         allowed: The only names to accept.

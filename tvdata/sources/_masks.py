@@ -17,7 +17,7 @@ from tvdata.samples import class_ids
 from tvdata.samples.review import evenly
 from tvdata.sources._base import class_names, some
 from tvdata.sources._columnar import ColumnSource
-from tvdata.sources._files import existing_folder, image_suffixes, walk
+from tvdata.sources._files import by_stem, existing_folder
 from tvdata.sources._remap import Remap
 from tvdata.sources._strings import Strings
 from tvdata.sources._warnings import WarningLog
@@ -26,23 +26,31 @@ _PROBED = 8
 
 
 class MaskFolder(ColumnSource):
-    """Images and masks of class ids, paired by subfolder and stem. Samples have `image`, `mask` and `path`.
+    """Images and their masks of class ids. Samples have `image`, `mask` and `path`.
+
+    ```python
+    train = sources.MaskFolder("images", "masks")  # images/a/1.jpg, masks/a/1.png, ...
+    ```
+
+    An image is paired with the mask that has the same subfolder and the same stem, which is the file name
+    without its extension.
 
     Args:
-        images: The folder of images, at any depth.
-        masks: The folder of masks. With a `mask_suffix`, it may be the same folder.
-        image_suffix: What ends each image's stem but not its mask's, such as `"_leftImg8bit"`.
-        mask_suffix: What ends each mask's stem but not its image's, such as `"_mask"`.
-        unpaired: `"raise"` or `"skip"`, for images without a mask.
-        ignore_index: The id of unlabelled pixels, which also fills what a transform leaves uncovered.
-        remap: From stored ids to those to read in their place, such as `{255: 1}` for black and white masks.
-            The keys may be colours instead, as `(r, g, b)`, `"r-g-b"` or `"#rrggbb"`.
-        remap_default: The id of all that `remap` does not list. By default other ids stay as they are, and
-            another colour is an error.
-        mode: `"RGB"`, `"L"` or `"RGBA"` for 8 bits, or `None` for each image's own channels and depth.
-        bands: With `mode=None`, the channels to keep and their order, counted from 0.
-        classes: The names of ids 0, 1, 2 and so on.
-        storage_options: As for `ImageFolder`.
+        images: The folder of images, which may lie at any depth.
+        masks: The folder of masks. With a `mask_suffix`, it may be the same folder as `images`.
+        image_suffix: The ending that each image's stem has and its mask's lacks, such as `"_leftImg8bit"`.
+        mask_suffix: The ending that each mask's stem has and its image's lacks, such as `"_mask"`.
+        unpaired: Whether to `"raise"` an error for images without a mask, or to `"skip"` them.
+        ignore_index: The id of unlabelled pixels. It also fills the areas that a transform leaves uncovered.
+        remap: A mapping from stored values to class ids, such as `{255: 1}` for black and white masks. Its
+            keys may also be colours, written as `(r, g, b)`, `"r-g-b"` or `"#rrggbb"`.
+        remap_default: The class id of every value that `remap` does not list. By default, other ids stay as
+            they are, and other colours are an error.
+        mode: `"RGB"`, `"L"` or `"RGBA"` converts images to those 8-bit channels. `None` keeps each file's own
+            channels and bit depth.
+        bands: The channels to keep and their order, counted from 0. It needs `mode=None`.
+        classes: The names of class ids 0, 1, 2 and so on.
+        storage_options: The options that fsspec needs to read URLs, such as `{"anon": True}` for `s3://`.
 
     Raises:
         FileNotFoundError: If a folder does not exist or holds no image, or an image has no mask.
@@ -79,8 +87,8 @@ class MaskFolder(ColumnSource):
             raise ValueError(
                 f"images and masks are both '{self.images}'. Set mask_suffix= to tell them apart."
             )
-        pictures = _by_stem(self.images, mode, image_suffix, self.masks, mask_suffix if same else "")
-        targets = _by_stem(self.masks, None, mask_suffix, self.images, image_suffix if same else "")
+        pictures = by_stem(self.images, mode, image_suffix, self.masks, mask_suffix if same else "")
+        targets = by_stem(self.masks, None, mask_suffix, self.images, image_suffix if same else "")
         paired = [stem for stem in pictures if stem in targets]
         alone = [path for stem, path in pictures.items() if stem not in targets]
         spare = [path for stem, path in targets.items() if stem not in pictures]
@@ -162,20 +170,3 @@ class MaskFolder(ColumnSource):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.images!r}, {self.masks!r})"
-
-
-def _by_stem(root: str, mode: str | None, ending: str, other_root: str, other_ending: str) -> dict[str, str]:
-    """Return the files whose stem has `ending`, under the rest of it, without those of the other side."""
-    found: dict[str, str] = {}
-    nested = other_root.removeprefix(os.path.join(root, ""))
-    for path in walk(root, image_suffixes(mode)):
-        stem = os.path.splitext(path)[0]
-        foreign = len(other_ending) > len(ending) and stem.endswith(other_ending)
-        if foreign or not stem.endswith(ending) or path.startswith(nested + os.sep):
-            continue
-        if (first := found.setdefault(stem.removesuffix(ending), path)) != path:
-            raise ValueError(f"{first!r} and {path!r} in '{root}' share a stem. Remove or rename one.")
-    if not found:
-        named = f" whose stem ends in {ending!r}" if ending else ""
-        raise FileNotFoundError(f"No image files{named} in '{root}' or its subfolders. Check the folder.")
-    return found

@@ -142,7 +142,7 @@ class Objects:
         ends = np.where(sized & (ends > 0), ends, np.inf)
         outside = ((boxes[:, :2] >= ends) | (boxes[:, 2:] <= 0)).any(1)
         if len(rows := images[outside]):
-            message = "boxes outside their image never reach a batch."
+            message = "boxes outside their image never reach a batch. Correct or remove them."
             self.log.fault(message, f"in '{self.paths[rows[0]]}'", len(rows))
         if len(rows := images[(boxes[:, 2:] > 1.05 * ends).any(1)]) > max(10, len(boxes) / 5):
             message = "many boxes reach past their image. Are corners given in place of a width and height?"

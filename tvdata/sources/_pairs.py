@@ -14,26 +14,33 @@ from tvdata.io.files import MODES, parse_bands
 from tvdata.io.images import Images
 from tvdata.sources._base import some
 from tvdata.sources._columnar import ColumnSource
-from tvdata.sources._files import existing_folder
-from tvdata.sources._masks import _by_stem
+from tvdata.sources._files import by_stem, existing_folder
 from tvdata.sources._strings import Strings
 
 
 class ImagePairs(ColumnSource):
-    """Images and worse copies, paired by subfolder and stem. Samples have `image`, `low` and `path`.
+    """Images and their low-resolution or degraded copies. Samples have `image`, `low` and `path`.
+
+    ```python
+    train = sources.ImagePairs("photos", stride=4)  # `low` is made by shrinking each crop.
+    ```
+
+    With two folders, an image is paired with the copy that has the same subfolder and the same stem, which is
+    the file name without its extension.
 
     Args:
-        images: The folder of images at full quality, at any depth.
-        low: The folder of the same at 1 / `stride` of their size. Without it, each crop of an image is shrunk
-            by an antialiased bicubic filter.
-        stride: How many times smaller `low` is. It is 1 for pairs of one size, as in denoising.
-        low_suffix: What ends each stem in `low` but not that of its image, such as `"x4"`.
-        mode: `"RGB"`, `"L"` or `"RGBA"` for 8 bits, or `None` for each file's own channels and depth.
-        bands: With `mode=None`, the channels to keep and their order, counted from 0.
-        storage_options: What fsspec needs for paths that are URLs, such as `{"anon": True}` for `s3://`.
+        images: The folder of full-quality images, which may lie at any depth.
+        low: The folder of copies, whose sides are `stride` times shorter. Without it, each crop of an image
+            is shrunk with an antialiased bicubic filter.
+        stride: How many times smaller `low` is. Use 1 for pairs of the same size, as in denoising.
+        low_suffix: The ending that each copy's stem has and its image's lacks, such as `"x4"`.
+        mode: `"RGB"`, `"L"` or `"RGBA"` converts images to those 8-bit channels. `None` keeps each file's own
+            channels and bit depth.
+        bands: The channels to keep and their order, counted from 0. It needs `mode=None`.
+        storage_options: The options that fsspec needs to read URLs, such as `{"anon": True}` for `s3://`.
 
     Raises:
-        FileNotFoundError: If a folder does not exist or holds no image, or an image has no partner.
+        FileNotFoundError: If a folder does not exist or holds no image, or an image has no copy.
         ValueError: If two files in one folder share a stem.
     """
 
@@ -62,13 +69,14 @@ class ImagePairs(ColumnSource):
                     f"images and low are both '{self.images}'. Set low_suffix= to tell them apart."
                 )
         self.fields = {"image": "image", "low": declared, "path": "keep"}
-        full = _by_stem(self.images, mode, "", self.low, low_suffix if same else "")
-        small = _by_stem(self.low, mode, low_suffix, self.images, "")
+        full = by_stem(self.images, mode, "", self.low, low_suffix if same else "")
+        small = by_stem(self.low, mode, low_suffix, self.images, "")
         if alone := [path for stem, path in full.items() if stem not in small]:
             spare = [path for stem, path in small.items() if stem not in full]
             raise FileNotFoundError(
                 f"{len(alone)} of {len(full)} images in '{self.images}' have no partner in '{self.low}': "
-                f"{some(alone)}. Left over: {some(spare)}. Set low_suffix= if the names end differently."
+                f"{some(alone)}. Files there without an image: {some(spare)}. Set low_suffix= if the names "
+                "end differently."
             )
         self._paths = {"image": Strings(full.values()), "low": Strings(small[stem] for stem in full)}
 

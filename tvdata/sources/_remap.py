@@ -38,8 +38,8 @@ class Remap:
         self.by_colour = any(colour is not None for colour in colours)
         if self.by_colour and None in colours:
             raise ValueError(
-                f"remap= has colours, but {list(given)[colours.index(None)]!r} is none. Use (r, g, b) keys "
-                "alone, or ids alone."
+                f"remap= has colours, but {list(given)[colours.index(None)]!r} is not one. Use only "
+                "(r, g, b) keys, or only ids."
             )
         # Hydra's command line, and JSON, may give keys as text.
         keys = colours if self.by_colour else [int(old) if str(old).isdecimal() else old for old in given]

@@ -23,8 +23,8 @@ class Rows(ABC):
 
     Attributes:
         name: Its path, or what else stands for it in a message.
-        names: Those of its columns.
-        line: Where the row that was last yielded is.
+        names: The names of its columns.
+        line: The position of the row that was last yielded.
         log: What was odd about the rows so far.
         remedy: What else to try if the column of images is not found.
     """

@@ -35,47 +35,57 @@ _Reader = Texts | Numbers | Targets | Labels
 
 
 class Table(ColumnSource):
-    """Images listed in a table. Samples have `image`, `label`, `path` and any `columns`.
+    """Images that are listed in a table. Samples have `image`, `label`, `path` and any `columns`.
 
-    Column names match whatever their case, spaces and underscores. Labels are class names, even if they
-    look like numbers. With `boxes`, a row is an object, and samples have `boxes` and `labels` for `label`.
+    ```python
+    train = sources.Table("labels.csv")  # It has the columns image and label.
+    ```
+
+    Column names are matched without regard to case, spaces and underscores. Labels are read as class names,
+    even if they look like numbers. With `boxes`, each row is one object, and samples have `boxes` and
+    `labels` instead of `label`.
 
     Args:
         file: A CSV, TSV or parquet file, or a pandas, polars or pyarrow table. Parquet needs pyarrow.
-        root: The folder that relative paths start from. By default the file's, or else the current one.
+        root: The folder that relative paths start from. By default it is the file's folder, or the current
+            folder for a table in memory.
         image: The column of image paths.
-        label: The column of class names, `None` for no labels, or a list of columns with one class each,
-            whose values from 0 to 1 make a vector. A column of names that is wholly empty gives no labels.
-        label_separator: What stands between several class names in a cell. Labels are then vectors, as they
-            are if the cells are lists.
-        uncertain: What -1 becomes in a list of `label` columns: 0 to 1, NaN, or a mapping of columns to
-            those. By default it is an error.
-        columns: Further columns, each under its name as given here. A list reads them as text. A mapping
-            reads each as `"text"`, `"int"` or `"float"`, as a `"target"`, as a `"label"` with classes of its
-            own, or as the path of an `"image"`, a `"mask"` or a `"dense"` field. A key that maps to a list
-            of columns is one target vector.
-        boxes: The four columns of a box, or one column of lists. The rows of an image then make one sample,
-            and `"int"` and `"float"` columns have a value per object.
-        box_format: `"xyxy"`, `"xywh"` or `"cxcywh"`. By default xyxy, unless many boxes contradict that.
-        normalized: Whether the boxes are fractions of the image's size, or else pixels.
-        remap: As for `MaskFolder`, for all `"mask"` columns.
-        remap_default: As for `MaskFolder`.
-        suffix: Added to the paths in `image` that lack it, such as `".jpg"`.
-        mode: `"RGB"`, `"L"` or `"RGBA"` for 8 bits, or `None` for each image's own channels and depth.
-        bands: With `mode=None`, the channels to keep and their order, counted from 0. A list applies to
+        label: The column of class names, or `None` for no labels. A column that is wholly empty gives no
+            labels either. It may also be a list with one column per class, whose values from 0 to 1 make a
+            vector.
+        label_separator: The text between several class names in one cell. Labels are then vectors with one
+            entry per class, as they also are if the cells are lists.
+        uncertain: The value that replaces -1 in a list of `label` columns. It is a number from 0 to 1, NaN,
+            or a mapping from columns to such values. By default, -1 is an error.
+        columns: Further columns to put into samples, under the names that are given here. The columns in a
+            list are read as text. A mapping says how to read each: as `"text"`, `"int"` or `"float"`, as a
+            `"target"`, as a `"label"` with classes of its own, or as the path of an `"image"`, a `"mask"` or
+            a `"dense"` field. A key that maps to a list of columns becomes one target vector.
+        boxes: The four columns of a box, or one column whose cells are lists of four numbers. All rows of an
+            image then make one sample, and `"int"` and `"float"` columns have one value per object.
+        box_format: `"xyxy"`, `"xywh"` or `"cxcywh"`. By default, boxes are read as xyxy, and it is an error
+            if many of them end before they start.
+        normalized: Whether boxes are fractions of the image's size instead of pixels.
+        remap: A mapping from stored values to class ids for all `"mask"` columns, as in `MaskFolder`.
+        remap_default: The class id of every value that `remap` does not list, as in `MaskFolder`.
+        suffix: An extension, such as `".jpg"`, that is added to the paths in `image` that lack it.
+        mode: `"RGB"`, `"L"` or `"RGBA"` converts images to those 8-bit channels. `None` keeps each file's own
+            channels and bit depth.
+        bands: The channels to keep and their order, counted from 0. It needs `mode=None`. A list applies to
             every column of images, and a mapping to the keys that it names.
-        classes: The names that labels index. By default those in the file, sorted, numbers by value.
-        only: The classes to keep, which labels then index. Rows of another class are left out. Where labels
-            are vectors, and with `boxes`, all images stay.
+        classes: The class names that labels index. By default, they are the names in the table, sorted as
+            text, or by value if all are numbers.
+        only: The classes to keep, in the order that labels then index. Rows of other classes are left out. If
+            labels are vectors, or with `boxes`, every image stays.
         header: The names of all columns, for a text file that has no header.
-        delimiter: By default a comma, semicolon, tab or bar, whichever the header uses. With `header`, it
-            may also be a space.
-        encoding: Of a file without a byte-order mark. By default UTF-8.
-        storage_options: As for `ImageFolder`.
+        delimiter: The character between cells. By default it is a comma, semicolon, tab or vertical bar,
+            whichever the header uses. With `header`, a space is detected too.
+        encoding: The encoding of a text file that has no byte-order mark. By default it is UTF-8.
+        storage_options: The options that fsspec needs to read URLs, such as `{"anon": True}` for `s3://`.
 
     Raises:
         ValueError: If the file cannot be read as such a table. The message names the line.
-        FileNotFoundError: If `file` does not exist, or its first paths all lead nowhere.
+        FileNotFoundError: If `file` does not exist, or none of the first images that it lists does.
     """
 
     @storage.takes_urls
@@ -167,14 +177,15 @@ class Table(ColumnSource):
         rows.log.warn(self)
 
     def column(self, name: str) -> np.ndarray:
-        """Return any column of the table, with one value per sample. A file is read again for it.
+        """Return any column of the table, with one value per sample. This reads the file again.
 
-        Whole numbers are int64, other numbers float64 with NaN for gaps, and true or false is bool. Anything
-        else is an object array of strings with `""` for gaps, as are ids such as `007` and text columns.
+        Whole numbers come as int64, other numbers as float64 with NaN for empty cells, and true or false as
+        bool. Anything else comes as an object array of strings, with `""` for empty cells. That includes ids
+        such as `007`, and columns that were declared as text.
 
         Raises:
-            ValueError: If there is no such column, the file no longer lists the same images, or with
-                `boxes` the rows of an image differ in it.
+            ValueError: If there is no such column, or the file no longer lists the same images. With `boxes`,
+                also if the rows of one image differ in this column.
         """
         rows, paths = copy.copy(self._rows), self._paths
         place, image = (rows.column(str(each), "") for each in (name, paths.name))
@@ -267,9 +278,8 @@ class Table(ColumnSource):
         elif isinstance(reader, Targets):
             if targets := reader.finished():
                 self._columns[key], self.fields[key] = targets, kind
-                if len(
-                    gaps := np.flatnonzero(np.isnan(targets.values).reshape(len(targets.values), -1).any(1))
-                ):
+                gaps = np.flatnonzero(np.isnan(targets.values).reshape(len(targets.values), -1).any(1))
+                if len(gaps):
                     message = (
                         f"gaps in the target {key!r} are NaN. Mask them in the loss, or remove the rows."
                     )

@@ -137,7 +137,7 @@ class BoxRows:
 
 
 class TableBoxes:
-    """The objects of all samples, one sample after the other, with so many `counts` each."""
+    """The objects of all samples, one sample after the other, where `counts` says how many each has."""
 
     def __init__(self, columns: dict[str, np.ndarray], counts: Sequence[int], normalized: bool) -> None:
         self._columns, self._offsets, self._normalized = columns, np.cumsum([0, *counts]), normalized

@@ -21,24 +21,29 @@ _READERS = 8
 
 
 class Tiles(Source):
-    """Every scene of a source as a grid of tiles that covers it, scene by scene and row by row.
+    """Cuts each large image of a source, called a scene, into a grid of tiles that covers it.
 
-    A sample has its scene's keys, cut to the tile, and `tile`. That holds `scene`, its index in `source`,
-    the tile's `corner` as (top, left), the `scene_size`, and the `count` of the scene's tiles.
-    `tvdata.Stitcher` puts predictions together again.
+    ```python
+    tiles = sources.Tiles(sources.ImageFolder("photos"), 16, overlap=4)
+    ```
 
-    The last tile of a row or column ends at the scene's edge, and so may overlap more. A scene that is
-    smaller than `size` gives a smaller tile.
+    Tiles come scene by scene and row by row. A sample has the keys of its scene, cut to the tile, and a dict
+    `tile`. That holds the index of the `scene` in `source`, the tile's `corner` as (top, left), the
+    `scene_size`, and the `count` of the scene's tiles. `tvdata.Stitcher` uses it to put predictions together
+    again.
+
+    The last tile of a row or column ends at the scene's edge, so it may overlap its neighbour more. A scene
+    that is smaller than `size` gives a smaller tile.
 
     Args:
-        source: The scenes. The size of each is read from its header now.
-        size: One side of a tile, or `(height, width)`.
-        overlap: How many pixels neighbouring tiles share, or `(vertically, horizontally)`.
-        fields: Laid over the source's. A scene's size may depend on a `layout` or a `stride`, so declare
-            those here.
+        source: The source of the scenes. The constructor reads the size of each from its header.
+        size: The side of a square tile, or `(height, width)`.
+        overlap: How many pixels neighbouring tiles share, as one number or as `(vertically, horizontally)`.
+        fields: Declarations that are added to the source's own. A scene's size may depend on a field's
+            `layout` or `stride`, so declare those here.
 
     Attributes:
-        scenes: The index in `source` of each tile's scene.
+        scenes: For each tile, the index of its scene in `source`.
 
     Raises:
         SampleError: If a scene's header cannot be read.

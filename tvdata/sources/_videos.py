@@ -17,18 +17,18 @@ _SUFFIXES = (
 
 
 class VideoFolder(ClassFolders):
-    """Videos in `root/<class>/`, at any depth. Samples have `clip`, `label` and `path`.
+    """Videos in one subfolder per class, at any depth. Samples have `clip`, `label` and `path`.
 
-    `RandomClip` and `CenterClip` choose the frames that are decoded, as upright 8-bit RGB. Where the videos
+    Only the frames that `RandomClip` or `CenterClip` chooses are decoded, as upright 8-bit RGB. If the videos
     lie directly in `root`, samples have no `label`. Hidden files and folders are left out, and links are
-    followed. It needs the extra `video`.
+    followed. Install the `video` extra to use this source.
 
     Args:
         root: The folder, as a path or a URL.
-        classes: The names that labels index, which must include every class folder. By default, the
-            sorted names of the subfolders that hold a video.
-        only: The classes to keep, which labels then index. The other subfolders are not read.
-        storage_options: What fsspec needs for paths that are URLs, such as `{"anon": True}` for `s3://`.
+        classes: The class names that labels index, which must include every class folder. By default, they
+            are the sorted names of the subfolders that hold a video.
+        only: The classes to keep, in the order that labels then index. The other subfolders are not read.
+        storage_options: The options that fsspec needs to read URLs, such as `{"anon": True}` for `s3://`.
 
     Raises:
         FileNotFoundError: If `root` does not exist or holds no video.

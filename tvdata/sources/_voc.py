@@ -27,26 +27,34 @@ _DECIMAL_COMMA = re.compile(r"(?<=\d),(?!\d{3}$)")  # 1,234 could be a thousand,
 class Voc(Annotated):
     """A Pascal VOC dataset. Samples have `image`, `boxes` (xyxy) and `labels`.
 
+    ```python
+    train = sources.Voc("VOCdevkit/VOC2012", "train", difficult="drop")
+    ```
+
     Args:
-        root: The folder that holds the XML files and the images, as in `Annotations` and `JPEGImages`.
-        split: The name of a list in `ImageSets/Main` or of a subfolder, or `None` for every XML file.
-        images: The folder of images, from `root`. By default, it is looked for.
-        annotations: The folder of XML files, from `root`. By default, it is looked for.
-        difficult: `"keep"` or `"drop"` difficult objects, or `"flag"` them in a `difficult` field.
-        one_based: Whether corners count pixels from 1, both included. By default, true for each file
-            whose corners are all whole numbers above 0.
-        mode: As for `ImageFolder`.
-        bands: As for `ImageFolder`.
-        classes: The names that labels index. By default, the sorted names that occur.
-        only: As for `Coco`.
-        on_size_mismatch: As for `Coco`.
-        max_instances: The most objects in one image.
-        max_depth: The deepest nesting in a file.
-        storage_options: As for `ImageFolder`.
+        root: The folder that holds the XML files and the images, usually in `Annotations` and `JPEGImages`.
+        split: The name of a list in `ImageSets/Main` or of a subfolder. `None` takes every XML file.
+        images: The folder of images, relative to `root`. By default, it is found automatically.
+        annotations: The folder of XML files, relative to `root`. By default, it is found automatically.
+        difficult: Whether to `"keep"` or `"drop"` difficult objects, or to `"flag"` them in a `difficult`
+            field.
+        one_based: Whether corners count pixels from 1 and include the last pixel. By default, this is assumed
+            for each file whose corners are all whole numbers above 0.
+        mode: `"RGB"`, `"L"` or `"RGBA"` converts images to those 8-bit channels. `None` keeps each file's own
+            channels and bit depth.
+        bands: The channels to keep and their order, counted from 0. It needs `mode=None`.
+        classes: The class names that labels index. By default, they are the sorted names in the files.
+        only: The classes to keep, in the order that labels then index. Objects of other classes are left out,
+            but every image stays.
+        on_size_mismatch: Whether to `"raise"`, `"scale"` or `"ignore"` if an image has another size than its
+            XML file records, as in `Coco`.
+        max_instances: The largest number of objects that one image may have.
+        max_depth: How many levels deep an XML file may be nested.
+        storage_options: The options that fsspec needs to read URLs, such as `{"anon": True}` for `s3://`.
 
     Raises:
         FileNotFoundError: If the split, one of its XML files or one of its images is missing.
-        ValueError: If a file is malformed or beyond a limit. The message names the line.
+        ValueError: If a file is malformed or exceeds a limit. The message names the line.
     """
 
     @storage.takes_urls

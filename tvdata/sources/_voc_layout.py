@@ -168,7 +168,7 @@ class Layout:
                     "line, or set annotations= to the folder that holds it."
                 )
             if stem in seen:
-                log.note("images that are listed again come again.", where)
+                log.note("images that are listed again give one sample per line.", where)
             seen.add(stem)
             yield stem, self._files[stem][0]
         if not seen:

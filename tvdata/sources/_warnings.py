@@ -1,4 +1,4 @@
-"""Saying what is odd about a dataset."""
+"""Collecting a source's warnings about its dataset."""
 
 import sys
 import warnings

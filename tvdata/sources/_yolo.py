@@ -22,25 +22,34 @@ from tvdata.sources._yolo_rows import LabelRows
 class Yolo(Annotated):
     """A YOLO dataset. Samples have `image`, `boxes` (xyxy, in pixels) and `labels`.
 
+    ```python
+    val = sources.Yolo("pets/data.yaml", "val")
+    ```
+
     Args:
         root_or_yaml: The dataset's YAML file, or its folder. Nothing in the YAML is run or downloaded.
-        split: A key of the YAML, or a folder `images/<split>` or `<split>/images`. `None` takes every image.
-        masks: Add `masks`, (n, H, W) bool, from a segmentation dataset's polygons. It needs pycocotools.
-        keypoints: Add `keypoints`, (n, K, 3), as the YAML's `kpt_shape` and `flip_idx` describe them.
-        oriented: Add `oriented_boxes`, (n, 5), from rows of four corners.
-        normalized: Whether the labels are fractions of the image's size, or else pixels.
-        mode: As for `ImageFolder`.
-        bands: As for `ImageFolder`.
-        classes: The names that labels index. Where the dataset has no names, they name its ids in order.
-        only: As for `Coco`.
-        max_instances: The most objects in one image.
-        max_depth: The deepest nesting in the YAML.
-        max_mask_pixels: As for `Coco`.
-        storage_options: As for `ImageFolder`.
+        split: A key of the YAML, or the name of a folder `images/<split>` or `<split>/images`. `None` takes
+            every image.
+        masks: Whether to add `masks`, an `(n, H, W)` bool array, from the polygons of a segmentation dataset.
+            It needs pycocotools.
+        keypoints: Whether to add `keypoints`, an `(n, K, 3)` array, as the YAML's `kpt_shape` and `flip_idx`
+            describe them.
+        oriented: Whether to add `oriented_boxes`, an `(n, 5)` array, from rows of four corners.
+        normalized: Whether coordinates are fractions of the image's size instead of pixels.
+        mode: `"RGB"`, `"L"` or `"RGBA"` converts images to those 8-bit channels. `None` keeps each file's own
+            channels and bit depth.
+        bands: The channels to keep and their order, counted from 0. It needs `mode=None`.
+        classes: The class names that labels index. If the dataset has no names, these name its ids in order.
+        only: The classes to keep, in the order that labels then index. Objects of other classes are left out,
+            but every image stays.
+        max_instances: The largest number of objects that one image may have.
+        max_depth: How many levels deep the YAML may be nested.
+        max_mask_pixels: The largest number of pixels that all masks of one sample may have together.
+        storage_options: The options that fsspec needs to read URLs, such as `{"anon": True}` for `s3://`.
 
     Raises:
         FileNotFoundError: If the split has no images, or is not a test split and has no label files.
-        ValueError: If a file is malformed or beyond a limit. The message names the line.
+        ValueError: If a file is malformed or exceeds a limit. The message names the line.
     """
 
     @storage.takes_urls
@@ -132,8 +141,8 @@ class Yolo(Annotated):
                 objects.log.fault(message, f"'{path}'")
         if not any(files) and not (self.split or "").startswith("test"):
             raise FileNotFoundError(
-                f"{self!r} has no label files. That of '{images[0]}' is a .txt of the same name, "
-                "beside it or with 'labels' for 'images' in the path."
+                f"{self!r} has no label files. Put the labels of '{images[0]}' into a .txt file of the same "
+                "name, either beside it or under the same path with 'labels' in place of 'images'."
             )
         for folder, labels in folders.items():
             stems = {os.path.splitext(name)[0] for name in listing(folder, image_suffixes(None))[1]}

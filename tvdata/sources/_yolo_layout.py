@@ -21,7 +21,7 @@ class Layout:
     """Reads the YAML as nodes of text: no tag is acted on, and a class called `no` or `007` stays so."""
 
     def __init__(self, root: str, file: str | None, max_depth: int, log: WarningLog) -> None:
-        self._root, self._file, self._review = root, file or _find_yaml(root), log
+        self._root, self._file, self._log = root, file or _find_yaml(root), log
         self._entries = self._mapping(_compose(self._file, max_depth, log)) if self._file else {}
 
     def _error(self, node: yaml.Node, problem: str) -> ValueError:
@@ -94,7 +94,7 @@ class Layout:
             )
         if (node := self._entries.get("flip_idx")) is None:
             if joints > 1:
-                self._review.note(
+                self._log.note(
                     "the YAML has no flip_idx, so a flip swaps no joints. If none has a side, write "
                     "flip_idx: [0, 1, ...] in order."
                 )
@@ -116,7 +116,7 @@ class Layout:
             if place.lower().endswith(image_suffixes(None)):
                 yield place
                 continue
-            for where, line in read_lines(place, self._review):
+            for where, line in read_lines(place, self._log):
                 path = _locate(line.strip('"'), [os.path.dirname(place), self._root])
                 if path is None or not storage.isfile(path):
                     raise FileNotFoundError(f"{where}: image {line[:200]!r} not found. Correct the path.")
@@ -154,7 +154,7 @@ class Layout:
 
 
 def _locate(path: str, bases: list[str]) -> str | None:
-    """Return an existing path. Roboflow starts paths with a `../`, and Darknet with a `data/`, too many."""
+    """Return an existing path. Roboflow writes an extra `../` before paths, and Darknet a `data/`."""
     path = os.path.expanduser(path.replace("\\", "/").replace("\0", "?"))
     forms = (path, path.removeprefix("../"), path.removeprefix("data/"))
     tidy = [path] if storage.is_remote(path) else map(os.path.normpath, forms)
