@@ -86,3 +86,20 @@ def test_a_preview_stretches_deep_images_and_all_their_draws_alike(dtype, stretc
     inside = line[line != line[0]]
     assert (inside.max() > 240) == stretched
     assert inside[-5:].max() < 80  # The draw is half as bright as the original.
+
+
+@pytest.mark.parametrize("as_file", [False, True])
+def test_a_cache_clips_to_the_range_before_it_shrinks(tmp_path, as_file):
+    values = np.full((64, 64), 2000, np.int16)
+    values[:, ::4] = -9999
+    np.save(tmp_path / "0.npy", values)
+    source = tvdata.sources.ImageFolder(tmp_path, mode=None) if as_file else [{"image": values}]
+    for low, level in [(0, 0.5), (-4000, 0.75)]:  # What is stored for one range does not serve another.
+        data = tvdata.DataModule(
+            val=source,
+            fields={"image": {"min_value": low, "max_value": 4000}},
+            cache=tvdata.Cache(tmp_path / ".cache", max_side=16),
+            num_workers=0,
+        )
+        inside = next(data.batches("val"))["image"][0, 0, :, 1:-1]
+        torch.testing.assert_close(inside, torch.full((16, 14), level * 3 / 4))

@@ -68,7 +68,7 @@ class CachedDataset(Cached):
         now = Snapshot(self._dataset)
         self._draws = (before.draws, drawn) != (now.draws, _random_state())
         self._state, self._holds_open_file = (now.values, now.code), now.holds_open_file
-        layouts = {key: (field.kind, field.layout, field.max_value) for key, field in self._kinds.items()}
+        layouts = {key: fingerprints.form_of(field) for key, field in self._kinds.items()}
         form = layouts, list(self._declared)
         self._identity = digest(now.lasting(before), len(self), *form)
         on_disk = fingerprints.of_paths(now.texts)

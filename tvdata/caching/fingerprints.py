@@ -37,6 +37,11 @@ def _stamp(path: str) -> tuple[object, ...]:
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
+def form_of(field: Field) -> tuple[object, ...]:
+    """Return the options that decide what is stored of a field."""
+    return field.kind, field.layout, field.max_value, *([] if field.min_value is None else [field.min_value])
+
+
 def settings_of(file: EncodedFile) -> list[object]:
     settings = file._settings()
     return list(map(settings.__getitem__, sorted(settings)))
@@ -54,7 +59,7 @@ def of_file(file: EncodedFile, field: Field, settings: list[object] | None = Non
         if isinstance(source, str)
         else (hashlib.blake2b(source).digest(),)
     )
-    return digest(*which, field.kind, field.layout, field.max_value, settings or settings_of(file))
+    return digest(*which, *form_of(field), settings or settings_of(file))
 
 
 def _of_folder(path: str) -> Iterator[object]:

@@ -30,6 +30,8 @@ def shrink(array: np.ndarray, field: Field, max_side: int | None) -> np.ndarray:
     # The lines are shrunk a band at a time, since the whole image would take four times its bytes as floats.
     step = max(_BAND // array[0].size, 1)
     bands = (array[top : top + step].astype(np.float32, order="C") for top in range(0, len(array), step))
+    if field.min_value is not None:  # A no-data value must not spread to its neighbours.
+        bands = (band.clip(field.min_value, field.max_value, out=band) for band in bands)
     narrow = torch.cat([_resized(torch.from_numpy(band), (len(band), size[1])) for band in bands])
     small = _resized(narrow, size).numpy()
     return (small if array.dtype.kind == "f" else np.rint(small)).astype(array.dtype)

@@ -63,7 +63,7 @@ class _Digester:
     def slot(self, file: EncodedFile, field: Field) -> int:
         """Return what stays of a file's digest when its contents, its class's code or the key change."""
         which = storage.normal(file.source) if isinstance(file.source, str) else xxh3_128_digest(file.source)
-        how = type(file).__qualname__, field.kind, field.layout, field.max_value, self._settings(file)
+        how = type(file).__qualname__, *fingerprints.form_of(field), self._settings(file)
         return xxh3_64_intdigest(fingerprints.digest(which, *how))
 
     def _of_class(self, file: EncodedFile) -> bytes:
