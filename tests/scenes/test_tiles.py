@@ -157,6 +157,14 @@ def test_labels_follow_and_a_scene_stays_in_one_split(tmp_path):
     assert (len(train), len(val), train & val) == (4, 4, set())
 
 
+@pytest.mark.parametrize("options", [{"val_fraction": 0.25}, {"folds": 4}])
+def test_a_scene_that_is_no_file_stays_in_one_split_too(options):
+    tiles = Tiles(Arrays({"image": np.stack([noise(32, 32, seed=n) for n in range(4)])}), 16, overlap=8)
+    data = tvdata.DataModule(train=tiles, batch_size=36, num_workers=0, **options)
+    train, val = (next(data.batches(split))["tile"]["scene"].tolist() for split in ("train", "val"))
+    assert (len(train), len(val), set(train) & set(val)) == (27, 9, set())
+
+
 def test_tiles_share_a_batch_with_whole_images():
     scene, photo = Arrays({"image": noise(8, 16)[None]}), Arrays({"image": noise(8, 8, seed=1)[None]})
     (batch,) = batches(ConcatDataset([Tiles(scene, 8), photo]))

@@ -25,6 +25,7 @@ from tvdata.samples.values import as_array
 from tvdata.sources._arrays import Arrays
 from tvdata.sources._base import Source
 from tvdata.sources._files import IMAGE_SUFFIXES
+from tvdata.sources._tiles import Tiles
 
 Ids = NDArray[np.uint64]
 Paths = Callable[[np.ndarray], Any]  # From indices to a folder and paths from it.
@@ -103,7 +104,7 @@ class Identities:
     """The ids of a data module's samples.
 
     A sample with an image file is known by its path. Any other is known by its index, but only in a dataset
-    that `train` draws from: those of separate datasets are taken to differ.
+    that `train` draws from: those of separate datasets are taken to differ. A tile is known by its scene.
 
     Args:
         datasets: Datasets under `split` or `split/name`, as the user gave them.
@@ -150,7 +151,8 @@ class Identities:
             return np.concatenate([self._ids(each, root) for each in dataset.datasets])
         if files := self._files(dataset):
             return files.ids(root)
-        indices, number = np.arange(len(dataset)), self._numbers.get(id(dataset), -1)
+        indices = dataset.scenes if reads_like(dataset, Tiles) else np.arange(len(dataset))
+        number = self._numbers.get(id(dataset), -1)
         return sample_keys(_checksum(dataset) if len(dataset) else 0, number, indices, indices)
 
     def path(self, sample: np.uint64) -> str | None:
