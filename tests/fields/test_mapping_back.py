@@ -19,9 +19,9 @@ def crop_mirror_and_turn(plan):
     plan.rotate90(1)
 
 
-def there_and_back(sample, fields, steps=crop_mirror_and_turn):
-    batch = run([Steps(steps)], [{"image": IMAGE} | sample], "torch", fields=fields)
-    return tvdata.to_original(batch, [{key: batch[key][0] for key in sample}])[0]
+def there_and_back(sample, declared, steps=crop_mirror_and_turn, **options):
+    batch = run([Steps(steps)], [{"image": IMAGE} | sample], "torch", fields=declared)
+    return tvdata.to_original(batch, [{key: batch[key][0] for key in sample}], **options)[0]
 
 
 def test_each_mask_has_its_own_ignore_index():
@@ -44,7 +44,8 @@ def test_images_and_instance_fields_under_any_key():
     planes, points = IMAGE.transpose(2, 0, 1)[:1] > 99, [[[6.0, 5, 1], [20, 9, 2]]]
     sample = {"image": IMAGE, "clean": IMAGE, "faces": [[6, 4, 12, 9]], "hands": points, "parts": planes}
     kinds = {"clean": "image", "faces": "boxes", "parts": "instance_masks"}
-    back = there_and_back(sample, kinds | {"hands": {"kind": "keypoints", "flip_pairs": [[0, 1]]}})
+    kinds |= {"hands": {"kind": "keypoints", "flip_pairs": [[0, 1]]}}
+    back = there_and_back(sample, kinds, fields={"image": "image"})
     for key in ("image", "clean"):
         np.testing.assert_allclose(back[key], as_float(IMAGE).numpy() * SHOWN, atol=1e-4)
     np.testing.assert_allclose(back["faces"], sample["faces"], atol=1e-4)
@@ -84,6 +85,20 @@ def test_keys_that_the_samples_lack_can_be_declared_and_others_stay():
     assert back["steps"].tolist() == [[x // 2 for x in range(30)]] * 20
     assert back["raw"] is steps
     assert back["image"] == "a.jpg"
+
+
+@pytest.mark.parametrize("options", [{}, {"interpolation": "bicubic"}])
+def test_an_image_that_is_passed_along_stays_as_it_is(options):
+    batch = run([T.Resize((10, 15))], [{"image": IMAGE}], "torch", fields={"image": options})
+    for image in (batch["image"][0], IMAGE):
+        assert tvdata.to_original(batch, [{"image": image}])[0]["image"] is image
+
+
+def test_a_declared_key_can_be_left_alone():
+    fields = {"depth": {"kind": "dense", "invalid": 0}}
+    batch = run([T.Resize((10, 15))], [{"image": IMAGE, "depth": IMAGE[..., 0]}], "torch", fields=fields)
+    depth = batch["depth"][0]
+    assert tvdata.to_original(batch, [{"depth": depth}], fields={"depth": "keep"})[0]["depth"] is depth
 
 
 def test_an_independent_image_goes_back_to_its_own_source():

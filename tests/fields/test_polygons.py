@@ -1,5 +1,8 @@
 """Instance masks that travel as outlines, against pycocotools' planes sent through the kernels."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -66,7 +69,42 @@ def test_a_polygon_agrees_with_pycocotools_apart_from_its_edge(source, seed):
     assert (masks & expected["masks"]).sum() > 0.85 * (masks | expected["masks"]).sum() > 0
 
 
-def test_a_pixel_is_inside_if_its_centre_is(source):
+def holds(parts, points):
+    """Tell which (..., xy) points lie in any of COCO's polygons, by the angle that it winds around them."""
+    inside = np.zeros(points.shape[:-1], bool)
+    for part in parts:
+        rays = np.reshape(part, (-1, 2)) @ [1, 1j] - (points @ [1, 1j])[..., None]
+        inside |= np.abs(np.angle(np.roll(rays, 1, -1) / rays).sum(-1)) > np.pi
+    return inside
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_pixel_is_inside_exactly_if_its_centre_is(source, seed):
+    objects = json.loads(Path(source.root, "a.json").read_text())["annotations"]
+    stride, samples = (1, 1, 4)[seed % 3], outlined(source)
+    samples = [each | {"mask": np.ones(each["masks"].size, np.uint8)} for each in samples]
+    batch = run([Chain(seed, size=SIZE)], samples, seed=seed, fields={"masks": {"stride": stride}})
+    y, x = (np.indices(batch["masks"].shape[2:]) + 0.5) * stride
+    wrong = checked = 0
+    for row, own in enumerate(tvdata.to_targets(batch, label_offset=0)):
+        back = np.stack([x, y, np.ones_like(x)], 2) @ batch["tvdata"]["to_original"][row].double().numpy().T
+        in_view = shrunk(batch["mask"][row, None] == 1, 3)[0, stride // 2 :: stride, stride // 2 :: stride]
+        for label, mask in zip(own["labels"].tolist(), own["masks"], strict=True):
+            if isinstance(parts := objects[label]["segmentation"], list):
+                expected = torch.from_numpy(holds(parts, back[..., :2] / back[..., 2:]))
+                wrong += ((mask != expected) & (mask | in_view)).sum()
+                checked += mask.sum()
+    assert checked > 300 and wrong <= 1  # The batch's matrix is rounded to float32.
+
+
+def test_polygons_are_neither_shifted_nor_swollen_against_pycocotools(source):
+    drawn, expected = (run([T.Resize((270, 270))], form(source))["masks"] for form in (outlined, planes))
+    assert abs(drawn.sum() / expected.sum() - 1) < 0.005
+    shift = drawn.nonzero()[:, 2:].double().mean(0) - expected.nonzero()[:, 2:].double().mean(0)
+    assert shift.abs().max() < 0.25  # That is a fourteenth of a source's pixel.
+
+
+def test_untransformed_polygons_agree_with_pycocotools(source):
     for sample, expected in zip(outlined(source), planes(source), strict=True):
         masks, expected = run([], [sample])["masks"][0], torch.from_numpy(expected["masks"])
         assert masks.shape == expected.shape
@@ -176,9 +214,64 @@ def test_masks_at_a_stride_give_areas_and_map_back(source):
         assert (back["masks"].numpy() != sample["masks"]).sum() <= 0.1 * sample["masks"].sum()
 
 
-def test_planes_come_in_at_the_images_size():
-    with pytest.raises(ValueError, match="Give instance masks at the image's size"):
-        run([], [{"image": noise(8, 8), "masks": np.ones((1, 2, 2), bool)}], fields={"masks": {"stride": 4}})
+@pytest.mark.parametrize("others", [{}, {"photo": noise(40, 48)}], ids=["alone", "photo"])
+def test_masks_at_a_stride_are_not_taken_for_the_canvas(others):
+    masks = np.zeros((1, 40, 48), bool)
+    masks[0, 8:24, 12:40] = True
+    fields = {"masks": {"stride": 4}, "area": "per_instance"} | dict.fromkeys(others, "image")
+    batch = run([], [{"masks": masks, "area": [0]} | others], fields=fields)
+    targets = tvdata.to_targets(batch)
+    assert targets[0]["area"].tolist() == [16 * 28]
+    assert tvdata.to_pixel_mask(batch).shape == (1, 40, 48)
+    assert np.array_equal(tvdata.to_original(batch, targets)[0]["masks"], masks)
+
+
+class Coarse(tvdata.sources.Source):
+    """Samples with 0 to 3 planes, which have a quarter of the image's size unless they are `enlarged`."""
+
+    def __init__(self, enlarged):
+        self.enlarged = enlarged
+
+    def __len__(self):
+        return 4
+
+    def record(self, index):
+        masks = noise(12, 16, index, index).transpose(2, 0, 1) > 127
+        masks = masks.repeat(4, 1).repeat(4, 2) if self.enlarged else masks
+        return {"image": noise(48, 64), "masks": masks, "boxes": [[0, 0, 64, 48]] * index}
+
+
+def test_planes_that_come_in_at_their_stride_keep_their_pixels():
+    given, coarse = Coarse(False).record(3), {"masks": {"stride": 4}}
+    steps = [Steps(lambda plan: plan.crop(8, 4, 32, 40)), T.RandomHorizontalFlip(1)]
+    assert np.array_equal(run(steps, [given], fields=coarse)["masks"][0], given["masks"][:, 2:10, 10:0:-1])
+    for shape in ((46, 62), (51, 67)):  # The planes' size may be rounded either way.
+        batch = run(steps, [given | {"image": noise(*shape)}], fields=coarse)
+        assert np.array_equal(batch["masks"][0], given["masks"][:, 2:10, 10:0:-1])
+    for fields in (None, {"masks": {"stride": 2}}):
+        with pytest.raises(ValueError, match="Give instance masks at the image's size, or at 1/n"):
+            run([], [given], fields=fields)
+
+
+@pytest.mark.parametrize("way", ["plain", "tiles", "cache", "shrunk"])
+def test_planes_give_the_same_batch_at_either_size(way, tmp_path):
+    def batch(enlarged):
+        folder, dataset = tmp_path / str(enlarged), Coarse(enlarged)
+        data = tvdata.DataModule(
+            train=tvdata.sources.Tiles(dataset, 30, fields=fields) if way == "tiles" else dataset,
+            train_transforms=[T.RandomRotation(20), T.RandomCrop(20), T.CopyPaste(1), FIT],
+            fields=fields,
+            cache={"cache": folder, "shrunk": {"folder": folder, "max_side": 32}}.get(way),
+            batch_size=4,
+            num_workers=0,
+        )
+        return next(data.batches("train"))
+
+    fields = {"masks": {"stride": 4}}
+    coarse, fine = batch(False), batch(True)
+    assert fine["masks"].any()
+    for key in ("image", "masks", "boxes"):
+        assert torch.equal(coarse[key], fine[key])
 
 
 def test_a_mask_does_not_depend_on_the_forms_in_its_batch(source, backend):

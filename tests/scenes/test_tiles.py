@@ -133,6 +133,24 @@ def test_polygons_are_cut_at_the_tile(tmp_path):
         assert len(tiles[row]["masks"]) == batch["instance_valid"][row].sum() == len(expected)
 
 
+@pytest.mark.parametrize(
+    "objects",
+    [
+        {"boxes": [[0, 0, 0, 0], [10, 10, 42, 30], [70, 0, 200, 9]]},
+        {"ships": [[0, 0, 0, 0, 0], [26, 20, 20, 32, 90], [135, 5, 130, 9, 0]]},
+    ],
+    ids=["upright", "oriented"],
+)
+def test_what_a_tile_cuts_off_counts_against_visibility(objects):
+    """The second object has 30 columns in one tile and 2 in the other. The third overhangs the scene."""
+    columns = {"image": noise(40, 80), "labels": range(3)} | objects
+    tiles = Tiles(Arrays({key: np.array([value]) for key, value in columns.items()}), 40)
+    fields = {"ships": "oriented_boxes"} if "ships" in objects else None
+    for least, expected in ((0.06, [[1], [1, 2]]), (0.07, [[1], [2]]), (0.94, [[], [2]])):
+        (batch,) = batches(tiles, [T.SanitizeBoundingBoxes(min_visibility=least)], fields=fields)
+        assert [each["labels"].tolist() for each in tvdata.to_targets(batch, label_offset=0)] == expected
+
+
 def test_coarser_fields_are_cut_on_their_own_grid():
     low = noise(10, 11)
     source = Arrays(

@@ -89,7 +89,7 @@ class ManifestBuilder:
 
     def _geometry(self, state: PlanState, original_size: np.ndarray) -> dict[str, Any]:
         add = self._output.add
-        strided = any(each.field.stride > 1 and not each.planes for each in self._samples.of(PixelColumn))
+        strided = any(each.field.stride > 1 for each in self._samples.of(PixelColumn))
         # Only its shape counts, which can be read without waiting for the device.
         canvas = {"canvas": add(np.zeros((state.count, 0, *state.size.max(0)), bool))} if strided else {}
         return canvas | {

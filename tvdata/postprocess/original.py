@@ -27,7 +27,8 @@ def to_original(
     """Return `predictions` in the coordinates and at the size of the source images.
 
     A prediction is mapped as the batch's field of the same key. `boxes`, `keypoints`, `masks` and `mask` need
-    no such field. `area` is measured again, and other keys stay as they are.
+    no such field. `area` is measured again, and other keys stay as they are. So does `image`, unless `fields`
+    names it.
 
     Args:
         batch: The batch that they were made on.
@@ -50,8 +51,8 @@ def to_original(
     known |= {key: DEFAULT_KINDS[key] for key in ("boxes", "masks", "mask")}
     known |= declarations.decode(record["fields"][0]) if "fields" in record else {}
     results = [dict(prediction) for prediction in predictions]
-    if all(getattr(each.get("image"), "ndim", 0) > 1 for each in results):  # It may also be a file's name.
-        known.setdefault("image", "image")
+    if "image" not in (fields or ()):  # Beside predictions, it is more often the input than an output.
+        known.pop("image", None)
     declared = parse_fields(fields, known)
     if "oriented_boxes" not in declared and any("oriented_boxes" in each for each in results):
         warnings.warn(

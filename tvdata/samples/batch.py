@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
 
 from tvdata.fields import IMAGE_KINDS, INSTANCE_KINDS, PIXEL_KINDS, TARGET_KINDS, Field
 from tvdata.io.images import ImageList
-from tvdata.plan import matrices
+from tvdata.plan import matrices, polygons
 from tvdata.plan.instances import Instances
 from tvdata.plan.state import PlanState
 from tvdata.plan.steps import Move
@@ -73,6 +73,7 @@ class Samples:
             lead.refuse((self.size < self.grid).any(1), lambda _: f"a side is below the stride, {self.grid}.")
         for column in self.of(InstanceColumn):
             column.check_canvas(self.original_size)
+        self._left_by_tile: np.ndarray | None = None  # The share of each object's box.
         if tiles.has_tiles(values):
             self._cut(next(each for each in self.columns if each.key == tiles.KEY))
 
@@ -148,6 +149,8 @@ class Samples:
             if resolutions.is_coarse(other, lead):
                 other.given_at = other.field.stride
                 continue
+            if isinstance(other, InstanceMasksColumn) and other.field.stride > 1:
+                other.enlarge(lead)
             differs = (lead.images.size * lead.given_at != other.images.size).any(1)
             if other.planes:
                 differs &= self.counts != 0
@@ -169,11 +172,15 @@ class Samples:
         for clip in self.of(ClipColumn):
             raise ValueError(f"Tiles cannot cut the clips of {clip.key!r}. Crop them with a transform.")
         column.values = [each.described() for each in cuts.tiles]
+        in_scene = self.start_plan().instances
         self.size = self.original_size = cuts.size
         counts = np.zeros(len(self.size), np.int64) if self.counts is None else self.counts
         for each in self.of(InstanceColumn):
             each.move_into(cuts.areas[:, [1, 0, 3, 2]].repeat(counts, axis=0))
         left = self.start_plan().instances
+        for key, outlines in list(left.outlines.items())[:1]:
+            whole = in_scene.outlines[key][np.searchsorted(in_scene.source, left.source)]
+            self._left_by_tile = polygons.share(outlines, whole)
         first = np.cumsum(counts) - counts
         kept = Ragged(left.source - first[left.owner], np.bincount(left.owner, minlength=len(counts)))
         self.counts = None if self.counts is None else kept.counts
@@ -188,6 +195,8 @@ class Samples:
         boxes = {c.key: c.corners() for c in self.of(OrientedBoxesColumn)} | boxes  # The first decides.
         counts = np.zeros(len(self.size), np.int64) if self.counts is None else self.counts
         instances = Instances.read(counts, self.original_size, boxes, points)
+        if self._left_by_tile is not None:
+            instances = replace(instances, visibility=self._left_by_tile[instances.source])
         has_targets = any(column.field.kind in TARGET_KINDS for column in self.columns)
         state = self._started(self.size, self.original_size, instances, has_targets)
         if self.grid > 1:

@@ -46,7 +46,7 @@ def is_coarse(column: PixelColumn, lead: PixelColumn) -> bool:
 def remedy(column: PixelColumn, lead: PixelColumn, row: int) -> str:
     """Return what to do about a field of another size than the `lead`."""
     if column.planes:
-        return "Give instance masks at the image's size. With a 'stride' in fields, they come out smaller."
+        return "Give instance masks at the image's size, or at 1/n of it with 'stride': n in fields."
     for small, large in ((column, lead), (lead, column)):
         own, full = small.images.size[row], large.images.size[row]
         stride = round(full[0] / own[0])

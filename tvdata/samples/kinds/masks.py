@@ -205,6 +205,29 @@ class InstanceMasksColumn(PixelColumn):
             items[row], self.counts[row] = array, array.shape[2]
         self.images = ImageList(items, planes=True)
 
+    def enlarge(self, lead: PixelColumn) -> None:
+        """Bring the planes that have the size of `lead` divided by their stride to that size."""
+        images, stride = self.images, self.field.stride
+        size, full = lead.images.size * lead.given_at, lead.images.original_size * lead.given_at
+        own = images.original_size
+        coarse = (np.abs(own * stride - full) < stride).all(1) & (own != full).any(1) & (self.counts > 0)
+        if not coarse.any():
+            return
+        steps = full / size / stride * images.size / own  # A cache may have shrunk either field.
+
+        def enlarged(row: int) -> Pixels:
+            if not coarse[row]:
+                return images[row]
+            with self.reading(row):
+                planes = images.load(row).transpose(2, 0, 1)
+            for axis in (1, 0):
+                centres = (np.arange(size[row, axis]) + 0.5) * steps[row, axis]
+                planes = planes.take(centres.astype(np.int64), 1 + axis, mode="clip")
+            return planes.transpose(1, 2, 0)
+
+        self.images = ImageList(map_rows(enlarged, range(len(images))), planes=True)
+        vars(self).pop("_given_outlines", None)
+
     def cut(self, cuts: Cuts, kept: Ragged) -> None:
         rows = zip(self.images, map(Area._make, cuts.areas.tolist()), kept, strict=True)
         parts: list[Pixels] = [
