@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 from PIL import Image, ImageFilter, ImageOps
@@ -119,3 +121,15 @@ def test_masks_that_each_have_their_own_palette_are_reported(save):
         save(f"m/{name}.png", image=Image.fromarray((IDS[..., None] > 9) * np.uint8(colour)).quantize())
     with pytest.warns(DataWarning, match=r"palettes differ.*b\.png"):
         MaskFolder("i", "m")
+
+
+@pytest.mark.filterwarnings("error::tvdata.sources.DataWarning")
+def test_joined_folders_do_not_report_their_masks_a_second_time(save):
+    save("i/a.jpg")
+    save("m/a.jpg", image=Image.new("L", (6, 4)))
+    with pytest.warns(DataWarning, match="JPEG invents"):
+        source = MaskFolder("i", "m")
+    (batch,) = tvdata.DataModule(predict=source + copy.copy(source), batch_size=2, num_workers=0).batches(
+        "predict"
+    )
+    assert len(batch["mask"]) == 2

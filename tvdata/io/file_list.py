@@ -64,7 +64,10 @@ class FileList(Images):
         sizes = [part._annotated for part in parts if part._annotated is not None]
         annotated = np.concatenate(sizes)[order] if sizes else None
         chosen = [sources[row] for row in order.tolist()]
-        return cls(chosen, first._kind, *first._options, mode=first.mode, annotated=annotated)
+        reviewed = all(part.reviewed for part in parts)
+        return cls(
+            chosen, first._kind, *first._options, mode=first.mode, annotated=annotated, reviewed=reviewed
+        )
 
     def __len__(self) -> int:
         return len(self.sources)
