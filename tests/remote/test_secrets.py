@@ -125,7 +125,7 @@ def test_signed_urls_in_a_table_stay_apart_and_are_not_shown(web, local, tmp_pat
 
 
 def test_http_is_not_listed(web):
-    with pytest.raises(OSError, match="HTTP knows no folders"):
+    with pytest.raises(OSError, match="HTTP has no folders"):
         sources.ImageFolder(f"http://{web}/photos")
     url = f"http://{web}/photos?pass={PASS}"
     with pytest.raises(ValueError, match="a folder with a query") as caught:

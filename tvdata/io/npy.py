@@ -37,7 +37,7 @@ class Header:
         if len(shape) == 3 and layout is None and is_other_layout(*shape[::-1]):
             if shape[0] > 1:
                 raise ValueError(
-                    f"an array is read as HWC, which gives shape {shape} {shape[2]} channels. Save it "
+                    f"an array is read as HWC, so shape {shape} would have {shape[2]} channels. Save it "
                     "as HWC, or declare its layout in fields, as {'layout': 'chw'}"
                 )
             layout = "chw"

@@ -1,4 +1,4 @@
-"""Paths that may be local or the URLs of fsspec. `absolute` turns a URL into the name that the rest takes."""
+"""Paths that may be local or the URLs of fsspec. The other functions take what `absolute` returns."""
 
 import io
 import os

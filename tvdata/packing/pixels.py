@@ -9,6 +9,7 @@ import torch
 
 from tvdata.io.file_list import FileList
 from tvdata.io.images import ImageViews, map_rows
+from tvdata.io.runs import ranges
 from tvdata.packing.batch import PixelSource, RenderJob
 from tvdata.packing.clips import ChosenFrames
 from tvdata.packing.placement import Placement, Windows
@@ -19,7 +20,6 @@ from tvdata.samples.kinds.base import Output
 from tvdata.samples.kinds.clip import ClipColumn
 from tvdata.samples.kinds.image import ImageColumn, check_range
 from tvdata.samples.kinds.pixels import PixelColumn
-from tvdata.samples.values import ranges
 
 
 def windows(column: PixelColumn, firsts: list[Geometry]) -> Windows:

@@ -11,11 +11,11 @@ from tvdata.io.device import Jpegs
 from tvdata.io.file_list import FileList
 from tvdata.io.files import ImageFile
 from tvdata.io.images import Block, ImageViews, map_rows, torch_dtype
+from tvdata.io.runs import ranges
 from tvdata.packing.batch import BorrowedPixels, DevicePixels, EncodedPixels, PixelSource
 from tvdata.packing.buffer import BufferBuilder
 from tvdata.parallel import spread
 from tvdata.plan.program import Storage
-from tvdata.samples.values import ranges
 
 Windows = tuple[np.ndarray, np.ndarray]  # The (B, yx) first pixels and ends of what is read.
 

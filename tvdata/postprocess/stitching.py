@@ -77,14 +77,24 @@ class _Scene:
 
 
 class Stitcher:
-    """Collects predictions on `sources.Tiles`, and hands out each scene as soon as it has all its tiles.
+    """Puts predictions on `sources.Tiles` together, and returns each scene as soon as it is complete.
 
-    It holds only the unfinished scenes. Where tiles overlap, each counts for less towards its edges.
+    ```python
+    stitcher = tvdata.Stitcher()
+    data = tvdata.DataModule(predict=sources.Tiles(sources.ImageFolder("photos"), 16, overlap=4))
+    for batch in data.batches("predict"):
+        logits = batch["image"]  # In place of a model's output.
+        for scene, whole in stitcher.add(batch, logits):
+            print(scene, whole.shape)
+    ```
+
+    Only the unfinished scenes are kept in memory. Where tiles overlap, the weight of each falls towards its
+    edges.
 
     Args:
-        device: Where scenes are put together.
-        across_ranks: Whether the ranks of a distributed run exchange their tiles. Each scene then comes out
-            on one rank, and all of them must call `add` at every step.
+        device: The device on which scenes are put together.
+        across_ranks: Whether the ranks of a distributed run exchange their tiles. Each scene is then returned
+            on one rank, and every rank must call `add` at every step.
     """
 
     def __init__(self, device: torch.device | str = "cpu", *, across_ranks: bool = True) -> None:
@@ -93,18 +103,18 @@ class Stitcher:
 
     @property
     def unfinished(self) -> list[int]:
-        """The scenes that still lack tiles. After a whole pass, only a skipped tile leaves one here."""
+        """The indices of the scenes that still lack tiles. After a whole pass, a tile of each was skipped."""
         return sorted(self._scenes)
 
     def add(self, batch: Mapping[str, Any], values: Tensor) -> list[tuple[int, Tensor]]:
-        """Take one batch's predictions, and return the index and the values of each scene that they finish.
+        """Add one batch's predictions, and return `(index, values)` for each scene that they complete.
 
         Args:
-            batch: The batch that they were made on. Resizes, flips and padding of its tiles are undone.
-            values: `(B, C, H, W)` or `(B, H, W)`. Floats are blended, in at least float32. Anything else,
-                such as class ids, is taken from the tile in which a pixel lies deepest. A lower resolution
-                than the batch's is resampled to the scene's. A whole multiple of it gives a scene that is
-                so many times larger.
+            batch: The batch that the predictions were made on. Resizes, flips and padding are undone.
+            values: The predictions, as `(B, C, H, W)` or `(B, H, W)`. Floats are blended in at least float32.
+                Other values, such as class ids, are taken from the tile in which the pixel lies farthest from
+                the edges. Predictions of a lower resolution than the batch's are resampled to the scene's. If
+                they are a whole number of times larger than the batch, so is the scene.
         """
         rows, places = _places(batch, values)
         tiles = [values[row].detach() for row in rows]

@@ -61,7 +61,7 @@ def _field(key: str, values: Any, declared: Mapping[str, Field]) -> Field:
 
 
 def _unstack(batch: Mapping[str, Any]) -> dict[str, Any]:
-    """Return a stacked batch's columns, with a nested dict as one dict a sample."""
+    """Return a stacked batch's columns, with a nested dict as one dict per sample."""
     columns: dict[str, Any] = {}
     for key, value in batch.items():
         if isinstance(value, torch.Tensor | np.ndarray) and value.ndim:

@@ -5,16 +5,16 @@ from typing import Any, NamedTuple
 
 
 class DataWarning(UserWarning):
-    """Data is left out, or is probably labelled wrongly. `tvdata check` counts it as a fault."""
+    """Warns that data is left out or is probably labelled wrongly. `tvdata check` counts it as a fault."""
 
 
 class Check(NamedTuple):
     """Something that a sample may have wrong.
 
     Attributes:
-        problem: Its cause and its remedy. It is the same for all samples.
-        share: Of the cases checked, the least that is substantial.
-        least: The fewest cases that are substantial.
+        problem: The message, which names the cause and the remedy. It is the same for all samples.
+        share: The share of the checked cases that must fail for a finding to be substantial.
+        least: The number of cases that must fail as well.
         unit: What the cases are.
         always: Whether the user hears of it during training even if it is not substantial.
     """

@@ -33,7 +33,7 @@ def _format(boxes: Any) -> str:
 
 
 def box_format(value: Any, field: Field) -> str:
-    """Return the format of one sample's boxes, or no text if none is stated."""
+    """Return the format of one sample's boxes, or an empty string if none is stated."""
     if (kind := kind_of(value)) not in BOX_KINDS:
         return field.format or ""
     if kind != field.kind:
@@ -55,7 +55,7 @@ def check_canvas(value: Any, size: list[int]) -> None:
 
 
 def holds_instances(masks: Any, boxes: Any) -> bool:
-    """Tell whether the samples' `Mask`s have a plane an object, given their `boxes` if there are any.
+    """Tell whether the samples' `Mask`s have one plane per object, given their `boxes` if there are any.
 
     A map of class ids that was read from a file has one plane too, so a single plane counts only if it is
     binary and stands beside a single box.

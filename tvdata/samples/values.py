@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from tvdata.io.images import Images
-from tvdata.io.runs import ranges as ranges
+from tvdata.io.runs import ranges
 
 
 class Columns(dict[str, Any]):

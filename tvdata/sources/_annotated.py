@@ -13,8 +13,9 @@ from tvdata.io import storage
 from tvdata.io.file_list import FileList
 from tvdata.io.files import MODES, ImageFile, parse_bands
 from tvdata.io.images import Images, map_rows
+from tvdata.io.runs import ranges
 from tvdata.plan import oriented
-from tvdata.samples.values import Ragged, ranges
+from tvdata.samples.values import Ragged
 from tvdata.sources._base import only_names, require_known
 from tvdata.sources._coco_masks import InstanceMasks, Shapes
 from tvdata.sources._columnar import ColumnSource

@@ -184,7 +184,10 @@ def _traced(runs: np.ndarray, height: int) -> Outlines:
 
 def _check_fit(coded: tuple[int, int], size: tuple[int, int], scale: np.ndarray) -> None:
     if coded != size and (scale == 1).all():
-        raise ValueError(f"an RLE is {coded[1]} x {coded[0]}, but the image is {size[1]} x {size[0]}.")
+        raise ValueError(
+            f"an RLE is {coded[1]} x {coded[0]}, but the image is {size[1]} x {size[0]}. Encode the mask "
+            "at the image's size."
+        )
 
 
 def _fitted(runs: np.ndarray, coded: tuple[int, int], size: tuple[int, int], scale: np.ndarray) -> np.ndarray:

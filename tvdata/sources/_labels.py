@@ -12,7 +12,7 @@ import numpy as np
 
 from tvdata.arguments import number
 from tvdata.errors import choices
-from tvdata.samples.values import ranges
+from tvdata.io.runs import ranges
 from tvdata.sources._cells import names_in
 
 _TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}

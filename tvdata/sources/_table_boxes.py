@@ -9,7 +9,8 @@ from tvdata.arguments import flag, is_sequence
 from tvdata.errors import one_of
 from tvdata.fields import BOX_FORMATS
 from tvdata.io.images import Images
-from tvdata.samples.values import Ragged, ranges
+from tvdata.io.runs import ranges
+from tvdata.samples.values import Ragged
 from tvdata.sources._cells import Numbers, Paths, is_list, names_in, read_number
 from tvdata.sources._labels import Labels
 from tvdata.sources._objects import Objects

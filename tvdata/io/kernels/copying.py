@@ -8,7 +8,7 @@ _AHEAD = 4  # Lines.
 
 @kernel
 def copy_lines(address: int, count: int) -> None:
-    """Copy `count` blocks, each six int64: to, its stride, from, its stride, lines, bytes a line.
+    """Copy `count` blocks, each six int64: to, its stride, from, its stride, lines, bytes per line.
 
     Target lines start at multiples of 32 and are written past the caches, padding included.
     """

@@ -37,7 +37,7 @@ class _Member(NamedTuple):
     def unpack(self, data: bytes) -> bytes:
         """Return its contents, given its range of the archive."""
         if len(data) != self.end - self.start:
-            raise EOFError("the archive is cut short")
+            raise EOFError("the archive is cut short. Download or copy it again")
         if self.zipped is None:
             return data
         if self.zipped.flag_bits & 1:

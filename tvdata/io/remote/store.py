@@ -113,7 +113,8 @@ class Store:
     def read(self, path: str, start: int, end: int) -> bytes:
         """Return a piece of a file."""
         if len(data := self._cat(path, start, end)) > end - start:
-            raise OSError(errno.EIO, "the server does not send parts of files", self._name(path))
+            problem = "the server does not send parts of files. Download the file, or use another server"
+            raise OSError(errno.EIO, problem, self._name(path))
         return data
 
     def open(self, path: str) -> BinaryIO:
@@ -218,7 +219,7 @@ class Store:
         """Return the names of a folder's subfolders and files."""
         if not self.is_listable:
             raise OSError(
-                f"'{self._name(folder)}' cannot be listed, since HTTP knows no folders. Name the files in a "
+                f"'{self._name(folder)}' cannot be listed, since HTTP has no folders. Name the files in a "
                 "Table or a COCO file, or serve an archive, as in 'zip://::https://host/a.zip'."
             )
         if not self._listing.covers(folder):

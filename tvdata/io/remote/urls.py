@@ -75,8 +75,8 @@ class Address(NamedTuple):
     """A URL, taken apart.
 
     Attributes:
-        origin, path: Make its name.
-        protocol: That of the origin.
+        origin, path: The two parts of its name.
+        protocol: The protocol of the origin.
         outer: The file that holds the origin, if that is an archive.
         caches: The protocols of fsspec's caches that stand before the origin.
         login, query: What the name leaves out, each with its separator.

@@ -59,7 +59,7 @@ class VideoFile(EncodedFile):
 
     @property
     def shape(self) -> tuple[int, int, int, int]:
-        """That of what `load()` returns."""
+        """The shape of what `load()` returns."""
         return len(self._indexed().packets), *self.size, 3
 
     def load(self, reduction: int = 1) -> np.ndarray:

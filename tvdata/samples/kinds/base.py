@@ -37,7 +37,7 @@ class Context:
     Attributes:
         size: The height and width that the sample's coordinates refer to.
         objects: The sample's rows of each field of boxes, keypoints or per-instance values.
-        kinds: Those of the sample's keys.
+        kinds: The kinds of the sample's keys.
         declared: Whether the user or the source gave this key's kind.
         normalize, classes: As in `Output`.
         main_label: The key whose labels index the dataset's classes.

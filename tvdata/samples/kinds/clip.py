@@ -64,12 +64,12 @@ class ClipColumn(ImageColumn):
                 "frames need a channel axis too."
             )
         if 0 in shape:
-            raise ValueError(f"the clip is empty: its shape is {shape}.")
+            raise ValueError(f"the clip is empty: its shape is {shape}. Correct or leave out the sample.")
         order = [layout.index(axis) for axis in "thwc"]
         if not field.layout and (other := _likelier_layout(shape, is_array)):
             raise ValueError(
-                f"{'An array' if is_array else 'A tensor'} is read as {layout.upper()}, which gives shape "
-                f"{shape} {shape[order[3]]} channels. Declare its layout in fields, as {{'kind': 'clip', "
+                f"{'An array' if is_array else 'A tensor'} is read as {layout.upper()}, so shape {shape} "
+                f"would have {shape[order[3]]} channels. Declare its layout in fields, as {{'kind': 'clip', "
                 f"'layout': {other!r}}}, or as {layout!r} if that is meant."
             )
         return values.permute(order) if isinstance(values, torch.Tensor) else values.transpose(order)

@@ -200,7 +200,11 @@ class ImageColumn(PixelColumn):
         if self.field.fill is None:
             return form
         self.refuse(
-            unit != unit[0], lambda _: "its dtype is not the other samples', so its fill needs a max_value."
+            unit != unit[0],
+            lambda _: (
+                "its dtype differs from the other samples', so its fill needs a max_value. Declare one in "
+                "fields, or give all samples the same dtype."
+            ),
         )
         fill = np.array(self.field.fill)
         colour = fill * unit[0] if self.field.min_value is None else _windowed(fill, self.field)

@@ -37,7 +37,7 @@ def read_coordinates(value: Any) -> np.ndarray:
             "its objects differ in length. Give each the same number of values, padding keypoints with NaN."
         ) from None
     if array.dtype.kind not in "buif":
-        raise TypeError(f"expected numbers, not {value!r}.")
+        raise TypeError(f"expected numbers, not {value!r}. Give the coordinates as one row per object.")
     return array.astype(np.float64)
 
 
@@ -121,7 +121,7 @@ class PerInstanceColumn(InstanceColumn):
         array = as_array(value)
         if array.ndim == 0:
             raise ValueError(
-                f"expected one value an instance, not the single value {value!r}. If it is the sample's "
+                f"expected one value per instance, not the single value {value!r}. If it is the sample's "
                 "class, declare the key as 'label' in fields; to leave it alone, as 'keep'."
             )
         if array.dtype.kind not in "buif":

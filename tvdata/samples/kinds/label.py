@@ -51,7 +51,10 @@ def stacked_on_device(values: Any) -> Any:
 
 def _label(value: Any) -> Any:
     if value is None:
-        raise ValueError("the label is missing, but other samples of the batch have one.")
+        raise ValueError(
+            "the label is missing, but other samples of the batch have one. Give every sample a label, or "
+            "leave the unlabelled ones out."
+        )
     first = value[0] if isinstance(value, list | tuple) and value else value
     if isinstance(first, Mapping):
         raise TypeError(

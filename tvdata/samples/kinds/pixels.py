@@ -98,7 +98,7 @@ class PixelColumn(Column):
         else:
             array = cls._arranged(numeric(value, cls._expected), field, isinstance(value, np.ndarray | list))
         if not array.size:
-            raise ValueError(f"the image is empty: its shape is {array.shape}.")
+            raise ValueError(f"the image is empty: its shape is {array.shape}. Replace or leave it out.")
         return array
 
     @staticmethod
@@ -132,7 +132,7 @@ class PixelColumn(Column):
         if not field.layout and is_other_layout(channels, shape[1], other):
             kind, usual, given = ("An array", "HWC", "chw") if is_array else ("A tensor", "CHW", "hwc")
             raise ValueError(
-                f"{kind} is read as {usual}, which gives shape {shape} {channels} channels. Declare its "
+                f"{kind} is read as {usual}, so shape {shape} would have {channels} channels. Declare its "
                 f"layout in fields, as {{'kind': {field.kind!r}, 'layout': {given!r}}}."
             )
         first = field.layout == "chw" if field.layout else not is_array
