@@ -94,7 +94,7 @@ def test_iscrowd_is_in_step_or_left_out():
     with pytest.warns(UserWarning, match=r"fields=\{'iscrowd': 'per_instance'\}"):
         batch = run([T.CenterCrop(10)], given)
     assert list(tvdata.to_targets(batch)[0]) == ["boxes"]
-    with pytest.raises(ValueError, match=r"'iscrowd', which is no instance field.*'per_instance'"):
+    with pytest.raises(ValueError, match=r"'iscrowd', which is not an instance field.*'per_instance'"):
         tvdata.to_targets(batch, keys=["iscrowd"])
     batch = run([T.CenterCrop(10)], given, fields={"iscrowd": "per_instance"})
     assert tvdata.to_targets(batch)[0]["iscrowd"].tolist() == [0]

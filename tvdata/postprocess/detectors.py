@@ -23,18 +23,23 @@ def to_targets(
     normalized: bool = False,
     keys: Sequence[str] = (),
 ) -> list[dict[str, Any]]:
-    """Return one dict a sample, holding its real instances and no padding.
+    """Return one dict of targets per sample, without padding, as detection models take them.
+
+    ```python
+    losses = model(list(batch["image"]), tvdata.to_targets(batch))
+    ```
 
     The dicts have whichever of `boxes`, `oriented_boxes`, `labels`, `masks`, `keypoints`, `iscrowd`, `area`
     and `image_id` the batch has. `area` is measured in the batch's pixels, from the masks or else the boxes.
-    The instances are counted on the device, so this waits for it.
+    The instances are counted on the batch's device, so the call waits for that device.
 
     Args:
-        batch: From a `DataModule` or a `Pipeline`.
-        label_offset: Added to class ids in `labels`. torchvision's detectors take 0 for the background.
+        batch: A batch from a `DataModule` or a `Pipeline`.
+        label_offset: The number that is added to the class ids in `labels`. It is 1 by default, because
+            torchvision's detectors reserve 0 for the background.
         box_format: `"xyxy"`, `"xywh"` or `"cxcywh"`.
-        normalized: Whether coordinates are divided by the width and height in `batch["tvdata"]["size"]`.
-        keys: Further instance fields to include.
+        normalized: Whether to divide coordinates by the width and height in `batch["tvdata"]["size"]`.
+        keys: The keys of further instance fields to include.
     """
     one_of("box_format", box_format, BOX_FORMATS)
     if "instance_valid" not in batch and "image_id" in batch:
@@ -76,10 +81,14 @@ def to_targets(
 def to_pixel_mask(batch: Mapping[str, Any]) -> Tensor:
     """Return a `(B, H, W)` bool tensor that is false where `PadToLargest` has padded, as DETR takes it.
 
+    ```python
+    pixel_mask = tvdata.to_pixel_mask(batch)
+    ```
+
     Borders that other steps fill, such as those of `Letterbox` or a rotation, count as part of the image.
 
     Args:
-        batch: From a `DataModule` or a `Pipeline`.
+        batch: A batch from a `DataModule` or a `Pipeline`.
     """
     if not (canvas := canvas_size(batch)):
         raise ValueError(f"The batch has no pixels: its keys are {list(batch)}. With Views, pass one view.")
@@ -98,7 +107,9 @@ def _instance_values(batch: Mapping[str, Any], keys: Sequence[str]) -> dict[str,
     for key in set(keys) - set(padded):
         if key not in batch:
             raise ValueError(f"keys= names {key!r}, which the batch lacks. {choices(key, batch)}")
-        raise ValueError(f"keys= names {key!r}, which is no instance field. Declare it as 'per_instance'.")
+        raise ValueError(
+            f"keys= names {key!r}, which is not an instance field. Declare it as 'per_instance' in fields."
+        )
     if not (values := {key: padded[key] for key in (*_INSTANCE_KEYS, *keys) if key in padded}):
         raise ValueError(
             f"The batch's instance fields have unusual keys. Name them in keys=: {list(padded)}."
@@ -112,7 +123,7 @@ def _shifted(labels: Tensor, offset: int) -> Tensor:
         return labels
     if labels.is_floating_point() and bool((labels != labels.round()).any()):
         if offset:
-            raise ValueError("'labels' holds fractions, which are no class ids. Pass label_offset=0.")
+            raise ValueError("'labels' holds fractions, which are not class ids. Pass label_offset=0.")
         return labels
     return labels.long() + offset
 

@@ -2,15 +2,14 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import grid_sample
 
-from tvdata.fields import DEFAULT_KINDS, PIXEL_KINDS, TARGET_KINDS, Field, parse_fields
+from tvdata.fields import DEFAULT_KINDS, PIXEL_KINDS, TARGET_KINDS, parse_fields
 from tvdata.postprocess.measures import canvas_size, object_areas
+from tvdata.postprocess.to_source import ToSource
 from tvdata.samples import declarations
 from tvdata.samples.kinds import COLUMNS
 
@@ -26,25 +25,31 @@ def to_original(
 ) -> list[dict[str, Any]]:
     """Return `predictions` in the coordinates and at the size of the source images.
 
-    A prediction is mapped as the batch's field of the same key. `boxes`, `keypoints`, `masks` and `mask` need
-    no such field. `area` is measured again, and other keys stay as they are. So does `image`, unless `fields`
-    names it.
+    ```python
+    results = tvdata.to_original(batch, model(list(batch["image"])))
+    ```
+
+    Each key of a prediction is mapped like the batch's field of the same name. `boxes`, `keypoints`, `masks`
+    and `mask` are mapped even if the batch has no such field. `area` is measured again. Other keys stay as
+    they are, and so does `image` unless `fields` names it.
 
     Args:
-        batch: The batch that they were made on.
-        predictions: One dict a sample. Boxes are (n, 4) xyxy and come back clipped, oriented boxes are (n, 5)
-            and are not clipped, and keypoints are (..., K, 2 or more). Masks, images and dense fields are
-            (..., H, W), at the batch's size or a lower resolution: floats are resampled bilinearly, anything
-            else by the nearest pixel. Where the batch did not show the source, a mask of ids has its
-            `ignore_index`, a dense field its fill, and the others 0.
-        flip_pairs: The joints that trade places again in `keypoints` and `keypoints_scores`, where the
-            sample was mirrored. By default those of the batch's keypoints field.
-        fields: Declarations for keys that the samples lack, laid over the batch's own.
+        batch: The batch that the predictions were made on.
+        predictions: One dict per sample. Boxes are `(n, 4)` xyxy and are clipped to the image. Oriented boxes
+            are `(n, 5)` and are not clipped. Keypoints are `(..., K, 2 or more)`. Masks, images and dense
+            fields are `(..., H, W)`, at the batch's size or a lower resolution. Floats are resampled
+            bilinearly, and other values by the nearest pixel. In areas that the batch did not show, a mask of
+            class ids gets its `ignore_index`, a dense field its fill, and the others 0.
+        flip_pairs: The joints to swap back in `keypoints` and `keypoints_scores` if a sample was mirrored. By
+            default, they are those of the batch's keypoints field.
+        fields: Declarations for keys that the samples lack. They take precedence over the batch's own.
     """
     record = batch["tvdata"]
     count = len(record["index"])
     if len(predictions) != count or not all(isinstance(each, Mapping) for each in predictions):
-        raise ValueError(f"predictions must be a list of {count} dicts, one a sample, as in {{'mask': ids}}.")
+        raise ValueError(
+            f"predictions must be a list of {count} dicts, one per sample, as in {{'mask': ids}}."
+        )
     if flip_pairs is None and "flip_pairs" in record:
         flip_pairs = record["flip_pairs"][0].tolist()
     known: dict[str, Any] = {"keypoints": {"kind": "keypoints", "flip_pairs": flip_pairs}}
@@ -70,14 +75,14 @@ def to_original(
         sizes = geometry["original_size"].tolist()
         for result, matrix, size in zip(results, geometry["to_original"].cpu().double(), sizes, strict=True):
             if key in result and field.kind in _SPATIAL_KINDS:
-                result |= _mapped(key, result, _WayBack(field, matrix, size, canvas))
+                result |= _mapped(key, result, ToSource(field, matrix, size, canvas))
     for result in results:
         if "area" in result and (area := object_areas(result)) is not None:
             result["area"] = area
     return results
 
 
-def _mapped(key: str, prediction: Mapping[str, Any], way: "_WayBack") -> dict[str, Any]:
+def _mapped(key: str, prediction: Mapping[str, Any], way: ToSource) -> dict[str, Any]:
     """Return one key of a prediction in the source's terms, with the scores that follow its joints."""
     try:
         mapped = {key: COLUMNS[way.field.kind].to_original(torch.as_tensor(prediction[key]), way)}
@@ -102,49 +107,3 @@ def _swapped(values: Any, pairs: Sequence[tuple[int, int]], axis: int) -> Tensor
     for one, other in pairs:
         order[one], order[other] = other, one
     return joints.index_select(axis, torch.tensor(order, device=joints.device))
-
-
-def _project(points: Tensor, matrix: Tensor) -> Tensor:
-    # Products and sums, as a matrix product might run at reduced precision.
-    matrix = matrix.float().to(points.device)
-    mapped = (points.float()[..., None, :] * matrix[:, :2]).sum(-1) + matrix[:, 2]
-    return mapped[..., :2] / mapped[..., 2:]
-
-
-@dataclass(frozen=True)
-class _WayBack:
-    """Leads by `matrix` from a batch's `canvas`, if it has pixels, to a source image of `size`."""
-
-    field: Field
-    matrix: Tensor
-    size: list[int]
-    canvas: Sequence[int]
-
-    def points(self, points: Tensor) -> Tensor:
-        return _project(points, self.matrix)
-
-    def places(self, device: torch.device) -> Tensor:
-        y, x = torch.meshgrid(*(torch.arange(side, device=device) + 0.5 for side in self.size), indexing="ij")
-        return _project(torch.stack([x, y], dim=2), self.matrix.inverse())
-
-    def maps(self, maps: Tensor, outside: int) -> Tensor:
-        if maps.ndim < 2 and maps.numel():
-            raise ValueError(f"It must be (..., H, W), not shape {tuple(maps.shape)}.")
-        size, canvas, places = self.size, self.canvas or maps.shape[-2:], self.places(maps.device)
-        shares = places / places.new_tensor([canvas[1], canvas[0]])
-        unseen = ~((shares >= 0) & (shares < 1)).all(2)
-        if not maps.numel():
-            return maps.new_zeros(*maps.shape[:-2], *size)
-        if maps.is_floating_point() and self.field.interpolation not in ("nearest", "nearest-exact"):
-            planes = maps.reshape(1, -1, *maps.shape[-2:]).float()
-            planes = grid_sample(planes, 2 * shares[None] - 1, padding_mode="border", align_corners=False)
-            return planes.view(*maps.shape[:-2], *size).masked_fill(unseen, 0).to(maps.dtype)
-        column, row = (
-            (shares[..., i] * maps.shape[-1 - i]).long().clamp(0, maps.shape[-1 - i] - 1) for i in (0, 1)
-        )
-        ids = maps[..., row, column]
-        if ids.is_floating_point() or not outside:
-            return ids.masked_fill(unseen, 0)
-        if not torch.iinfo(ids.dtype).min <= outside <= torch.iinfo(ids.dtype).max:
-            ids = ids.short() if abs(outside) < 2**15 else ids.int()
-        return ids.masked_fill(unseen, outside)

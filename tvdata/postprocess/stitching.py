@@ -11,7 +11,7 @@ from torch import Tensor, distributed
 from tvdata import arguments
 from tvdata.fields import Field
 from tvdata.postprocess.measures import canvas_size
-from tvdata.postprocess.original import _WayBack
+from tvdata.postprocess.to_source import ToSource
 from tvdata.samples.tiles import KEY
 
 
@@ -195,7 +195,7 @@ def _as_cut(place: _Place, values: Tensor) -> tuple[Tensor, Tensor]:
         return values, weight
     keeps_pixels = full and matrix.equal(matrix.round()) and matrix[:, :2].abs().sum() == 2
     field = Field("dense", interpolation="nearest" if keeps_pixels else None)
-    way = _WayBack(field, matrix, place.size, place.canvas)
+    way = ToSource(field, matrix, place.size, place.canvas)
     return way.maps(values, 0), weight * way.maps(values.new_ones(1, 1, dtype=torch.bool), 0)
 
 

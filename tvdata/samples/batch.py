@@ -70,7 +70,10 @@ class Samples:
         self.grid = math.lcm(*(each.given_at for each in self.of(PixelColumn)))
         if self.grid > 1:
             self.size = self.original_size = self.size * lead.given_at
-            lead.refuse((self.size < self.grid).any(1), lambda _: f"a side is below the stride, {self.grid}.")
+            lead.refuse(
+                (self.size < self.grid).any(1),
+                lambda _: f"a side is below the stride, {self.grid}. Pad the image, or leave it out.",
+            )
         for column in self.of(InstanceColumn):
             column.check_canvas(self.original_size)
         self._left_by_tile: np.ndarray | None = None  # The share of each object's box.
@@ -139,7 +142,9 @@ class Samples:
     def _lead(self) -> PixelColumn:
         """Return the pixel field that sets the size, once the others are seen to agree."""
         if not self.of(PixelColumn):
-            raise ValueError("The samples have no pixels: all their masks and dense fields are None.")
+            raise ValueError(
+                "The samples have no pixels: all their masks and dense fields are None. Give them an image."
+            )
         together = [each for each in self.of(PixelColumn) if each.key not in self.independent]
         lead, *others = sorted(
             together, key=lambda c: (c.planes, c.field.stride, PIXEL_KINDS.index(c.field.kind))

@@ -281,7 +281,10 @@ class InstanceMasksColumn(PixelColumn):
         return other
 
     def _miscount(self, row: int, planes: int) -> str:
-        return f"it has {planes} plane(s), but the sample has {self.counts[row]} instance(s)."
+        return (
+            f"it has {planes} plane(s), but the sample has {self.counts[row]} instance(s). Give one mask "
+            "per object."
+        )
 
     def review(self, row: int, context: Context) -> bool:
         if not self.counts[row]:
