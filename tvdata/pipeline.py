@@ -10,7 +10,8 @@ from tvdata import arguments, preprocessing
 from tvdata.engine import Engine
 from tvdata.exporting import to_module
 from tvdata.io import storage
-from tvdata.io.files import ENCODED, ImageFile, bands_of
+from tvdata.io.bands import bands_of
+from tvdata.io.files import ENCODED, ImageFile
 from tvdata.samples import columns
 from tvdata.samples.values import Columns
 

@@ -10,7 +10,7 @@ from PIL import Image, ImageOps
 
 import tvdata
 from tests.helpers import noise
-from tvdata.io import files, jpeg, native
+from tvdata.io import files, headers, jpeg, native
 from tvdata.io.file_list import FileList
 from tvdata.sources import ImageFile
 
@@ -115,7 +115,7 @@ def test_any_file_can_share_a_batch_with_jpegs(tmp_path, monkeypatch, kernels, w
     Image.fromarray(noise(20, 30)).save(tmp_path / "png", "PNG")
     Image.fromarray(noise(20, 30)).convert("CMYK").save(tmp_path / "cmyk", "JPEG")
     paths = [str(tmp_path / name) for name in (*contents, "png", "cmyk")]
-    assert len(contents["größer als gehalten"]) > files.HELD_BYTES
+    assert len(contents["größer als gehalten"]) > headers.HELD_BYTES
     _, slices, parts = windows(FileList.of_images(paths, "RGB"), np.random.default_rng(0))
     for path, window, part in zip(paths, slices, parts, strict=True):
         np.testing.assert_array_equal(part, np.array(Image.open(path).convert("RGB"))[window])

@@ -17,7 +17,8 @@ from tvdata.cli.trained import Trained
 from tvdata.cli.trainers import bare_trainer, own_process_group, quiet
 from tvdata.datamodule import DataModule, prepared
 from tvdata.errors import one_of
-from tvdata.io.files import ImageFile, bands_of
+from tvdata.io.bands import bands_of
+from tvdata.io.files import ImageFile
 from tvdata.loading.splits import Part
 from tvdata.loading.streams import Stream
 from tvdata.loading.wrappers import undecoded

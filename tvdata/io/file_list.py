@@ -12,8 +12,10 @@ import torch
 from tvdata import memory
 from tvdata.io import jpeg, native, storage
 from tvdata.io import tables as t
-from tvdata.io.files import HELD_BYTES, File, ImageFile, pixel_limit
+from tvdata.io.files import File, ImageFile
+from tvdata.io.headers import HELD_BYTES
 from tvdata.io.images import Images, map_rows
+from tvdata.io.limits import pixel_limit
 from tvdata.io.remote.store import Pending
 from tvdata.parallel import spread
 

@@ -5,17 +5,19 @@ import io
 import math
 import os
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import IO, TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from PIL import Image, UnidentifiedImageError
+from PIL import Image
 
-from tvdata import arguments
 from tvdata.errors import SampleError, one_of
 from tvdata.io import jpeg, npy, pil, storage
+from tvdata.io.bands import check_bands, chosen_bands, parse_bands
+from tvdata.io.headers import HELD_BYTES, TIFF, Shape, open_tiff, read_shape
 from tvdata.io.lazy import Area, LazyPixels
+from tvdata.io.limits import check_pixels, pixel_limit
 from tvdata.io.tiff_directory import Directory, Excerpt
 
 if TYPE_CHECKING:
@@ -24,131 +26,8 @@ if TYPE_CHECKING:
 MODES = ("RGB", "L", "RGBA", None)
 ENCODED = (bytes, bytearray, memoryview)
 FileSource = str | os.PathLike[str] | bytes | bytearray | memoryview
-HELD_BYTES = 1 << 18  # A larger file is read twice, for its size and for its pixels, so that it is not held.
 _OWN = ("source", "_layout", "_shape", "_held", "_area")
-TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _NEVER_TIFF = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".npy")
-
-
-class PixelLimit:
-    """Takes Pillow's pixel limit along, inside a pickle, to a process that imports Pillow afresh."""
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _adopt_limit, (Image.MAX_IMAGE_PIXELS,)
-
-
-def _adopt_limit(limit: int | None) -> PixelLimit:
-    Image.MAX_IMAGE_PIXELS = limit
-    return PixelLimit()
-
-
-def pixel_limit() -> float:
-    """Return the most pixels that are decoded at once. Pillow has the same limit for its own formats."""
-    return math.inf if Image.MAX_IMAGE_PIXELS is None else 2 * Image.MAX_IMAGE_PIXELS
-
-
-def _check_pixels(height: int, width: int, bands: int = 1) -> None:
-    if height * width * max(bands / 4, 1) > (limit := pixel_limit()):
-        each = f" of {bands} bands, where four count as a pixel," if bands > 4 else ""
-        raise Image.DecompressionBombError(f"its {width} x {height} pixels{each} exceed the limit of {limit}")
-
-
-def open_tiff(file: IO[bytes]) -> "Tiff":
-    from tvdata.io.tiff import Tiff  # Importing tifffile takes time that other formats need not pay.
-
-    return Tiff(file)
-
-
-def parse_bands(bands: Any, mode: str | None) -> tuple[int, ...] | None:
-    """Read a `bands` argument."""
-    if bands is None:
-        return None
-    if not arguments.is_sequence(bands) or not len(bands):
-        raise TypeError(f"bands must be a list of channel numbers, such as [3, 2, 1], not {bands!r}.")
-    if mode is not None:
-        raise ValueError(f"bands chooses among a file's own channels, but mode is {mode!r}. Pass mode=None.")
-    return tuple(arguments.integer("bands", band, 0) for band in bands)
-
-
-def bands_of(bands: Any, key: str) -> Any:
-    """Return one image field's bands, given those of a source: a list for all fields, or one per key."""
-    return bands.get(key) if isinstance(bands, Mapping) else bands
-
-
-def _check_bands(bands: tuple[int, ...] | None, count: int) -> None:
-    if bands is not None and max(bands) >= count:
-        raise ValueError(f"bands= names band {max(bands)}, but it has {count}, which are counted from 0")
-
-
-def _chosen(pixels: np.ndarray, bands: tuple[int, ...] | None) -> np.ndarray:
-    if bands is None:
-        return pixels
-    _check_bands(bands, pixels.shape[2])
-    return pixels.take(bands, 2)
-
-
-class _Shape(NamedTuple):
-    """What a file's header says.
-
-    Attributes:
-        height, width, orientation: Its size as stored, and the EXIF orientation that is still to be applied.
-        header: Its header, if it is a plain JPEG.
-        blocks: Where its pixels lie, if windows can be read alone.
-        in_part: Whether only the start of the file was read.
-    """
-
-    height: int
-    width: int
-    orientation: int
-    header: jpeg.Header | None = None
-    blocks: Directory | npy.Header | None = None
-    in_part: bool = False
-
-
-def _with_blocks(file: IO[bytes], start: bytes, layout: str | None) -> _Shape | None:
-    """Return the shape of a file that has such a `start`, if its windows can be read alone."""
-    if start.startswith(npy.MAGIC):
-        header = npy.Header(file, layout)
-        return _Shape(*header.size, 1, blocks=header)
-    if start.startswith(TIFF):
-        with suppress(Exception):  # tifffile judges an irregular one.
-            directory = Directory(file)
-            return _Shape(*directory.size, 1, blocks=directory)
-    return None
-
-
-def _read(source: str | bytes, layout: str | None) -> tuple[bytes, _Shape]:
-    """Return a file's bytes and shape. Of a large file with blocks, only the header is read."""
-    if isinstance(source, str):
-        with storage.open_file(source) as file:
-            if len(start := file.read(HELD_BYTES + 1)) > HELD_BYTES:
-                if shape := _with_blocks(file, start, layout):
-                    return start[: len(npy.MAGIC)], shape._replace(in_part=True)
-                file.seek(len(start))
-                start += file.read()
-        source = start
-    return source, _with_blocks(io.BytesIO(source), source, layout) or _parse(source)
-
-
-def _parse(data: bytes) -> _Shape:
-    if not data:
-        raise ValueError("the file is empty")
-    if header := jpeg.read_header(data):
-        _check_pixels(header.height, header.width)
-        return _Shape(header.height, header.width, header.orientation, header)
-    if data.startswith(TIFF):
-        tiff = open_tiff(io.BytesIO(data))
-        _check_pixels(*tiff.size, tiff.bands)
-        return _Shape(*tiff.size, 1)
-    try:
-        image = pil.open_image(data)
-    except UnidentifiedImageError:
-        if data[4:12] in (b"ftypheic", b"ftypheix", b"ftypmif1"):
-            raise ValueError("HEIC needs a plugin: call pillow_heif.register_heif_opener()") from None
-        raise ValueError(
-            f"it is not an image in a known format, or its header is damaged (it starts with {data[:12]!r})"
-        ) from None
-    return _Shape(image.height, image.width, pil.orientation(image, data))
 
 
 class EncodedFile(LazyPixels):
@@ -191,7 +70,7 @@ class File(EncodedFile):
     bands: tuple[int, ...] | None = None
     _area: Area | None = None  # What `load()` is limited to, in the copy that `_load_area` makes.
     _layout: str | None = None
-    _shape: _Shape | None = None
+    _shape: Shape | None = None
     _held: bytes | None = None
 
     @property
@@ -208,12 +87,12 @@ class File(EncodedFile):
         self._held = None
         try:
             if shape.blocks is None:
-                pixels = _chosen(self._decode(data, shape.header, reduction), self.bands)
+                pixels = chosen_bands(self._decode(data, shape.header, reduction), self.bands)
                 return jpeg.upright(pixels, shape.orientation)
             part = self._fetch(data, shape, self._area or Area(0, 0, shape.height, shape.width))
             if isinstance(part, np.ndarray):
                 return self._from_array(part)
-            return _chosen(part.area.of(self._decode(part.data, None, 1)), part.bands)
+            return chosen_bands(part.area.of(self._decode(part.data, None, 1)), part.bands)
         except Exception as error:  # decoders raise many types on damaged data
             raise self._unreadable(error) from error
 
@@ -230,17 +109,17 @@ class File(EncodedFile):
         limited._area = area
         return limited.load()
 
-    def _fetch(self, data: bytes, shape: _Shape, area: Area) -> np.ndarray | Excerpt:
+    def _fetch(self, data: bytes, shape: Shape, area: Area) -> np.ndarray | Excerpt:
         """Return the values in an area of an array, or a TIFF that holds the area."""
         assert shape.blocks is not None
         with storage.open_file(str(self)) if shape.in_part else io.BytesIO(data) as file:
             if isinstance(shape.blocks, npy.Header):
-                _check_pixels(*area.size)
-                _check_bands(self.bands, shape.blocks.bands)
+                check_pixels(*area.size)
+                check_bands(self.bands, shape.blocks.bands)
                 return shape.blocks.read(file, area, self.bands)
             if self.bands or area.size != shape.blocks.size:
-                return shape.blocks.excerpt(file, area, self.bands, _check_pixels)
-            _check_pixels(*area.size, shape.blocks.bands)
+                return shape.blocks.excerpt(file, area, self.bands, check_pixels)
+            check_pixels(*area.size, shape.blocks.bands)
             return Excerpt(file.read() if shape.in_part else data, area, None)
 
     def _stored(self, side: int) -> "np.ndarray | Tiff":
@@ -276,12 +155,12 @@ class File(EncodedFile):
     def _from_array(self, values: np.ndarray) -> np.ndarray:
         """Return the pixels of a `.npy` file with these HWC values."""
 
-    def _open(self) -> tuple[bytes, _Shape]:
+    def _open(self) -> tuple[bytes, Shape]:
         """Return the file's bytes and shape. A small file's bytes are kept until it is decoded."""
         data, shape = self._held, self._shape
         if data is None or shape is None:
             try:
-                data, shape = _read(self.source if data is None else data, self._layout)
+                data, shape = read_shape(self.source if data is None else data, self._layout)
             except Exception as error:
                 raise self._unreadable(error) from error
             self._held, self._shape = data if len(data) <= HELD_BYTES else None, shape
@@ -297,12 +176,18 @@ class File(EncodedFile):
 class ImageFile(File):
     """An image that is not decoded yet. Put it in a sample, and only the part that is needed gets decoded.
 
-    `size` is its height and width, and `load()` returns its pixels as an HWC array.
+    ```python
+    image = sources.ImageFile("photos/cat/0.jpg")
+    height, width = image.size  # This decodes nothing.
+    pixels = image.load()  # An (H, W, C) array.
+    ```
 
     Args:
-        path_or_bytes: A file in any format that Pillow reads, or an HW or HWC `.npy` array.
-        mode: `"RGB"`, `"L"` or `"RGBA"` for 8 bits, or `None` for the file's own channels and depth.
-        bands: With `mode=None`, the channels to keep and their order, counted from 0.
+        path_or_bytes: The path, URL or bytes of a file in any format that Pillow reads, or of a `.npy` array
+            of shape `(H, W)` or `(H, W, C)`.
+        mode: `"RGB"`, `"L"` or `"RGBA"` converts the image to those 8-bit channels. `None` keeps the file's
+            own channels and bit depth.
+        bands: The channels to keep and their order, counted from 0. It needs `mode=None`.
     """
 
     def __init__(
@@ -385,10 +270,15 @@ class ImageFile(File):
 
 
 class MaskFile(File):
-    """A mask that is not decoded yet. `load()` returns its class ids as HW integers.
+    """A mask that is not decoded yet. `load()` returns its class ids as an `(H, W)` array of integers.
+
+    ```python
+    sample = {"image": sources.ImageFile("images/a/1.jpg"), "mask": sources.MaskFile("masks/a/1.png")}
+    ```
 
     Args:
-        path_or_bytes: A grey or palette image, whose values or indices are the ids, or a `.npy` array.
+        path_or_bytes: The path, URL or bytes of a grey or palette image, or of a `.npy` array. The grey
+            values or palette indices are the class ids.
     """
 
     def _decode(self, data: bytes, header: jpeg.Header | None, reduction: int) -> np.ndarray:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from PIL import Image
 
-from tvdata.io import files, npy, pil
+from tvdata.io import files, headers, npy, pil
 
 DEPTH, OPACITY, BANDS = "depth", "opacity", "bands"
 STRETCHED = (
@@ -28,7 +28,7 @@ def of_file(file: files.ImageFile) -> list[str]:
     data, shape = file._open()
     if shape.header is not None:
         return []
-    if data.startswith((*files.TIFF, npy.MAGIC)):
+    if data.startswith((*headers.TIFF, npy.MAGIC)):
         if file.mode is None:
             return []
         if isinstance(stored := file._stored(_REVIEWED_SIDE), np.ndarray):

@@ -16,7 +16,7 @@ from tvdata.engine import Engine, Target
 from tvdata.errors import choices
 from tvdata.fields import Field, parse_fields
 from tvdata.io import device as device_decoder
-from tvdata.io.files import PixelLimit
+from tvdata.io.limits import PixelLimit
 from tvdata.loading import datasets, prefetching
 from tvdata.loading.caching import CachedParts
 from tvdata.loading.holding import Holding

@@ -10,7 +10,7 @@ from torch.utils.data import ConcatDataset, Dataset, Subset
 
 from tvdata.engine import Engine, Target
 from tvdata.errors import SampleError
-from tvdata.io.files import PixelLimit
+from tvdata.io.limits import PixelLimit
 from tvdata.loading import huggingface
 from tvdata.loading.classes import Relabelled
 from tvdata.loading.indexing import gives_columns, read_columns

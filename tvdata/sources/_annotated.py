@@ -10,8 +10,9 @@ from PIL import ExifTags, Image
 
 from tvdata.errors import SampleError, one_of
 from tvdata.io import storage
+from tvdata.io.bands import parse_bands
 from tvdata.io.file_list import FileList
-from tvdata.io.files import MODES, ImageFile, parse_bands
+from tvdata.io.files import MODES, ImageFile
 from tvdata.io.images import Images, map_rows
 from tvdata.io.runs import ranges
 from tvdata.plan import oriented

@@ -10,8 +10,9 @@ import numpy as np
 from tvdata.arguments import integer
 from tvdata.errors import SampleError, one_of
 from tvdata.io import losses, storage
+from tvdata.io.bands import parse_bands
 from tvdata.io.file_list import FileList
-from tvdata.io.files import MODES, MaskFile, parse_bands
+from tvdata.io.files import MODES, MaskFile
 from tvdata.io.images import Images
 from tvdata.samples import class_ids
 from tvdata.samples.review import evenly

@@ -9,8 +9,9 @@ import numpy as np
 from tvdata.arguments import integer
 from tvdata.errors import one_of
 from tvdata.io import storage
+from tvdata.io.bands import parse_bands
 from tvdata.io.file_list import FileList
-from tvdata.io.files import MODES, parse_bands
+from tvdata.io.files import MODES
 from tvdata.io.images import Images
 from tvdata.sources._base import some
 from tvdata.sources._columnar import ColumnSource

@@ -14,8 +14,9 @@ import numpy as np
 from tvdata.arguments import is_sequence
 from tvdata.errors import one_of
 from tvdata.io import storage
+from tvdata.io.bands import parse_bands
 from tvdata.io.file_list import FileList
-from tvdata.io.files import MODES, parse_bands
+from tvdata.io.files import MODES
 from tvdata.io.images import Images
 from tvdata.sources._base import class_names, only_names, require_known, some
 from tvdata.sources._cells import Numbers, Paths, Stack, Targets, Texts, typed
