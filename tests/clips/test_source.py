@@ -130,6 +130,32 @@ def test_a_cache_follows_a_changed_video(root, tmp_path, expected):
     assert torch.equal(changed, first(module(VideoFolder(root)))) and not torch.equal(changed, expected)
 
 
+class Numbered(torch.utils.data.Dataset):
+    """Videos at paths that are built as they are read."""
+
+    def __init__(self, root):
+        self.root = root
+
+    def __len__(self):
+        return 10
+
+    def __getitem__(self, index):
+        return {"clip": f"{self.root}/{index}.mp4"}
+
+
+@pytest.mark.filterwarnings("ignore:.*holds earlier versions")
+def test_a_cache_follows_a_changed_video_in_a_datasets_folder(written, tmp_path, monkeypatch):
+    monkeypatch.setattr("tvdata.loading.caching._MOST", 0)  # No comparison finds it by chance.
+    (root := tmp_path / "videos").mkdir()
+    for index in range(10):
+        shutil.copy(written / NAMES[0], root / f"{index}.mp4")
+    options = {"train": Numbered(root), "fields": {"clip": "clip"}, "batch_size": 10}
+    before = first(module(**options, cache=tmp_path / "cache"))
+    shutil.copy(written / NAMES[2], root / "4.mp4")
+    after = first(module(**options, cache=tmp_path / "cache"))
+    assert torch.equal(after, first(module(**options))) and not torch.equal(after, before)
+
+
 def test_a_huge_video_is_read_where_it_is(root, tmp_path, expected, monkeypatch):
     sizes = sorted((root / name).stat().st_size for name in NAMES)
     monkeypatch.setattr(clips, "_LARGEST_FILE", sizes[2])

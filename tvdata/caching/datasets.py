@@ -71,7 +71,8 @@ class CachedDataset(Cached):
         layouts = {key: fingerprints.form_of(field) for key, field in self._kinds.items()}
         form = layouts, list(self._declared)
         self._identity = digest(now.lasting(before), len(self), *form)
-        on_disk = fingerprints.of_paths(now.texts)
+        has_clips = any(field.kind == "clip" for field in self._kinds.values())
+        on_disk = fingerprints.of_paths(now.texts, videos=has_clips)
         version = digest(self._identity, now.code, on_disk, self._seen, self._cache.key)
         if self._cache.key is not None:
             digests = fingerprints.numbered(version, len(self))

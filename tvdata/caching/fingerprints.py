@@ -11,6 +11,7 @@ from tvdata.caching.store import DIGEST
 from tvdata.fields import Field
 from tvdata.io import storage
 from tvdata.io.files import EncodedFile
+from tvdata.io.video.file import VIDEO_SUFFIXES
 
 _DATA = (
     *(".jpg", ".jpeg", ".png", ".bmp", ".ppm", ".pgm", ".tif", ".tiff", ".webp", ".gif", ".avif", ".jp2"),
@@ -62,7 +63,7 @@ def of_file(file: EncodedFile, field: Field, settings: list[object] | None = Non
     return digest(*which, *form_of(field), settings or settings_of(file))
 
 
-def _of_folder(path: str) -> Iterator[object]:
+def _of_folder(path: str, suffixes: tuple[str, ...]) -> Iterator[object]:
     visited = {os.path.realpath(path)}  # Links may form a loop.
     for folder, folders, names in os.walk(path, followlinks=True):
         inside, folders[:] = sorted(folders), []
@@ -71,7 +72,7 @@ def _of_folder(path: str) -> Iterator[object]:
             if not name.startswith(".") and name not in _LOGS and real not in visited:
                 visited.add(real)
                 folders.append(name)
-        for name in sorted(name for name in names if name.lower().endswith(_DATA)):
+        for name in sorted(name for name in names if name.lower().endswith(suffixes)):
             yield os.path.join(folder, name), _stamp(os.path.join(folder, name))
 
 
@@ -82,15 +83,17 @@ def of_remote(folder: str) -> Iterator[object]:
             yield folder, storage.stamp(folder)
             return
         folders, files = storage.children(folder)
-        for name in sorted(folders + [name for name in files if name.lower().endswith(_DATA)]):
+        data = [name for name in files if name.lower().endswith(_DATA + VIDEO_SUFFIXES)]
+        for name in sorted(folders + data):
             yield from of_remote(f"{folder}/{name}")
 
 
-def of_path(text: str, folders: dict[str, bytes] | None) -> object:
+def of_path(text: str, folders: dict[str, bytes] | None, videos: bool = False) -> object:
     """Return the state of the file, or of the data in the folder, that a string names.
 
     Args:
         folders: Remembers the folders that were searched. With `None`, none is.
+        videos: Whether videos count as data. Beside images they do not, since that would void older caches.
     """
     if len(text) < 2:
         return None
@@ -100,11 +103,11 @@ def of_path(text: str, folders: dict[str, bytes] | None) -> object:
     if folders is None:
         return None
     if path not in folders:
-        folders[path] = digest(*_of_folder(path))
+        folders[path] = digest(*_of_folder(path, _DATA + VIDEO_SUFFIXES if videos else _DATA))
     return folders[path]
 
 
-def of_paths(texts: Iterable[str], *, folders: bool = True) -> bytes:
+def of_paths(texts: Iterable[str], *, folders: bool = True, videos: bool = False) -> bytes:
     """Return the digest of all the files, and of the data in all the `folders`, that strings name."""
     searched: dict[str, bytes] | None = {} if folders else None
-    return digest([(text, state) for text in sorted(texts) if (state := of_path(text, searched))])
+    return digest([(text, state) for text in sorted(texts) if (state := of_path(text, searched, videos))])

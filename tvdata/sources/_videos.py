@@ -7,13 +7,8 @@ import numpy as np
 
 from tvdata.io import storage
 from tvdata.io.clips import Clips
-from tvdata.io.video.file import VideoFile, require_decoder
+from tvdata.io.video.file import VIDEO_SUFFIXES, VideoFile, require_decoder
 from tvdata.sources._folder import ClassFolders
-
-_SUFFIXES = (
-    *(".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi"),
-    *(".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".wmv", ".flv", ".ogv"),
-)
 
 
 class VideoFolder(ClassFolders):
@@ -46,7 +41,7 @@ class VideoFolder(ClassFolders):
         storage_options: storage.StorageOptions = None,
     ) -> None:
         require_decoder()
-        super().__init__(root, _SUFFIXES, classes, only)
+        super().__init__(root, VIDEO_SUFFIXES, classes, only)
 
     def _list_files(self, indices: np.ndarray) -> dict[str, Clips]:
         return {"clip": Clips(list(map(VideoFile, self._paths.take(indices, self._prefix))))}

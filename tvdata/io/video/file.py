@@ -19,6 +19,10 @@ if TYPE_CHECKING:
     from tvdata.io.video.index import Index
     from tvdata.io.video.stream import Probe
 
+VIDEO_SUFFIXES = (
+    *(".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi"),
+    *(".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".wmv", ".flv", ".ogv"),
+)
 _REMEMBERED_BYTES = 1 << 28
 
 
