@@ -98,11 +98,21 @@ def test_larger_predictions_make_a_larger_scene():
     assert all(map(torch.equal, found, map(doubled, SCENES)))
 
 
+@pytest.mark.filterwarnings("ignore:The transforms have cropped")
 @pytest.mark.parametrize(("transforms", "stride"), [([], 4), ([T.Resize(48)], 1), ([T.CenterCrop(28)], 1)])
 def test_other_resolutions_and_crops_land_in_place(transforms, stride):
     ramp = torch.from_numpy(np.indices((70, 90), np.float32)) / 100
     (scene,) = stitched(module(transforms, [ramp], 16), lambda batch: avg_pool2d(batch["image"], stride))
     torch.testing.assert_close(scene[:, 2:-2, 2:-2], ramp[:, 2:-2, 2:-2], atol=0.002, rtol=0)
+
+
+@pytest.mark.filterwarnings("error:The transforms have cropped")
+def test_pixels_that_no_tile_showed_are_reported():
+    scenes = [torch.ones(1, 32, 64)]
+    with pytest.warns(UserWarning, match="cropped pixels out of all their tiles"):
+        (scene,) = stitched(module([T.CenterCrop(28)], scenes, 0))
+    assert scene.sum() == 2 * 28 * 28
+    assert stitched(module([T.Resize(21), T.Pad(3)], scenes, 0))[0].all()
 
 
 def test_filler_is_left_out():

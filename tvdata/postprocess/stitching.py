@@ -1,6 +1,7 @@
 """Putting predictions on tiles together into whole scenes."""
 
 import math
+import warnings
 from collections.abc import Iterable, Mapping
 from itertools import chain
 from typing import Any, NamedTuple
@@ -130,6 +131,12 @@ class Stitcher:
             scene = self._scenes[place.scene]
             scene.add(place, *(each.to(self.device) for each in _as_cut(place, tile.to(dtype))))
             if len(scene.corners) == place.count_in_scene:
+                if not scene.weights.all():
+                    warnings.warn(
+                        "The transforms have cropped pixels out of all their tiles, so those are 0 in the "
+                        "stitched scene. Take the crop out of the transforms, or give Tiles the crop's size.",
+                        stacklevel=2,
+                    )
                 finished.append((place.scene, self._scenes.pop(place.scene).values))
         return finished
 
