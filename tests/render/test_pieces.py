@@ -83,6 +83,18 @@ def test_mixed_and_unmixed_samples_share_a_launch(channels, backend, monkeypatch
     assert_as_on_the_canvas(chain, samples(6, channels), backend, monkeypatch, memory_format="contiguous")
 
 
+@pytest.mark.parametrize("own", ["nearest", "bicubic"])
+@pytest.mark.parametrize(
+    "follower",
+    [[T.Resize((7, 9)), T.RandomHorizontalFlip(1)], [T.Resize((70, 90)), T.CenterCrop(40)]],
+    ids=["shrink", "enlarge"],
+)
+def test_a_field_with_a_filter_of_its_own_reads_as_far_as_that(own, follower, backend, monkeypatch):
+    """Masks read less of the canvas than the steps' filter does, and a bicubic image more."""
+    monkeypatch.setitem(FIELDS, "image", FIELDS["image"] | {"interpolation": own})
+    assert_as_on_the_canvas([T.Mosaic((44, 50), fill=GREY), *follower], samples(2), backend, monkeypatch)
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_awkward_sizes(seed, monkeypatch):
     rng = random.Random(seed)

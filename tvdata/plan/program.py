@@ -197,7 +197,8 @@ class _Rows:
             launch.floats, launch.ints = launch.floats[self.owner], launch.ints[self.owner]
             if skips and number == 1:
                 blank = fill_colours(geometries[0], self.form)
-                pieces.Pieces.of(self.segment, self.instances).write(launch, geometry, blank, backdrop)
+                own = geometry.with_kernel(self.form.kernel)  # The field's filter decides how far it reads.
+                pieces.Pieces.of(self.segment, self.instances).write(launch, own, blank, backdrop)
             else:
                 self._write_source(launch, geometry, storage)
             for layer in self._layers(step.layers):
