@@ -22,7 +22,8 @@ main(["compile"])
 root = pathlib.Path(tvdata.__file__).parent
 for file in root.rglob("*.py"):
     if "compiled.jit import" in file.read_text():
-        importlib.import_module(".".join(file.relative_to(root.parent).with_suffix("").parts))
+        name = ".".join(file.relative_to(root.parent).with_suffix("").parts)
+        importlib.import_module(name.removesuffix(".__init__"))
 missed = [each for each in jit.entry_points if not each.signatures]
 assert jit.entry_points and not missed, missed
 """
