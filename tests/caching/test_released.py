@@ -98,7 +98,7 @@ def test_a_new_cache_spares_later_runs_reading_every_record(tmp_path, monkeypatc
     ],
 )
 def test_files_keep_their_digests(monkeypatch, file, kind, digest):
-    monkeypatch.setattr(fingerprints, "_stamp", lambda path: (10, 20, 30))
+    monkeypatch.setattr("tvdata.io.storage.local_stamp", lambda path: (10, 20, 30))
     assert fingerprints.of_file(file, Field(kind)).hex() == digest
 
 

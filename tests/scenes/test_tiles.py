@@ -76,6 +76,13 @@ def test_a_file_without_windows_is_decoded_once_for_all_its_tiles(tmp_path):
     assert decode.call_count == len(SIZES)
 
 
+def test_a_replaced_file_is_decoded_again(tmp_path):
+    save(tmp_path / "0.png", noise(16, 32))
+    batches(tiles := Tiles(ImageFolder(tmp_path), 16))
+    save(tmp_path / "0.png", new := noise(16, 32) // 2)
+    np.testing.assert_array_equal(levels(batches(tiles)[0]["image"][1]), new[:, 16:])
+
+
 def test_a_scene_beyond_the_pixel_limit_is_read_tile_by_tile(tmp_path, monkeypatch):
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 1500)
     source, images = scenes(tmp_path)

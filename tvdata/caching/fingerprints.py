@@ -29,15 +29,6 @@ def numbered(version: bytes, count: int) -> np.ndarray:
     return np.array([digest(version, index) for index in range(count)], DIGEST)
 
 
-def _stamp(path: str) -> tuple[object, ...]:
-    """Return what changes when a local file does, and nothing for a URL that merely occurs in a dataset."""
-    try:
-        status = os.stat(path)
-    except (OSError, ValueError):
-        return ()
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
 def form_of(field: Field) -> tuple[object, ...]:
     """Return the options that decide what is stored of a field."""
     return field.kind, field.layout, field.max_value, *([] if field.min_value is None else [field.min_value])
@@ -56,7 +47,10 @@ def of_file(file: EncodedFile, field: Field, settings: list[object] | None = Non
     """
     source = file.source
     which = (
-        (storage.normal(source), storage.stamp(source) if storage.is_remote(source) else _stamp(source))
+        (
+            storage.normal(source),
+            storage.stamp(source) if storage.is_remote(source) else storage.local_stamp(source),
+        )
         if isinstance(source, str)
         else (hashlib.blake2b(source).digest(),)
     )
@@ -73,7 +67,7 @@ def _of_folder(path: str, suffixes: tuple[str, ...]) -> Iterator[object]:
                 visited.add(real)
                 folders.append(name)
         for name in sorted(name for name in names if name.lower().endswith(suffixes)):
-            yield os.path.join(folder, name), _stamp(os.path.join(folder, name))
+            yield os.path.join(folder, name), storage.local_stamp(os.path.join(folder, name))
 
 
 def of_remote(folder: str) -> Iterator[object]:
@@ -99,7 +93,7 @@ def of_path(text: str, folders: dict[str, bytes] | None, videos: bool = False) -
         return None
     path = os.path.expanduser(text) if text.startswith("~") and "\0" not in text else text
     if not os.path.isdir(path):
-        return _stamp(path)
+        return storage.local_stamp(path)
     if folders is None:
         return None
     if path not in folders:

@@ -129,6 +129,15 @@ def stamp(name: str) -> int | None:
     return store.stamp(path)
 
 
+def local_stamp(path: str) -> tuple[object, ...]:
+    """Return what changes when a local file does, and nothing for a URL or a missing file."""
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return ()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
 def exists(path: str) -> bool:
     return stamp(path) is not None if is_remote(path) else os.path.exists(path)
 

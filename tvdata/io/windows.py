@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tvdata.io import storage
 from tvdata.io.files import File
 from tvdata.io.images import ImageList, Images, ImageViews
 from tvdata.io.lazy import Area, LazyPixels
@@ -22,7 +23,7 @@ class RecentScenes:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._scenes: dict[int, tuple[threading.Lock, dict[Hashable, np.ndarray]]] = {}
+        self._scenes: dict[int, tuple[threading.Lock, dict[Hashable, tuple[object, np.ndarray]]]] = {}
         self._bytes: dict[int, int] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -32,17 +33,18 @@ class RecentScenes:
         """Return the pixels of one of a scene's files. Other threads wait for them, and do not decode too."""
         with self._lock:
             decoding, held = self._scenes[scene] = self._scenes.pop(scene, (threading.Lock(), {}))
+        stamp = storage.local_stamp(str(file))  # The file may have been replaced since the last pass.
         with decoding:
-            if key not in held:
-                held[key] = file.load()
-            size = sum(each.nbytes for each in held.values())
+            if key not in held or held[key][0] != stamp:
+                held[key] = stamp, file.load()
+            size = sum(each.nbytes for _, each in held.values())
         with self._lock:
             self._bytes = {each: self._bytes.get(each, 0) for each in self._scenes} | {scene: size}
             while len(self._scenes) > (
                 _LEAST_SCENES if sum(self._bytes.values()) > _KEPT_BYTES else _MOST_SCENES
             ):
                 del self._scenes[oldest := next(iter(self._scenes))], self._bytes[oldest]
-        return held[key]
+        return held[key][1]
 
 
 class Window(LazyPixels):
