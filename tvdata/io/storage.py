@@ -225,8 +225,8 @@ def download(sources: Iterable[Any]) -> dict[str, Pending]:
     While the result is held, `open_file` and further downloads take these files from memory.
     """
     started, wanted = dict[str, Pending](), []
-    for name in sources:
-        if isinstance(name, str) and "://" in name:
+    for name in filter(str.__instancecheck__, sources):  # Local batches come by too: no call per file.
+        if "://" in name:
             if pending := _PENDING.get(name):
                 started[name] = pending
             else:
