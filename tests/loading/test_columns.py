@@ -32,6 +32,13 @@ class OneByOne(Dataset):
         return self.dataset[index]
 
 
+class Records(OneByOne):
+    """Keeps polygons as outlines. Indexing would give pycocotools' planes, whose edges differ."""
+
+    def __getitem__(self, index):
+        return self.dataset.record(index)
+
+
 class Own(Dataset):
     def __init__(self, odd=False):
         self.odd = odd
@@ -79,6 +86,11 @@ def datasets(tmp_path_factory):
         "categories": [{"id": 1, "name": "a", "keypoints": ["nose"]}],
     }
     (root / "coco.json").write_text(json.dumps(coco))
+    code = {
+        "segmentation": {"size": [12, 14], "counts": [14, *(n for k in range(1, 8) for n in (k, 12 - k)), 70]}
+    }
+    coded = coco | {"annotations": [each | code for each in coco["annotations"]]}
+    (root / "coded.json").write_text(json.dumps(coded))
     (root / "idx").write_bytes(
         b"\0\0\x08\x03" + np.array([COUNT, 12, 14], ">u4").tobytes() + PIXELS[..., 0].tobytes()
     )
@@ -89,8 +101,9 @@ def datasets(tmp_path_factory):
     arrays = sources.Arrays({"image": PIXELS, "label": labels})
     columns = {"n": "int", "score": "float", "text": "text"}
     with pytest.warns(UserWarning, match="joint"):
-        everything = sources.Coco(
-            root / "images", root / "coco.json", masks=True, keypoints=True, per_instance=True
+        everything, polygons = (
+            sources.Coco(root / "images", root / name, masks=True, keypoints=True, per_instance=True)
+            for name in ("coded.json", "coco.json")
         )
     return {
         "folder": folder,
@@ -98,6 +111,7 @@ def datasets(tmp_path_factory):
         "table": sources.Table(root / "table.csv", label_separator=" ", columns=columns),
         "boxes": sources.Coco(root / "images", root / "coco.json"),
         "instances": everything,
+        "polygons": polygons,
         "idx": sources.Idx(root / "idx"),
         "tensors": tensors,
         "arrays": arrays,
@@ -122,6 +136,7 @@ KINDS = [
     "table",
     "boxes",
     "instances",
+    "polygons",
     "idx",
     "tensors",
     "arrays",
@@ -136,12 +151,15 @@ JOINED = ["subset", "files joined", "arrays joined", "all joined"]
 def test_columns_give_the_batches_of_single_samples(datasets, tmp_path, name, way):
     dataset = datasets[name]
     cache = tvdata.Cache(tmp_path, on_device="device" in way) if "cache" in way else None
-    fields = {"keypoints": "keypoints", "masks": "instance_masks"} if name == "instances" else None
+    fields = (
+        {"keypoints": "keypoints", "masks": "instance_masks"} if name in ("instances", "polygons") else None
+    )
+    single = Records(dataset) if name == "polygons" else OneByOne(dataset)
     actual, expected = (
         tree_flatten(list(data.batches("train")))
         for data in (
             module(dataset, cache=cache, num_workers=2 * (way == "threads")),
-            module(OneByOne(dataset), fields=fields),
+            module(single, fields=fields),
         )
     )
     assert actual[1] == expected[1]
