@@ -100,7 +100,7 @@ def test_overrides_can_be_pasted_whatever_the_keys(key):
     Path("conf").mkdir()
     Path("conf/config.yaml").write_text(yaml.safe_dump({"data": {"fields": fields}}))
     with initialize_config_dir(str(Path("conf").absolute()), version_base="1.3"):
-        config = compose("config", words.split(shlex.split(shlex.join(survey.overrides)))[0])
+        config = compose("config", words.split("check", shlex.split(shlex.join(survey.overrides)))[0])
     pasted = instantiate(config.data, _target_=tvdata.DataModule, train=lambda: samples, num_workers=0)
     batch = next(pasted.batches("train"))
     for name in ("image", key):

@@ -44,6 +44,16 @@ TYPO = "+augment.train.up={_target_:tvdata.transforms.RandomVerticalFlp}"
         ("fit augment.train.geometry.p=1", "augment.train.geometry is null.*Set all of it at once"),
         ("fit data.batch_size=1,2", "add --multirun"),
         ("fit photos", "'photos' is not an override.*data=folder data.train.root="),
+        ("predict a.ckpt photos", "'a.ckpt' is not an override.*ckpt_path=FILE predict.root="),
+        ("export a.ckpt", "'a.ckpt' is not an override.*ckpt_path=FILE"),
+        ("fit data=photos", "data=photos is not an option.*data=folder data.train.root="),
+        ("fit data=./photos/", "is not an option.*data=folder data.train.root="),
+        ("fit data=~", "is not an option.*data=folder data.train.root="),
+        ("fit data=/tmp", "is not an option.*data=folder data.train.root="),
+        ("fit --epochs 3", "unrecognized arguments: --epochs.*KEY=VALUE, without dashes"),
+        ("fit --data=folder", "unrecognized arguments: --data=folder.*KEY=VALUE, without dashes"),
+        ("fit epochs=3", r"Did you mean trainer.max_epochs\?"),
+        ("fit workers=2", r"Did you mean data.num_workers\?"),
         ("fit -m photos", "'photos' is not an override"),
         ("fit data.cache={folder:~/x}", "Cannot parse data.cache=.*quote any text"),
         ("fit data.train.root=photos", "data.train.root is not a key here, but it is with data=folder or"),
@@ -70,6 +80,11 @@ def test_a_mistake_gets_a_short_message(photos, capsys, line, message):
         main(line.split())
     assert len(stop.value.code.splitlines()) <= 5
     assert not re.search("Traceback|Error executing", capsys.readouterr().err)
+
+
+def test_help_is_a_command(capsys):
+    main(["help"])
+    assert capsys.readouterr().out.startswith("usage: tvdata COMMAND")
 
 
 def test_a_bad_file_is_named_with_the_command_that_finds_the_rest(photos):

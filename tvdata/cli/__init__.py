@@ -36,7 +36,7 @@ examples:
 def main(argv: Sequence[str] | None = None) -> None:
     """Run the command in `argv`, by default the process's own arguments."""
     command, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
-    if command in ("-h", "--help"):
+    if command in ("-h", "--help", "help"):
         print(_USAGE.format(commands="\n".join(f"  {name:9}{text}" for name, text in COMMANDS.items())))
     elif command == "--version":
         from importlib.metadata import version

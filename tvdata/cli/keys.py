@@ -20,10 +20,10 @@ def unknown(path: str, parent: DictConfig) -> str:
     if not get_close_matches(name, names, cutoff=0.8):
         if options := _options_with(path):
             return f"{path} is not a key here, but it is with {' or '.join(options)}."
-        if deeper := [
-            key for key in _paths(OmegaConf.to_container(parent), slot) if key.endswith(f".{name}")
-        ]:
-            return f"{path} is not a key. Did you mean {' or '.join(deeper[:3])}?"
+        paths = list(_paths(OmegaConf.to_container(parent), slot))
+        for ending in (f".{name}", f"_{name}"):  # The second finds trainer.max_epochs for `epochs`.
+            if deeper := [key for key in paths if key.endswith(ending)]:
+                return f"{path} is not a key. Did you mean {' or '.join(deeper[:3])}?"
     return f"{path} is not a key. {choices(name, names)} A new key needs a leading +."
 
 

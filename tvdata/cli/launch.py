@@ -45,12 +45,13 @@ def launch(command: str, arguments: list[str]) -> None:
                 return run(cfg)
 
     with _explained(command, full_error != "1"):
-        overrides, flags = words.split(arguments)
+        overrides, flags = words.split(command, arguments)
         with (
             patch.object(sys, "argv", [sys.argv[0], *overrides, *flags]),
             patch.dict(os.environ, {_FULL_ERROR: "1"}),  # Hydra then raises instead of printing
             # Since Python 3.14 this check rejects one of Hydra's own help texts.
             patch.object(argparse.ArgumentParser, "_check_help", lambda *_: None, create=True),
+            patch.object(argparse.ArgumentParser, "error", staticmethod(words.refuse_flag)),
         ):
             job()
 

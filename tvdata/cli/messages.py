@@ -1,6 +1,7 @@
 """Turns the exceptions that bad input causes into a line or two."""
 
 import inspect
+import os
 import re
 import traceback
 from importlib import import_module
@@ -21,7 +22,7 @@ from omegaconf.errors import (
 )
 
 from tvdata import arguments
-from tvdata.cli import keys
+from tvdata.cli import keys, words
 from tvdata.errors import SampleError, choices
 
 _INPUT_ERRORS = (HydraException, OmegaConfBaseException, ValueError, OSError, ImportError)
@@ -34,6 +35,10 @@ def explain(error: BaseException) -> str | None:
     cause = error.__cause__
     if isinstance(error, MissingConfigException):
         group, _, option = str(error.missing_cfg_file).rpartition("/")
+        if group.partition("/")[0] == "data":
+            given = str(error.missing_cfg_file).removeprefix("data/")
+            if os.path.isdir(os.path.expanduser(given)):
+                return f"data={given} is not an option, but a path. {words.usual('fit')}"
         if error.options:
             return f"{group}={option} is not an option. {choices(option, error.options)}"
         return str(error).partition("Config search path:")[0].strip()
