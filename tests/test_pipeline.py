@@ -5,6 +5,7 @@ import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -326,3 +327,9 @@ def test_text_comes_first_so_that_lightning_finds_one_batch_size(recwarn):
     samples = [{"image": noise(4, 4), "meta": {"tags": ["a", "b"]}, "name": "x"}] * 3
     assert extract_batch_size(tvdata.Pipeline([], backend="torch")(samples)) == 3
     assert not recwarn
+
+
+@pytest.mark.parametrize("image", ["a.jpg", Path("a.jpg"), b"\xff\xd8", Image.new("RGB", (4, 4))])
+def test_one_image_outside_a_list_is_refused_with_the_remedy(image):
+    with pytest.raises(TypeError, match=r"For one image or file, pass \[image\]"):
+        Pipeline([])(image)

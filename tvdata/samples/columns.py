@@ -91,8 +91,13 @@ def gather(samples: Any, declared: Mapping[str, Field]) -> tuple[Columns, int]:
                 "For one sample, pass [sample]."
             )
         count = next(iter(lengths.values()), 0)
-    elif isinstance(samples, torch.Tensor | np.ndarray | str):
-        raise TypeError("samples must be a list of samples, or a stacked dict such as {'image': images}.")
+    elif isinstance(samples, torch.Tensor | np.ndarray | str | bytes) or not (
+        hasattr(samples, "__iter__") or hasattr(samples, "__getitem__")
+    ):
+        raise TypeError(
+            "samples must be a list of samples, or a stacked dict such as {'image': images}, not one "
+            f"{type(samples).__name__}. For one image or file, pass [image]."
+        )
     else:
         dicts = [sample if type(sample) is dict else as_dict(sample, declared) for sample in samples]
         keys = dict.fromkeys(chain.from_iterable(dicts))
