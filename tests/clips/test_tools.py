@@ -10,7 +10,7 @@ from PIL import Image
 
 import tvdata
 from tests.cli.test_conf import config
-from tests.clips.videos import pictures, sequential, write
+from tests.clips.videos import pictures, remux, sequential, write
 from tvdata import transforms as T
 from tvdata.cli import main
 
@@ -56,7 +56,8 @@ def test_check_measures_videos(paths, capsys):
 
 
 def test_check_names_broken_videos_and_copies_across_splits(paths, capsys):
-    write(Path("held/a/copy.mkv"), pictures(4, 24, 32, 0))
+    Path("held/a").mkdir(parents=True)
+    remux(paths[0], Path("held/a/copy.mkv"), list)  # x264 may encode the same frames differently twice.
     paths[3].write_bytes(paths[3].read_bytes()[:500])
     with pytest.raises(SystemExit):
         main(["check", *VIDEOS, "data.val.root=held", "check.json=true"])

@@ -66,5 +66,5 @@ def test_a_batch_that_points_into_memory_cannot_be_sent_elsewhere():
     engine = Engine([])
     borrowing = engine.pack([{"image": noise(4, 4)}], indices=range, target=engine.target(CPU, at_once=True))
     assert torch.equal(engine.finish(copy.deepcopy(borrowing))["image"], engine.finish(borrowing)["image"])
-    with pytest.raises(TypeError, match="Finish it before"):
+    with pytest.raises(TypeError, match="cannot be pickled"):
         pickle.dumps(borrowing)
