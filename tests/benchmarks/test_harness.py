@@ -168,6 +168,7 @@ def test_timings_of_another_setup_or_format_are_refused(tmp_path):
         Record.load(file)
 
 
+@pytest.mark.slow
 def test_the_command_prints_tables_and_merges_into_its_file(tmp_path):
     file = tmp_path / "timings.json"
 

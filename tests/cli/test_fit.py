@@ -148,6 +148,7 @@ def test_a_sweep_runs_each_value():
     assert [torch.load(path)["global_step"] for path in checkpoints()] == [4, 2]
 
 
+@pytest.mark.slow
 def test_a_sweep_runs_each_job_on_two_ranks(python):
     ranks = ["trainer=ddp", "trainer.devices=2", "trainer.accelerator=cpu", "hydra.job.chdir=true"]
     output = python("-m", "tvdata", "fit", "-m", *TINY, *ranks, *QUICK_START, "data.batch_size=2,4")

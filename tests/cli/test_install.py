@@ -70,6 +70,7 @@ def git_url(python, source):
 
 
 @pytest.mark.parametrize("origin", [wheel, git_url])
+@pytest.mark.slow
 def test_an_installation_is_whole_and_works_outside_the_checkout(python, tmp_path, origin):
     source, site, hooks = tmp_path / "source", tmp_path / "site", tmp_path / "hooks"
     requirement, files = origin(python, source)

@@ -56,6 +56,7 @@ def test_a_recipe_learns(example, name, metric, least, overrides):
     assert_filler_is_not_scored(run, metric)
 
 
+@pytest.mark.slow
 def test_detection_scores_an_odd_count_of_oblong_images_on_two_ranks():
     overrides = ["trainer=ddp", "trainer.devices=2", "trainer.accelerator=cpu", "trainer.max_epochs=1"]
     overrides += ["data.train.count=4", "data.val.count=3", "data.backend=torch", "augment.size=[32,64]"]

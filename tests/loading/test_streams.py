@@ -139,6 +139,7 @@ def ranks(shards):
 
 
 @pytest.mark.parametrize("kind", [*KINDS, "presplit", "one sample"])
+@pytest.mark.slow
 def test_two_ranks_take_equal_steps_and_see_each_sample_once(ranks, kind):
     first, second = (rank[kind] for rank in ranks)
     expected = [0] if kind == "one sample" else ALL

@@ -137,6 +137,7 @@ def compiled(capability):
     return found
 
 
+@pytest.mark.slow
 def test_nothing_spills(compiled):
     assert {name: each["spilled"] for name, each in compiled.items()} == dict.fromkeys(compiled, 0)
 

@@ -71,6 +71,7 @@ def together(ranks, name):
     return joined(ranks[0][name], ranks[1][name])
 
 
+@pytest.mark.slow
 def test_ranks_together_see_what_one_process_sees(ranks):
     for name, sampling in SAMPLINGS.items():
         assert together(ranks, name) == epochs(module(**sampling), 2), name
@@ -109,6 +110,7 @@ class Spawned(Model):
         torch.save((self.steps, self.validated), f"{self.trainer.default_root_dir}/{self.global_rank}.pt")
 
 
+@pytest.mark.slow
 def test_ddp_spawn_resumes_one_rank_s_run(tmp_path):
     os.environ.update(LOOPBACK)
     fit(module(seed=7), callbacks=SaveEverywhere(tmp_path), max_epochs=1)

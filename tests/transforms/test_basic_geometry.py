@@ -167,7 +167,7 @@ def test_a_pickle_and_the_repr_rebuild_the_transform(transform):
         (lambda: T.Resize(0), ValueError, "size must be an integer of at least 1, not 0"),
         (lambda: T.Resize(22.5), TypeError, "size must be an integer"),
         (lambda: T.Resize(None), ValueError, "needs a size, or a max_size"),
-        (lambda: T.Resize((4, 5), max_size=9), ValueError, "Give size as one side"),
+        (lambda: T.Resize((4, 5), max_size=9), ValueError, "Give size as one number"),
         (lambda: T.Resize(8, max_size=4), ValueError, "must be at least size=8"),
         (lambda: T.Resize(8, "bilinaer"), ValueError, "Did you mean 'bilinear'"),
         (lambda: T.Resize(8, antialias="no"), TypeError, "antialias must be True or False"),

@@ -99,6 +99,7 @@ def test_other_steps_of_timm_get_a_remedy(options, remedy):
         T.from_torchvision(timm.data.create_transform(16, is_training=True, **options))
 
 
+@pytest.mark.slow
 def test_a_pretrained_model_predicts_as_with_timms_transforms(test_data):
     try:
         model = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()
