@@ -129,6 +129,7 @@ print(len(list(map(next, held))))
 """
 
 
+@pytest.mark.slow
 def test_half_read_passes_end_quietly_at_exit(tmp_path):
     command = [sys.executable, "-c", HALF_READ, tmp_path]
     run = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, timeout=240)

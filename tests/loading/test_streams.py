@@ -148,11 +148,13 @@ def test_two_ranks_take_equal_steps_and_see_each_sample_once(ranks, kind):
     assert sorted(first["validated"] + second["validated"]) == expected
 
 
+@pytest.mark.slow
 def test_drop_last_ends_the_epoch_with_the_shorter_share(ranks):
     first, second = (rank["drop_last"]["steps"] for rank in ranks)
     assert len(first) == len(second) == 4
     assert len(np.unique(real(first + second))) == 16
 
 
+@pytest.mark.slow
 def test_ranks_that_see_different_orders_both_stop(ranks):
     assert all("different samples" in rank["unseeded"] for rank in ranks)

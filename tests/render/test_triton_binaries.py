@@ -19,6 +19,7 @@ import torch
 from tvdata.plan.table import PASTED, Launch
 
 triton = pytest.importorskip("triton")
+pytestmark = pytest.mark.slow
 
 # Source dtype, target dtype, and the launch's fields where they differ from a plain RGB resize.
 VARIANTS = {
@@ -137,7 +138,6 @@ def compiled(capability):
     return found
 
 
-@pytest.mark.slow
 def test_nothing_spills(compiled):
     assert {name: each["spilled"] for name, each in compiled.items()} == dict.fromkeys(compiled, 0)
 

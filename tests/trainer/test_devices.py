@@ -80,6 +80,7 @@ def test_ranks_together_see_what_one_process_sees(ranks):
     assert together(ranks, "own seeds") == epochs(module(seed=5), 2)
 
 
+@pytest.mark.slow
 def test_metrics_and_predictions_count_each_sample_once(ranks):
     once = [(0, index) for index in range(11)] + [(1, 0)]
     assert sorted(ranks[0]["validated"] + ranks[1]["validated"]) == sorted(once * 2)
@@ -91,6 +92,7 @@ def test_metrics_and_predictions_count_each_sample_once(ranks):
     assert sorted(predicted) == sorted([(index, False) for index in range(11)] + [(0, True)])
 
 
+@pytest.mark.slow
 def test_resume_from_every_step_on_two_ranks_or_one(ranks, folder):
     whole = epochs(module(), 2)[:5]
     assert {done for _, done, _ in ranks[0]["resumed"]} == {1, 2, 3, 4, 5}
@@ -101,6 +103,7 @@ def test_resume_from_every_step_on_two_ranks_or_one(ranks, folder):
     assert "Resuming is not exact" not in (folder / "log").read_text()
 
 
+@pytest.mark.slow
 def test_data_is_prepared_once_a_node_and_set_up_on_every_rank(ranks, nodes):
     assert [rank["calls"] for rank in ranks] == [[True, False], [True, False] if nodes == 2 else [False]]
 

@@ -125,6 +125,7 @@ class Killed(Model):
             os.kill(os.getpid(), signal.SIGKILL)
 
 
+@pytest.mark.slow
 def test_after_sigkill_the_files_already_seen_are_not_opened(tmp_path):
     photos = write_photos(tmp_path / "photos")
     whole = epochs(module(), 2)
