@@ -1,5 +1,6 @@
 """A bar chart of the results."""
 
+import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -29,7 +30,7 @@ def draw(results: Sequence[Result], file: Path) -> None:
             low, high = (scale * each for each in result.quartiles(name))
             axes.plot([low, high], [row, row], color="black", linewidth=1)
             axes.text(high, row, f"  {rounded(times[row])}", verticalalignment="center", size=9)
-        axes.set_title(f"{result.title}\n{unit}", loc="left", size=9, weight="bold")
+        axes.set_title(f"{textwrap.fill(result.title, 60)}\n{unit}", loc="left", size=9, weight="bold")
         axes.set(xticks=[], xlim=(0, 1.15 * axes.get_xlim()[1]), ylim=(len(names) - 0.5, -0.5))
         axes.tick_params(length=0, labelsize=9)
         axes.spines[["top", "right", "bottom"]].set_visible(False)

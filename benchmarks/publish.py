@@ -16,13 +16,14 @@ _KEY = (
 )
 
 
-def _cell(result: Result, name: str) -> str:
+def _cell(result: Result, name: str, unit: str) -> str:
+    """Return a figure for a table that is headed by `unit`. A count in another unit names its own."""
     if name not in result.seconds:
         return ""
     median, (low, high) = result.medians[name], result.quartiles(name)
     first, text = next(iter(result.seconds)), report.rounded(result.unit[0] * median)
     if result.counts:
-        return text
+        return text if result.unit[1] == unit else f"{text} {result.unit[1]}"
     if len(result.seconds[name]) > 1:
         text += f" ±{(high - low) / 2 / median:.0%}"
     relative = median / result.medians[first]
@@ -35,9 +36,10 @@ def _sections(record: Record) -> Iterator[str]:
     for section in dict.fromkeys(result.section for result in record.results):
         results = [result for result in record.results if result.section == section]
         names = list(dict.fromkeys(name for result in results for name in result.seconds))
-        rows = [[result.title, *(_cell(result, name) for name in names)] for result in results]
+        unit = results[0].unit[1]
+        rows = [[result.title, *(_cell(result, name, unit) for name in names)] for result in results]
         yield from (f"### {section.title}", section.note)
-        yield report.markdown([results[0].unit[1], *names], rows)
+        yield report.markdown([unit, *names], rows)
         yield " ".join(dict.fromkeys(note for result in results for note in report.notes(result)))
 
 

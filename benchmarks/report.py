@@ -15,7 +15,7 @@ from benchmarks.harness import Result
 _PACKAGES = (
     "tvdata-lightning torch lightning numpy numba triton pillow simplejpeg torchcodec torchvision kornia "
     "albumentations opencv-python-headless opencv-python nvidia-dali-cuda130 nvidia-dali-cuda120 turboloader "
-    "py-spy"
+    "av rasterio imagecodecs s3fs py-spy"
 )
 
 
