@@ -4,8 +4,8 @@ BASE_PYTHON ?= python3
 PYTHON := .venv/bin/python
 SHELL := bash
 OLDEST_PIP := .venv-oldest/bin/python -m uv pip
-OLDEST_TOOLS := albumentations==2.0.8 datasets imagecodecs kornia matplotlib pandas polars pytest pytest-xdist \
-	scikit-learn scipy webdataset
+OLDEST_TOOLS := albumentations==2.0.8 'datasets>=3' kornia matplotlib onnxruntime pandas polars pytest pytest-xdist \
+	scikit-learn scipy tensorboard webdataset
 
 ifeq ($(origin PYTHON),file)
 RUNTIME := .venv/runtime.stamp
@@ -92,7 +92,7 @@ on-cuda/%:
 .venv-oldest/stamp: pyproject.toml
 	$(BASE_PYTHON) -m venv --clear .venv-oldest
 	.venv-oldest/bin/python -m pip install uv
-	$(OLDEST_PIP) install --resolution lowest-direct -e '.[coco,parquet,s3,timm,video]'
+	$(OLDEST_PIP) install --resolution lowest-direct -e '.[coco,export,parquet,s3,tiff,timm,video]'
 	$(OLDEST_PIP) freeze --exclude-editable > .venv-oldest/pinned.txt
 	$(OLDEST_PIP) install -c .venv-oldest/pinned.txt $(OLDEST_TOOLS)
 	touch $@

@@ -10,7 +10,7 @@ from common import Batch, Recipe, backbone, fit, mean_where
 from omegaconf import DictConfig
 from torch import Tensor, nn
 from torchmetrics import Metric
-from torchmetrics.utilities import dim_zero_cat
+from torchmetrics.utilities.data import dim_zero_cat
 
 
 class NeighbourAccuracy(Metric):

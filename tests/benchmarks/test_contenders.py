@@ -103,6 +103,7 @@ def test_single_operations_do_the_same_work_unless_bare(few, operation):
 def test_the_gpu_pipelines_run_on_the_cpu(few):
     shapes = [batch["image"].shape for case in gpu.on_device(few) for batch in batches(case).values()]
     assert shapes == [(4, 3, 16, 16)] * 12
+    pytest.importorskip("torchcodec")
     for case in gpu.decoding(few):
         host, device = batches(case).values()
         torch.testing.assert_close(host["image"], device["image"])

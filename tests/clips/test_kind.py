@@ -109,7 +109,7 @@ FORMS = {
     "list": (list, {}),
     "list of tensors": (lambda a: list(torch.from_numpy(a).permute(0, 3, 1, 2)), {}),
     "float64": (lambda a: a / 255, {}),
-    "uint16": (lambda a: a * np.uint16(16), {"max_value": 255 * 16}),
+    "uint16": (lambda a: a.astype(np.uint16) * 16, {"max_value": 255 * 16}),
 }
 
 

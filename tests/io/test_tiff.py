@@ -9,6 +9,7 @@ import sys
 import numpy as np
 import pytest
 import tifffile
+from packaging.version import Version
 from PIL import Image
 
 import tvdata
@@ -30,6 +31,8 @@ def bands(count, dtype="u2", high=None):
 
 def written(values, planar=False, photometric="minisblack", **options):
     """The bytes of a TIFF whose further bands have no name, unless `extrasamples` gives them one."""
+    if "bitspersample" in options and Version(imagecodecs.__version__) < Version("2026.3.6"):
+        pytest.skip("This imagecodecs cannot write packed bits.")
     if (count := values.shape[2]) > 1:
         options["planarconfig"] = "separate" if planar else "contig"
         options.setdefault("extrasamples", [0] * (count - (1 if photometric == "minisblack" else 3)))

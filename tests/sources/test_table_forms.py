@@ -56,7 +56,7 @@ FORMS = {
     "polars": pl.DataFrame,
     "polars categories": lambda rows: pl.DataFrame(rows).cast({"label": pl.Categorical}),
     "pyarrow": pa.table,
-    "pyarrow batch": pa.record_batch,
+    "pyarrow batch": pa.RecordBatch.from_pydict,
     "parquet by pandas": lambda rows: saved("m.parquet", shuffled_index(rows).to_parquet),
     "parquet by polars": lambda rows: saved("m.pq", pl.DataFrame(rows).write_parquet),
     "csv": lambda rows: saved("m.csv", pd.DataFrame(rows).to_csv),

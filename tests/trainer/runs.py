@@ -1,5 +1,7 @@
 """A tiny data module, a model that notes what it is given, and a quiet Trainer."""
 
+import inspect
+
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 from PIL import Image
@@ -11,6 +13,8 @@ from tvdata import transforms as T
 
 PIXELS = torch.randint(0, 256, (11, 3, 8, 8), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
 DATA = TensorDataset(PIXELS, torch.arange(11) % 2)
+# Lightning 2.5 has no such argument, and unpickles anything.
+WEIGHTS_ONLY = {"weights_only": True} if "weights_only" in inspect.signature(Trainer.fit).parameters else {}
 
 
 def module(**options):
@@ -87,7 +91,7 @@ class SaveAtStartsToo(SaveEverywhere):
 
 def fit(dm, model=None, ckpt_path=None, **options):
     model = Model() if model is None else model
-    trainer(**options).fit(model, datamodule=dm, ckpt_path=ckpt_path, weights_only=True)
+    trainer(**options).fit(model, datamodule=dm, ckpt_path=ckpt_path, **WEIGHTS_ONLY)
     return model
 
 

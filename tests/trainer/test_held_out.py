@@ -14,7 +14,7 @@ from torch.utils.data import Subset, TensorDataset, random_split
 from torchvision.datasets import ImageFolder as TorchvisionFolder
 
 import tvdata
-from tests.trainer.runs import Model, trainer
+from tests.trainer.runs import WEIGHTS_ONLY, Model, trainer
 from tvdata import sources
 
 STAGES = ["fit", "validate", "test", "predict"]
@@ -43,7 +43,7 @@ def split(dataset):
 
 def trained(data, path, ckpt_path=None, epochs=1):
     run = trainer(max_epochs=epochs)
-    run.fit(Noting(), data, ckpt_path=ckpt_path, weights_only=True)
+    run.fit(Noting(), data, ckpt_path=ckpt_path, **WEIGHTS_ONLY)
     run.save_checkpoint(path)
     return path
 
@@ -52,7 +52,7 @@ def said(data, path, stage="test"):
     """Return the warnings about held-out samples that running a stage from a checkpoint gives."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        getattr(trainer(max_epochs=3), stage)(Noting(), datamodule=data, ckpt_path=path, weights_only=True)
+        getattr(trainer(max_epochs=3), stage)(Noting(), datamodule=data, ckpt_path=path, **WEIGHTS_ONLY)
     return "\n".join(str(each.message) for each in caught if re.search("held.out", str(each.message)))
 
 

@@ -129,6 +129,8 @@ DISTORTIONS = [
 
 def assert_same_geometry(batch, theirs, pixels, share, boxes, points):
     """Images may differ by `pixels` grey levels, masks in a `share` of their area, and targets in pixels."""
+    if cv2.getVersionMajor() < 5:  # It rounds a warp's positions to 1/32 px.
+        pixels = max(pixels, 4)
     assert np.abs(levels(batch)[0] - theirs["image"]).max() <= pixels + 0.01
     assert (batch["mask"][0].numpy() != theirs["mask"]).mean() <= share
     # A reflected border gives Albumentations further copies of the targets.

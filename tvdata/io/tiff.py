@@ -190,7 +190,8 @@ class Tiff:
         if self._needs_conversion:
             return True
         in_full = self.suits_pillow and not self.unnamed_bands and (self.bands == 1 or self._bits == 8)
-        if page.compression == COMPRESSION.JPEG and in_full:  # tifffile refuses RGB in separate planes.
+        # tifffile refuses JPEG's RGB in separate planes, and imagecodecs may lack the fax codecs.
+        if page.compression in (COMPRESSION.JPEG, *_FAX) and in_full:
             return True
         whole_bytes = self._bits == 8 * self._dtype.itemsize
         codecs = (*_BUILT_IN, *_LENT_BY_PILLOW) if whole_bytes else _BUILT_IN if self._bits == 1 else ()
