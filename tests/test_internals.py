@@ -71,11 +71,11 @@ def test_lightning(tmp_path):
 
 
 def test_datasets():
-    datasets = pytest.importorskip("datasets")
+    datasets = pytest.importorskip("datasets", "4.6")
     table = datasets.Dataset.from_dict({"n": list(range(8))})
     assert table.select([3, 1])._indices.column(0).to_pylist() == [3, 1]
     stream = table.to_iterable_dataset(2)
-    assert lacking(stream, "_distributed _ex_iterable") == []
+    assert lacking(stream, "_distributed _ex_iterable _shuffling") == ["_shuffling"]
     for made, kind, names in [
         (stream.take(2), "Take", "n num_shards ex_iterable"),
         (stream.skip(2), "Skip", "n num_shards ex_iterable"),

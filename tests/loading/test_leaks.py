@@ -221,8 +221,13 @@ def joined(*streams):
     return pytest.importorskip("datasets").concatenate_datasets(list(streams))
 
 
+def filtered(stream, keep, **options):
+    pytest.importorskip("datasets", "5.2", reason="an older one may not decode a filtered stream's images")
+    return stream.filter(keep, **options)
+
+
 def by_index(stream, keep):
-    return stream.filter(lambda _, index: keep == (index % 5 > 0), with_indices=True)
+    return filtered(stream, lambda _, index: keep == (index % 5 > 0), with_indices=True)
 
 
 CUTS = {
@@ -257,8 +262,17 @@ def test_a_cut_that_is_concatenated_keeps_its_samples(stream):
     assert "train and val may share samples" in str(caught.pop(DataWarning).message)
 
 
+def test_a_shuffle_on_both_sides_of_a_cut_warns_only_where_it_leaks(stream):
+    data = module(mixed(stream).skip(12).shuffle(seed=2), val=mixed(stream).take(12))
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        shared = set(labels(data)) & set(labels(data, key="val"))
+    assert any("datasets>=4.6" in str(each.message) for each in caught) == bool(shared)
+
+
 @pytest.mark.filterwarnings("error:train comes")
 def test_a_shuffle_after_the_cut_gives_each_epoch_a_new_order(stream):
+    pytest.importorskip("datasets", "4.6")
     train = mixed(stream).skip(12).shuffle(seed=2)
     before, data = [row["label"] for row in train], module(train, val=mixed(stream).take(12))
     epochs = [labels(data, epoch) for epoch in range(3)]
@@ -270,7 +284,7 @@ def test_a_shuffle_after_the_cut_gives_each_epoch_a_new_order(stream):
 @pytest.mark.filterwarnings("error:train comes")
 @pytest.mark.parametrize(
     "make",
-    [mixed, lambda s: mixed(s.skip(12)), lambda s: mixed(s).take(20), lambda s: mixed(s).filter(bool)],
+    [mixed, lambda s: mixed(s.skip(12)), lambda s: mixed(s).take(20), lambda s: filtered(mixed(s), bool)],
     ids=["whole", "shuffled after the cut", "a short epoch", "filtered by value"],
 )
 def test_harmless_reshuffling_is_that_of_datasets_itself(stream, make):

@@ -72,7 +72,7 @@ def _cuts(step: Any, takes: bool = True) -> list[Any]:
 
 
 def _shuffles(step: Any) -> list[Any]:
-    return [each for each in _steps(step) if hasattr(each, "shift_rngs")]
+    return [each for each in _steps(step) if hasattr(each, "shift_rngs") or _is_step(each, "BufferShuffled")]
 
 
 def _joins_cuts(last: Any, takes: bool = True) -> bool:
@@ -100,6 +100,11 @@ def shuffles_after(dataset: Any, takes: bool) -> bool:
     """Tell whether `dataset` has a shuffle that no cut follows."""
     before = {id(step) for cut in _cuts(dataset._ex_iterable, takes) for step in _shuffles(cut)}
     return any(id(step) not in before for step in _shuffles(dataset._ex_iterable))
+
+
+def shuffles_through_cuts(dataset: Any) -> bool:
+    """Tell whether a stream's last shuffle also reorders what precedes its cuts, as before version 4.6."""
+    return hasattr(dataset, "_shuffling")
 
 
 def at_epoch(dataset: Any, epoch: int, takes: bool) -> Any:

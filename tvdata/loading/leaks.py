@@ -16,6 +16,7 @@ from tvdata.internals.datasets import (
     is_cut,
     overlap_when_divided,
     shuffles_after,
+    shuffles_through_cuts,
 )
 from tvdata.loading.identities import Identities, Ids
 from tvdata.loading.labels import Ints
@@ -108,10 +109,18 @@ class Members:
         """Warn if `train` is a cut stream that loses its reshuffling, or that so many readers make leak."""
         if (train := self._cut.get("train")) is None:
             return
-        if follows_epoch(train.dataset, train.takes) and not shuffles_after(train.dataset, train.takes):
+        frozen = follows_epoch(train.dataset, train.takes)
+        if frozen and not shuffles_after(train.dataset, train.takes):
             warnings.warn(
                 "train comes in the same order in every epoch, since a new order would change which samples "
                 "its take, skip or filter keeps. After take or skip, call shuffle() once more.",
+                stacklevel=2,
+            )
+        elif frozen and shuffles_through_cuts(train.dataset):
+            warnings.warn(
+                "train may share samples with other splits, because in this version of datasets a shuffle "
+                "after take, skip or filter changes what they keep. Run pip install 'datasets>=4.6'.",
+                DataWarning,
                 stacklevel=2,
             )
         for key in (key for key in self._cut if key != "train"):
