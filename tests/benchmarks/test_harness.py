@@ -158,6 +158,16 @@ def test_a_count_of_zero_and_a_case_without_contenders_are_published(tmp_path):
     assert "| None | 0.0 |" in text and "Left out: ours, as it is absent." in text
 
 
+def test_a_count_in_another_unit_than_its_table_names_its_own(tmp_path):
+    memory = Case("Memory", {"ours": lambda: lambda: 12}, clock=self_timed, counts="MiB")
+    results = [timed(ours=2), measure(memory, rounds=3, seconds=0)]
+    page = tmp_path / "performance.md"
+    page.write_text("<!-- figures --><!-- /figures -->")
+    publish([Record({"Device": "cpu"}, suites={"work": results})], page)
+    text = page.read_text(encoding="utf-8")
+    assert "| µs per image | ours |" in text and "| Memory | 12.0 MiB |" in text
+
+
 def test_timings_of_another_setup_or_format_are_refused(tmp_path):
     file = tmp_path / "timings.json"
     Record({"CPU": "one"}).save(file)
