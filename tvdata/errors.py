@@ -7,12 +7,12 @@ from typing import Any
 # As in pyproject.toml. An extra's packages install from any folder, whereas tvdata itself needs its checkout.
 _EXTRAS = {
     "coco": ["pycocotools>=2.0.7"],
-    "export": ["onnx>=1.17", "onnxscript>=0.5"],
+    "export": ["onnx>=1.17", "onnxscript>=0.6"],
     "gpu-decode": ["torchcodec>=1.0"],
     "parquet": ["pyarrow>=15"],
     "s3": ["s3fs>=2024.6"],
     "tiff": ["imagecodecs>=2024.9.22"],
-    "timm": ["timm>=1.0"],
+    "timm": ["timm>=1.0.16"],
     "video": ["av>=18.1"],
 }
 

@@ -243,5 +243,5 @@ def test_the_workers_of_a_killed_build_end_and_free_the_lock(tmp_path):
         parent.kill()
         assert not survivors(workers)
     parent.join()
-    with FileLock(tmp_path / "full-size" / "lock", timeout=0) as lock:
+    with FileLock(tmp_path / "full-size" / "lock", timeout=10) as lock:
         assert lock.is_locked

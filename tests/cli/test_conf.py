@@ -106,6 +106,8 @@ def test_the_command_line_overrules_a_recipe():
 )
 def test_finetuning_evaluates_as_timm_does_for_the_model(name):
     timm = pytest.importorskip("timm")
+    if not timm.is_model(name):
+        pytest.skip(f"this timm has no {name}")
     wanted = timm.data.resolve_data_config(pretrained_cfg=timm.get_pretrained_cfg(name).to_dict())
     photo = Image.fromarray(noise(12, 16)).resize((700, 500), Image.BICUBIC)
     data = data_arguments(config("recipe=finetune", f"model.name={name}", "data.train.root=unused").data)

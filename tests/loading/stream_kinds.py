@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 from PIL import Image
 from torch import distributed
 from torch.utils.data import get_worker_info
@@ -58,8 +59,7 @@ def web(folder, shards="{0..3}"):
 
 
 def hugging_face(folder):
-    import datasets
-
+    datasets = pytest.importorskip("datasets", "4.6")
     files = sorted(map(str, folder.glob("*.parquet")))
     return datasets.IterableDataset.from_parquet(files, cache_dir=str(folder / "cache"))
 

@@ -24,6 +24,8 @@ def module(**options):
 @pytest.mark.parametrize("form", [None, "numpy", "torch"])
 @pytest.mark.parametrize("image, label", [("image", "label"), ("img", "labels")])
 def test_a_trainer_gets_a_stratified_split(form, image, label):
+    if form == "torch":
+        pytest.importorskip("datasets", "5.2", reason="an older one may need a VideoReader in torchvision")
     seen = []
 
     class Model(lightning.LightningModule):

@@ -142,6 +142,8 @@ def timm_policy(config):
     "config", ["m7-inc1", "m3", "m9-inc0", "m15-mmax20-inc1", "m15-inc1", "m2-t3a", "m9-t3aw", "m6-tweights"]
 )
 def test_timm_operations(config, monkeypatch):
+    if "inc0" in config:
+        pytest.importorskip("timm", "1.0.32", reason="an older timm may read inc0 as inc1")
     config, candidates, inner = f"rand-n1-p1-{config}", [], (..., slice(1, -1), slice(1, -1))
     for sign, operation in product([1, -1], timm_policy(config).ops):
         monkeypatch.setattr("timm.data.auto_augment._randomly_negate", lambda value, sign=sign: sign * value)

@@ -20,6 +20,7 @@ _CHATTER = (
     "The dirpath has changed",  # Every run has its own folder.
     "Tip: For seamless",
     "TPU available: False",
+    "HPU available: False",
     "to estimate number of stepping batches",
 )
 

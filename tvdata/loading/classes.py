@@ -164,7 +164,7 @@ class Relabelled(Dataset[Any]):
         return len(self.labels)
 
     def __getitem__(self, index: int) -> Any:
-        sample, label = self.dataset[index], int(self.labels[index])
+        sample, label = self.dataset[int(index)], int(self.labels[index])
         if isinstance(sample, Mapping):
             return {**sample, self.key: label}
         return (sample[0], label, *sample[2:])
