@@ -267,7 +267,7 @@ def test_a_shuffle_on_both_sides_of_a_cut_warns_only_where_it_leaks(stream):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         shared = set(labels(data)) & set(labels(data, key="val"))
-    assert any("datasets>=4.6" in str(each.message) for each in caught) == bool(shared)
+    assert any("datasets>=5.1" in str(each.message) for each in caught) == bool(shared)
 
 
 @pytest.mark.filterwarnings("error:train comes")

@@ -102,9 +102,15 @@ def shuffles_after(dataset: Any, takes: bool) -> bool:
     return any(id(step) not in before for step in _shuffles(dataset._ex_iterable))
 
 
-def shuffles_through_cuts(dataset: Any) -> bool:
-    """Tell whether a stream's last shuffle also reorders what precedes its cuts, as before version 4.6."""
-    return hasattr(dataset, "_shuffling")
+def is_miscut(dataset: Any, takes: bool) -> bool:
+    """Tell whether the installed `datasets` itself may keep the wrong samples of a cut stream.
+
+    Before version 4.6, a stream's last shuffle also reorders what comes before its cuts. In 4.8, `skip` drops
+    too few samples.
+    """
+    if sys.modules["datasets"].__version__.startswith("4.8."):
+        return any(_is_step(cut, "Skip") for cut in _cuts(dataset._ex_iterable))
+    return hasattr(dataset, "_shuffling") and follows_epoch(dataset, takes) and shuffles_after(dataset, takes)
 
 
 def at_epoch(dataset: Any, epoch: int, takes: bool) -> Any:

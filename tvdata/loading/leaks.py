@@ -14,9 +14,9 @@ from tvdata.internals.datasets import (
     describe_cuts,
     follows_epoch,
     is_cut,
+    is_miscut,
     overlap_when_divided,
     shuffles_after,
-    shuffles_through_cuts,
 )
 from tvdata.loading.identities import Identities, Ids
 from tvdata.loading.labels import Ints
@@ -109,17 +109,16 @@ class Members:
         """Warn if `train` is a cut stream that loses its reshuffling, or that so many readers make leak."""
         if (train := self._cut.get("train")) is None:
             return
-        frozen = follows_epoch(train.dataset, train.takes)
-        if frozen and not shuffles_after(train.dataset, train.takes):
+        if follows_epoch(train.dataset, train.takes) and not shuffles_after(train.dataset, train.takes):
             warnings.warn(
                 "train comes in the same order in every epoch, since a new order would change which samples "
                 "its take, skip or filter keeps. After take or skip, call shuffle() once more.",
                 stacklevel=2,
             )
-        elif frozen and shuffles_through_cuts(train.dataset):
+        if any(is_miscut(each.dataset, each.takes) for each in self._cut.values()):
             warnings.warn(
-                "train may share samples with other splits, because in this version of datasets a shuffle "
-                "after take, skip or filter changes what they keep. Run pip install 'datasets>=4.6'.",
+                "train may share samples with other splits, because this version of datasets can keep the "
+                "wrong samples of a stream that is cut. Run pip install 'datasets>=5.1'.",
                 DataWarning,
                 stacklevel=2,
             )
